@@ -1,0 +1,56 @@
+"""What the benchmarks share: clips, the scorer, and videos made for a measurement."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+import av
+import numpy as np
+from PIL import Image
+
+from segcast.formats.images import png_of
+from segcast.stream.sources import open_source
+
+PRESETS = {"echo": "ultrasound", "carotid": "ultrasound", "polyp": "endoscope", "cholec": "endoscope"}
+
+
+def clips(suite: Path) -> list[Path]:
+    return sorted(masks.parent for masks in suite.glob("*/masks"))
+
+
+def load(clip: Path) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """A clip's frames and its true masks."""
+    frames = [frame.rgb for frame in open_source(str(clip / "video.mp4")).frames(0)]
+    return frames, [np.array(Image.open(file)) for file in sorted(clip.glob("masks/*.png"))]
+
+
+def save(labels: np.ndarray, file: Path) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(png_of(labels))
+
+
+def score(suite: Path, predictions: Path) -> dict:
+    """By the score.py that lies beside the data folder."""
+    command = [sys.executable, str(suite.parent.parent / "score.py"), str(suite), str(predictions)]
+    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+
+
+def write_video(file: Path, frames: Iterable[np.ndarray], fps: int = 30, codec: str = "libx264") -> Path:
+    with av.open(str(file), "w") as container:
+        stream = container.add_stream(codec, fps, options={"crf": "18", "preset": "veryfast"})
+        for rgb in frames:
+            stream.height, stream.width = rgb.shape[:2]
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(rgb, format="rgb24")))
+        container.mux(stream.encode())
+    return file
+
+
+def noisy(rgb: np.ndarray, random: np.random.Generator, sigma: float = 5) -> np.ndarray:
+    return np.clip(rgb + sigma * random.standard_normal((*rgb.shape[:2], 1), np.float32), 0, 255).astype(np.uint8)
+
+
+def there_and_back(count: int) -> list[int]:
+    """The frame numbers of one pass forward and back, which loops with no seam."""
+    return [*range(count), *range(count - 2, 0, -1)]

@@ -1,0 +1,127 @@
+"""Runs `segcast run` in its own process, and measures it from a subscriber in this one."""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from benchmarks import common
+from segcast import Result, Subscriber
+from segcast.phantom import PERIOD_FRAMES, Phantom
+from segcast.prompters.geometry import dice
+
+ENDPOINT = "tcp://127.0.0.1:5655"
+
+
+def watch(
+    frames: Iterable[np.ndarray],
+    annotation: np.ndarray,
+    fps: int,
+    seconds: float,
+    extra: list[str],
+    each: Callable[[Result, psutil.Process], None] = lambda *_: None,
+) -> dict:
+    """Loops the frames for a time, and calls `each` with the first message of every frame."""
+    with tempfile.TemporaryDirectory() as folder, Subscriber(ENDPOINT, timeout_s=300, max_lag_s=60) as subscriber:
+        video, mask = common.write_video(Path(folder, "clip.mp4"), frames, fps), Path(folder, "mask.png")
+        common.save(annotation, mask)
+        command = ["run", video, "--annotation", mask, "--loop", "--duration", seconds, "--publish", ENDPOINT, *extra]
+        process = psutil.Popen([sys.executable, "-m", "segcast", *map(str, command)], stdout=subprocess.DEVNULL)
+        latencies, answers, last, peak = [], {}, -1, 0
+        for result in subscriber:
+            if result.frame is not None and result.frame > last:
+                latencies.append(1000 * (time.time() - result.captured_at))
+                answers.setdefault(result.model_frame, result.captured_at)
+                last = result.frame
+                peak = peak if last % 100 else max(peak, process.memory_info().rss)
+                each(result, process)
+        process.wait()
+    return {
+        "frames": last + 1,
+        "received_percent": round(100 * len(latencies) / (last + 1), 2),
+        "latency_ms": dict(
+            zip(("p50", "p95", "p99"), np.percentile(latencies, (50, 95, 99)).round(1).tolist(), strict=True)
+        ),
+        "answers_a_second": round((len(answers) - 1) / seconds, 2),
+        "longest_between_answers_s": round(float(np.diff(list(answers.values())).max(initial=0)), 2),
+        "resident_mb": round(peak / 1e6),
+    }
+
+
+def latency(options: argparse.Namespace, extra: list[str]) -> dict:
+    phantom = Phantom(tuple(options.size[::-1]))
+    frames = (phantom.frame(index)[0] for index in range(PERIOD_FRAMES))
+    return watch(frames, phantom.frame(0)[1], options.fps, options.seconds, extra)
+
+
+def memory(options: argparse.Namespace, extra: list[str]) -> dict:
+    """20,000 frames. Resident memory is the median of the thousand frames after 2,000, and of the last thousand."""
+    phantom, sizes = Phantom(tuple(options.size[::-1])), {}
+
+    def each(result: Result, process: psutil.Process) -> None:
+        if result.frame % 10 == 0:
+            sizes[result.frame] = process.memory_info().rss
+
+    frames = (phantom.frame(index)[0] for index in range(PERIOD_FRAMES))
+    report = watch(frames, phantom.frame(0)[1], options.fps, 20_000 / options.fps, extra, each)
+    early, late = (np.median([rss for at, rss in sizes.items() if 0 <= at - start < 1000]) for start in (2000, 19_000))
+    return report | {"growth_percent": round(100 * (late / early - 1), 2)}
+
+
+def clip(options: argparse.Namespace, extra: list[str]) -> dict:
+    """A labelled clip, forward and back, with fresh noise on each frame. Dice is of object 1."""
+    frames, truths = common.load(options.clip)
+    order, scores, random = common.there_and_back(len(frames)), [], np.random.default_rng(0)
+
+    def each(result: Result, _: psutil.Process) -> None:
+        scores.append(dice(result.labels == 1, truths[order[result.frame % len(order)]] == 1))
+
+    video = (common.noisy(frames[index], random) for index in order * 4)
+    return watch(video, truths[0], options.fps, options.seconds, extra, each) | {
+        "dice": round(float(np.mean(scores)), 3)
+    }
+
+
+def vanish(options: argparse.Namespace, extra: list[str]) -> dict:
+    """Every 6 s, the target is blanked for 2 s and returns 80 px away."""
+    phantom, fps = Phantom(), options.fps
+    script = [
+        {"shift": (80 * (index // (6 * fps) % 2), 0), "hidden": index % (6 * fps) >= 4 * fps}
+        for index in range(12 * fps)
+    ]
+    scenes, lost, found = [phantom.frame(index, **how) for index, how in enumerate(script)], {}, {}
+
+    def each(result: Result, _: psutil.Process) -> None:
+        turn, into = divmod(result.frame, 6 * fps)
+        if into >= 4 * fps and result.objects[0].state == "lost":
+            lost.setdefault(turn, round((into - 4 * fps) / fps, 2))
+        if turn and into < 4 * fps and dice(result.labels == 1, scenes[result.frame % len(scenes)][1] == 1) > 0.85:
+            found.setdefault(turn, round(into / fps, 2))
+
+    report = watch((rgb for rgb, _ in scenes), scenes[0][1], fps, options.seconds, extra, each)
+    return report | {"lost_after_s": lost, "found_after_s": found}
+
+
+def main() -> None:
+    scenarios = {scenario.__name__: scenario for scenario in (latency, memory, clip, vanish)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog="Other options go to `segcast run`.", allow_abbrev=False
+    )
+    parser.add_argument("scenario", choices=scenarios)
+    parser.add_argument("--size", type=int, nargs=2, default=[640, 480], metavar=("WIDTH", "HEIGHT"))
+    parser.add_argument("--fps", type=int, default=30)
+    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--clip", type=Path, help="a folder with video.mp4 and masks/")
+    options, extra = parser.parse_known_args()
+    print(json.dumps(scenarios[options.scenario](options, extra)))
+
+
+if __name__ == "__main__":
+    main()

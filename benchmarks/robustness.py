@@ -1,0 +1,62 @@
+"""What happens over time: late answers, and a clip played again and again."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import common
+from segcast import Segmenter
+from segcast.labels import ids, masks
+from segcast.modes.state import Drift, Picture
+from segcast.prompters.geometry import dice
+
+DELAY_FRAMES = 3
+PASSES = 20
+
+
+def mean_dice(labels: np.ndarray, truth: np.ndarray) -> float:
+    return float(np.mean([dice(labels == label, truth == label) for label in ids(truth)]))
+
+
+def late(suite: Path) -> None:
+    """Each answer arrives three frames after its own, and the next job starts then."""
+    segmenter = Segmenter(fit={"steps": 0})
+    for carried in (True, False):
+        scores = []
+        for frames, truths in map(common.load, common.clips(suite)):
+            segmenter.reset()
+            tracker, pending, own = segmenter.tracker, None, []
+            for index, rgb in enumerate(frames):
+                tracker.advance(Picture(rgb), index)
+                if not index:
+                    tracker.annotate(masks(truths[0]), tracker.picture)
+                if index % DELAY_FRAMES == 0:
+                    if pending:
+                        tracker._since_job = tracker._since_job if carried else Drift()
+                        tracker.merge(pending)
+                    pending = segmenter.model.infer(tracker.job())
+                own.append(mean_dice(tracker.labels, truths[index]))
+            scores.append(np.mean(own[1:]))
+        print(f"{'carried forward' if carried else 'merged as they are'}: Dice {np.mean(scores):.3f}")
+
+
+def drift(clip: Path) -> None:
+    """Forward and back twenty times, with fresh noise on each frame."""
+    (frames, truths), segmenter, random = common.load(clip), Segmenter(), np.random.default_rng(0)
+    passes = []
+    for turn in range(PASSES):
+        scores = []
+        for index in common.there_and_back(len(frames)):
+            result = segmenter.step(common.noisy(frames[index], random), None if turn or index else truths[0])
+            scores.append(mean_dice(result.labels, truths[index]))
+        passes.append(round(float(np.mean(scores)), 3))
+    print(f"Dice by pass: {passes}; first less last: {passes[0] - passes[-1]:.3f}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scenario", choices=["late", "drift"])
+    parser.add_argument("folder", type=Path, help="a suite for `late`, and one clip for `drift`")
+    options = parser.parse_args()
+    {"late": late, "drift": drift}[options.scenario](options.folder)

@@ -1,0 +1,8 @@
+"""`segcast run`, for those who start from a clone."""
+
+import sys
+
+from segcast.cli import main
+
+if __name__ == "__main__":
+    main(["run", *sys.argv[1:]])

@@ -1,0 +1,3 @@
+from segcast.cli import main
+
+main()

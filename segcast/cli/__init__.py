@@ -1,0 +1,53 @@
+"""The command line. Commands import what is slow only when they run."""
+
+import logging
+import os
+import signal
+import sys
+import traceback
+from typing import NoReturn
+
+import typer
+
+from segcast.cli import listen, prepare, run
+from segcast.cli.display import Lines
+from segcast.errors import InputError
+
+app = typer.Typer(
+    help="Mark a structure once on an ultrasound or endoscope feed, and get its mask on every later frame.",
+    add_completion=False,
+)
+app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(run.demo)
+for command in (run.run, listen.listen, prepare.download):
+    app.command()(command)
+
+
+def main(arguments: list[str] | None = None) -> NoReturn:
+    """Exits with 0 when done or stopped, 2 on bad input, and 1 on any other failure."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    logging.getLogger("segcast").addHandler(Lines())
+    logging.getLogger("segcast").setLevel(logging.INFO)
+    logging.getLogger("segcast").propagate = False
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda *_: _leave(0))
+    try:
+        _leave(app(arguments or ["--help"], prog_name="segcast", standalone_mode=False) or 0)
+    except InputError as error:
+        _leave(2, str(error))
+    except typer.TyperException as error:
+        _leave(2, error.format_message())
+    except OSError as error:
+        _leave(1, str(error))
+    except Exception:
+        traceback.print_exc()
+        _leave(1)
+
+
+def _leave(status: int, message: str = "") -> NoReturn:
+    """Leaves at once. Output is closed by now, and Python's own exit would wait for a model step that nobody needs."""
+    try:
+        if message:
+            print("segcast:", *message.split(), file=sys.stderr)
+        sys.stdout.flush()
+    finally:
+        os._exit(status)

@@ -1,0 +1,69 @@
+"""What a run shows in the terminal."""
+
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+if TYPE_CHECKING:
+    from segcast.stream.pipeline import Pipeline
+
+REFRESH_S = 1.0
+LOGGED_EVERY_S = 10.0
+"""Where the output is not a terminal."""
+
+
+class Lines(logging.Handler):
+    """News goes to standard output, and trouble to standard error."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr if record.levelno > logging.INFO else sys.stdout, flush=True)
+
+
+def bar() -> Progress:
+    text = TextColumn("{task.description}", markup=False)
+    return Progress(
+        text, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), transient=True, refresh_per_second=2
+    )
+
+
+@contextmanager
+def showing(pipeline: "Pipeline") -> Iterator[None]:
+    """A progress bar for a run on every frame, and a status line for a live one."""
+    progress = (
+        bar()
+        if pipeline.every_frame
+        else Progress(TextColumn("{task.description}", markup=False), transient=True, refresh_per_second=1)
+    )
+    task = progress.add_task("starting", total=pipeline.feed.source.count)
+    since, published, answers = time.monotonic(), 0, 0
+
+    def refresh() -> None:
+        nonlocal since, published, answers
+        elapsed, stats, lanes = time.monotonic() - since, pipeline.stats, pipeline.lanes
+        if elapsed < (REFRESH_S if progress.console.is_terminal else LOGGED_EVERY_S):
+            return
+        parts = [f"{(stats.published - published) / elapsed:.1f} fps"]
+        if not pipeline.every_frame:
+            dropped = pipeline.last.frame + 1 - stats.published if pipeline.last.frame is not None else 0
+            model = f"model {(lanes.answers - answers) / elapsed:.1f}/s"
+            parts = [pipeline.last.feed, *parts, f"latency {stats.last_latency_ms:.0f} ms", model, f"dropped {dropped}"]
+        if lanes.fitted is not None:
+            parts.append(f"fitting {lanes.fitted:.0%}")
+        progress.update(task, description=" | ".join(parts), completed=stats.published)
+        if not progress.console.is_terminal:
+            print(" | ".join([f"frame {pipeline.last.frame}", *parts]), flush=True)
+        since, published, answers = time.monotonic(), stats.published, lanes.answers
+
+    pipeline.on_tick.append(refresh)
+    with progress:
+        yield
+    summary = pipeline.summary()
+    print(
+        f"Published {summary['published']} of {summary['captured']} frames, with {summary['model_frames']} model answers"
+        + ("" if pipeline.every_frame else f"; latency p95 {summary['latency_ms']['p95']} ms")
+    )

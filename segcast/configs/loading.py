@@ -1,0 +1,51 @@
+"""Layers a user's TOML file and single values over a preset."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from segcast.configs.settings import Settings
+from segcast.errors import InputError
+
+PRESETS = Path(__file__).parent
+
+
+def presets() -> list[str]:
+    return sorted(file.stem for file in PRESETS.glob("*.toml"))
+
+
+def load(preset: str = "ultrasound", config: str | Path | None = None, **overrides: Any) -> Settings:
+    """The preset, then the file, then keywords such as `backend="cpu"` or `model={"size": 512}`."""
+    if preset not in presets():
+        raise InputError(f"unknown preset {preset!r}; choose from {', '.join(presets())}")
+    values = _read(PRESETS / f"{preset}.toml")
+    for layer in (_read(Path(config)) if config else {}, overrides):
+        for key, value in layer.items():
+            both_tables = isinstance(value, dict) and isinstance(values.get(key), dict)
+            values[key] = values[key] | value if both_tables else value
+    _refuse_unknown(values, Settings())
+    try:
+        return msgspec.convert(values, Settings)
+    except msgspec.ValidationError as error:
+        raise InputError(f"bad setting: {str(error).replace('$.', '')}") from None
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read config {file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"config {file} is not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"config {file} is not valid TOML: {error}") from None
+
+
+def _refuse_unknown(values: dict[str, Any], section: msgspec.Struct, prefix: str = "") -> None:
+    for key, value in values.items():
+        if key not in section.__struct_fields__:
+            raise InputError(f"unknown setting {prefix + key!r}; choose from {', '.join(section.__struct_fields__)}")
+        if isinstance(value, dict) and isinstance(inner := getattr(section, key), msgspec.Struct):
+            _refuse_unknown(value, inner, f"{prefix}{key}.")

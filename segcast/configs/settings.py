@@ -1,0 +1,44 @@
+"""Every setting, with its type, range and default. docs/settings.md says what each one costs."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Backend = Literal["auto", "cpu", "cuda", "tensorrt"]
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class ModelSettings(Section, frozen=True):
+    name: str = "sam2.1-hiera-tiny"
+    size: Annotated[int, Meta(ge=128, le=1024, multiple_of=32)] = 320
+    memory_frames: Annotated[int, Meta(ge=0, le=7)] = 4
+    exact: bool = False
+
+
+class TrackSettings(Section, frozen=True):
+    method: Literal["fused", "flow", "sam", "oralsam"] = "fused"
+    self_prompts: bool = True
+    crop: Annotated[float, Meta(ge=1.2)] = 2.3
+    model_trust: Annotated[float, Meta(gt=0, le=1000)] = 2.0
+    undamping: Annotated[float, Meta(ge=0, le=2)] = 1.3
+
+
+class FitSettings(Section, frozen=True):
+    steps: Annotated[int, Meta(ge=0, le=10_000)] = 40
+    views: Annotated[int, Meta(ge=2, le=256)] = 12
+    learning_rate: Annotated[float, Meta(gt=0, le=1)] = 3e-4
+    self_correction: Annotated[float, Meta(ge=0, le=10)] = 0.002
+
+
+class Settings(Section, frozen=True):
+    backend: Backend = "auto"
+    model: ModelSettings = ModelSettings()
+    track: TrackSettings = TrackSettings()
+    fit: FitSettings = FitSettings()
+
+    @property
+    def models(self) -> list[str]:
+        return [self.model.name]

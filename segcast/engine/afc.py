@@ -1,0 +1,48 @@
+"""Adaptive feature correlation (OralSAM, Eq. 1-3).
+
+The paper replaces the features with the output of one 1x1 convolution and a ReLU, which it trains on a data set. Here
+there is one picture to learn from, so that output is added to the features through a second convolution that starts
+at zero: until it is fitted, it changes nothing. The weights are an input, so that fitting rebuilds no engine.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from segcast.engine.stage import Stage
+
+CHANNELS = 256
+HIDDEN = 64
+WEIGHTS_SHAPE = (HIDDEN, 3 * CHANNELS + 2)
+"""One object's adapter. Columns: features, prototype, similarity, bias, and then the second convolution."""
+EPSILON = 1e-7
+DELTA = 5e-4
+
+
+def identity() -> Tensor:
+    weights = torch.randn(WEIGHTS_SHAPE, generator=torch.Generator().manual_seed(0)) / (2 * CHANNELS) ** 0.5
+    weights[:, -CHANNELS:] = 0
+    return weights
+
+
+def correlate(coarse: Tensor, support: Tensor, support_mask: Tensor) -> tuple[Tensor, Tensor]:
+    """Each position's best cosine with the masked support (N, 1, G * G), and the support's prototype (N, C, 1)."""
+    query, masked = coarse.flatten(2), (support * support_mask).flatten(2)
+    unit_query, unit_support = (x / (x.square().sum(1, keepdim=True) + EPSILON).sqrt() for x in (query, masked))
+    similarity = (unit_support.transpose(1, 2) @ unit_query).amax(1, keepdim=True)
+    return similarity, masked.sum(2, keepdim=True) / (support_mask.flatten(2).sum(2, keepdim=True) + DELTA)
+
+
+class Correlation(nn.Module):
+    def forward(
+        self, coarse: Tensor, features: Tensor, support: Tensor, support_mask: Tensor, weights: Tensor
+    ) -> tuple[Tensor]:
+        """Corrects `features` (N, C, G, G), given the frame's own `coarse` features and the previous frame's."""
+        similarity, prototype = correlate(coarse, support, support_mask)
+        on_features, on_prototype, on_similarity, bias, out = weights.split([CHANNELS, CHANNELS, 1, 1, CHANNELS], 2)
+        hidden = on_features @ features.flatten(2) + on_prototype @ prototype + on_similarity * similarity + bias
+        return (features + (out.transpose(1, 2) @ hidden.relu()).reshape_as(features),)
+
+
+def stage(grid: int) -> Stage:
+    features = (CHANNELS, grid, grid)
+    return Stage("afc", Correlation(), ((1, *features),), (features, features, (1, grid, grid), WEIGHTS_SHAPE))

@@ -1,0 +1,67 @@
+"""What SAM 1 and SAM 2 have in common: their stages, their input scaling and their prompts."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from segcast.engine.stage import Stage
+
+TRACKING_POINTS = 2
+"""A compiled decoder takes a point and its padding, which is what SAM was trained on."""
+
+
+@dataclass(frozen=True)
+class Network:
+    size: int
+    encode: Stage
+    decode: Stage
+    no_memory: Tensor
+    """Added to the features of a frame that is decoded with no memory."""
+    recall: Stage | None = None
+    memorise: Stage | None = None
+
+
+class Normalise(nn.Module):
+    """RGB (1, H, W, 3) in 0..255 to the (1, 3, H, W) that networks trained on ImageNet's statistics take."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.mean = nn.Buffer(torch.tensor([123.675, 116.28, 103.53]))
+        self.std = nn.Buffer(torch.tensor([58.395, 57.12, 57.375]))
+
+    def forward(self, rgb: Tensor) -> Tensor:
+        return ((rgb - self.mean) / self.std).permute(0, 3, 1, 2)
+
+
+class Prompts(nn.Module):
+    """SAM's prompt encoder, with arithmetic where the original selects."""
+
+    def __init__(self, frequencies: Tensor, kinds: list[Tensor], mask_embed: nn.Module, no_mask: Tensor) -> None:
+        super().__init__()
+        self.frequencies = nn.Buffer(2 * torch.pi * frequencies)
+        self.kinds = nn.Buffer(torch.cat(kinds))
+        self.kind_values = nn.Buffer(torch.arange(-1.0, 4.0))
+        self.mask_embed = mask_embed
+        self.no_mask = nn.Buffer(no_mask[..., None, None].clone())
+
+    def forward(self, points: Tensor, hint: Tensor, hinted: Tensor) -> tuple[Tensor, Tensor]:
+        """`points` (N, P, 3) holds x and y in 0..1 and SAM's label, -1..3. `hint` (N, 1, S / 4, S / 4) holds mask
+        logits, and is read where `hinted` (N,) is 1."""
+        angles = (2 * points[..., :2] - 1) @ self.frequencies
+        is_kind = (1 - (points[..., 2:] - self.kind_values).abs()).relu()
+        sparse = torch.cat([angles.sin(), angles.cos()], -1) * (1 - is_kind[..., :1]) + is_kind @ self.kinds
+        hinted = hinted[:, None, None, None]
+        return sparse, hinted * self.mask_embed(hint) + (1 - hinted) * self.no_mask
+
+
+def decode_stage(decoder: nn.Module, size: int, *detail_shapes: tuple[int, ...]) -> Stage:
+    """A decoder takes the encoder's finer features, then each object's features, points, hint and hinted.
+
+    It returns four candidates an object: logits (N, 4, S / 4, S / 4), predicted IoUs (N, 4), a presence logit (N,)
+    and pointers (N, 4, 256).
+    """
+    grid = size // 16
+    return Stage(
+        "decode", decoder, detail_shapes, ((256, grid, grid), (TRACKING_POINTS, 3), (1, 4 * grid, 4 * grid), ())
+    )

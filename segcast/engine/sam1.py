@@ -1,0 +1,142 @@
+"""The first SAM (Kirillov et al., 2023), ViT-B, from segment-anything's modules. It has no memory."""
+
+import pickle
+import re
+from functools import partial
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from segment_anything.modeling import ImageEncoderViT, MaskDecoder, PromptEncoder, Sam, TwoWayTransformer
+from segment_anything.modeling.common import LayerNorm2d
+from torch import Tensor, nn
+from torch.nn import functional
+
+from segcast.engine.network import Network, Normalise, Prompts, decode_stage
+from segcast.engine.stage import Stage
+from segcast.errors import InputError
+
+ALWAYS_PRESENT = 10.0
+"""This SAM cannot say that an object is absent."""
+
+HUB_TO_META = {
+    r"^vision_encoder\.layers": "image_encoder.blocks",
+    r"^vision_encoder": "image_encoder",
+    r"patch_embed\.projection": "patch_embed.proj",
+    r"neck\.conv1": "neck.0",
+    r"neck\.layer_norm1": "neck.1",
+    r"neck\.conv2": "neck.2",
+    r"neck\.layer_norm2": "neck.3",
+    r"mask_embed\.conv1": "mask_downscaling.0",
+    r"mask_embed\.layer_norm1": "mask_downscaling.1",
+    r"mask_embed\.conv2": "mask_downscaling.3",
+    r"mask_embed\.layer_norm2": "mask_downscaling.4",
+    r"mask_embed\.conv3": "mask_downscaling.6",
+    r"\.point_embed\.": ".point_embeddings.",
+    r"^shared_image_embedding\.positional_embedding": "prompt_encoder.pe_layer.positional_encoding_gaussian_matrix",
+    r"upscale_conv1": "output_upscaling.0",
+    r"upscale_layer_norm": "output_upscaling.1",
+    r"upscale_conv2": "output_upscaling.3",
+    r"layer_norm": "norm",
+    r"(_mlps\.\d|_head)\.layers\.0": r"\1.layers.1",
+    r"proj_in": "layers.0",
+    r"proj_out": "layers.2",
+}
+"""Applied in order, these turn transformers' parameter names into segment-anything's."""
+
+
+def build(size: int, depth: int = 12) -> Sam:
+    """ViT-B with untrained weights. segment-anything's own builder is fixed at 1024 px."""
+    encoder = ImageEncoderViT(
+        img_size=size,
+        depth=depth,
+        norm_layer=partial(nn.LayerNorm, eps=1e-6),
+        use_rel_pos=True,
+        window_size=14,
+        global_attn_indexes=(2, 5, 8, 11),
+    )
+    prompts = PromptEncoder(256, (size // 16, size // 16), (size, size), mask_in_chans=16)
+    return Sam(encoder, prompts, MaskDecoder(transformer_dim=256, transformer=TwoWayTransformer(2, 256, 8, 2048)))
+
+
+def load(path: Path, size: int) -> Sam:
+    """From the hub's folder, or from a checkpoint such as MedSAM's. No code in a checkpoint is run."""
+    sam = build(size)
+    try:
+        weights = _hub_weights(path) if path.is_dir() else torch.load(path, map_location="cpu", weights_only=True)
+        weights = weights.get("model", weights)
+        sam.load_state_dict({key: _resized(key, weights[key], own) for key, own in sam.state_dict().items()})
+    except (OSError, EOFError, KeyError, AttributeError, RuntimeError, pickle.UnpicklingError) as error:
+        raise InputError(f"{path} does not hold plain SAM ViT-B weights ({type(error).__name__})") from error
+    return sam
+
+
+def _hub_weights(folder: Path) -> dict[str, Tensor]:
+    weights = {}
+    for key, tensor in load_file(folder / "model.safetensors").items():
+        for pattern, replacement in HUB_TO_META.items():
+            key = re.sub(pattern, replacement, key)
+        weights[key] = tensor
+    return weights
+
+
+def _resized(key: str, trained: Tensor, own: Tensor) -> Tensor:
+    """Position tables are stretched to our input size."""
+    if key.endswith("pos_embed"):
+        return functional.interpolate(trained.permute(0, 3, 1, 2), own.shape[1:3], mode="bicubic").permute(0, 2, 3, 1)
+    if "rel_pos" in key:
+        return functional.interpolate(trained.T[None], len(own), mode="linear", align_corners=True)[0].T
+    return trained
+
+
+def network(sam: Sam) -> Network:
+    for parent in list(sam.modules()):
+        for name, child in parent.named_children():
+            if isinstance(child, LayerNorm2d):
+                setattr(parent, name, ChannelNorm(child))
+    sam.eval().requires_grad_(False)
+    size = sam.image_encoder.img_size
+    encode = Stage("encode", Encoder(sam), ((1, size, size, 3),), heavy=True)
+    return Network(size, encode, decode_stage(Decoder(sam), size), no_memory=torch.zeros(1, 256, 1, 1))
+
+
+class ChannelNorm(nn.LayerNorm):
+    """Stands in for LayerNorm2d, which squares its input by hand and so overflows in half precision."""
+
+    def __init__(self, original: LayerNorm2d) -> None:
+        super().__init__(len(original.weight), original.eps)
+        self.weight, self.bias = original.weight, original.bias
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
+class Encoder(nn.Module):
+    def __init__(self, sam: Sam) -> None:
+        super().__init__()
+        self.normalise, self.encoder = Normalise(), sam.image_encoder
+
+    def forward(self, rgb: Tensor) -> tuple[Tensor]:
+        return (self.encoder(self.normalise(rgb)),)
+
+
+class Decoder(nn.Module):
+    """segment-anything's decoder, with features for each object where the original shares one picture's."""
+
+    def __init__(self, sam: Sam) -> None:
+        super().__init__()
+        self.decoder, original = sam.mask_decoder, sam.prompt_encoder
+        kinds = [embedding.weight for embedding in (original.not_a_point_embed, *original.point_embeddings)]
+        frequencies = original.pe_layer.positional_encoding_gaussian_matrix
+        self.prompts = Prompts(frequencies, kinds, original.mask_downscaling, original.no_mask_embed.weight)
+        self.positions = nn.Buffer(original.get_dense_pe().contiguous())
+
+    def forward(self, features: Tensor, points: Tensor, hint: Tensor, hinted: Tensor) -> tuple[Tensor, ...]:
+        decoder = self.decoder
+        sparse, dense = self.prompts(points, hint, hinted)
+        learnt = torch.cat([decoder.iou_token.weight, decoder.mask_tokens.weight]).expand(points.shape[0], -1, -1)
+        tokens, image = decoder.transformer(features + dense, self.positions, torch.cat([learnt, sparse], 1))
+        image = decoder.output_upscaling(image.transpose(1, 2).unflatten(2, features.shape[2:]))
+        filters = torch.stack([mlp(tokens[:, 1 + i]) for i, mlp in enumerate(decoder.output_hypernetworks_mlps)], 1)
+        logits = (filters @ image.flatten(2)).unflatten(2, image.shape[2:])
+        return logits, decoder.iou_prediction_head(tokens[:, 0]), 0 * hinted + ALWAYS_PRESENT, tokens[:, 1:5]

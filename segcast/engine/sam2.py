@@ -1,0 +1,196 @@
+"""SAM 2.1 (Ravi et al., 2024) cut into stages of fixed shape, with no branch on data.
+
+The layers and weights are transformers'. Its streaming session keeps every frame, so the memory is ours.
+Shapes: N objects, S pixels a side, G = S / 16 tokens a side, M remembered frames.
+"""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import Sam2VideoConfig, Sam2VideoModel
+from transformers.utils import logging
+
+from segcast.engine.network import Network, Normalise, Prompts, decode_stage
+from segcast.engine.stage import Stage
+
+
+def configure(config: Sam2VideoConfig, size: int) -> Sam2VideoConfig:
+    """Sets a released configuration to another input size.
+
+    Hiera pads its grid to whole attention windows, which at 256 px triples the third stage's tokens. It has no
+    relative positions, so the nearest window that divides the grid serves as well and wastes nothing.
+    """
+    grid = size // 16
+    config.image_size = config.prompt_encoder_config.image_size = size
+    config.vision_config.backbone_feature_sizes = [[grid * scale] * 2 for scale in (4, 2, 1)]
+    config.memory_attention_rope_feat_sizes = [grid, grid]
+    backbone = config.vision_config.backbone_config
+    *early, trained, _ = backbone.window_size_per_stage
+    window = min((side for side in range(2, grid + 1, 2) if grid % side == 0), key=lambda side: abs(side - trained))
+    backbone.window_size_per_stage = [*early, window, window // 2]
+    return config
+
+
+def load(folder: Path, size: int) -> Sam2VideoModel:
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    return Sam2VideoModel.from_pretrained(folder, config=configure(Sam2VideoConfig.from_pretrained(folder), size))
+
+
+def network(sam: Sam2VideoModel, memory_frames: int) -> Network:
+    size, grid = sam.image_size, sam.image_size // 16
+    sam.eval().requires_grad_(False)
+    coarse = ((1, 256, grid, grid),)
+    encode = Stage("encode", Encoder(sam), ((1, size, size, 3),), heavy=True)
+    decode = decode_stage(Decoder(sam), size, (1, 64, 2 * grid, 2 * grid), (1, 32, 4 * grid, 4 * grid))
+    no_memory = sam.no_memory_embedding.reshape(1, 256, 1, 1)
+    if not memory_frames:
+        return Network(size, encode, decode, no_memory)
+    ring = ((memory_frames, grid * grid, 64), (memory_frames, 256))
+    recall = Stage("recall", Recall(sam, memory_frames), coarse, ring, heavy=True)
+    memorise = Stage("memorise", Memorise(sam), coarse, ((1, size, size),), heavy=True)
+    return Network(size, encode, decode, no_memory, recall, memorise)
+
+
+def sine_positions(grid: int, channels: int) -> Tensor:
+    """SAM 2's fixed 2-D position code, (G * G, channels)."""
+    half = channels // 2
+    angles = (torch.arange(1, grid + 1) / (grid + 1e-6) * 2 * torch.pi)[:, None]
+    angles = angles / 10000 ** (torch.arange(0, half, 2) / half)
+    code = torch.stack([angles.sin(), angles.cos()], -1).flatten(1)
+    return torch.cat([code[:, None].expand(-1, grid, -1), code[None].expand(grid, -1, -1)], -1).flatten(0, 1)
+
+
+class Encoder(nn.Module):
+    """RGB (1, S, S, 3) in 0..255 to features at strides 16, 8 and 4."""
+
+    def __init__(self, sam: Sam2VideoModel) -> None:
+        super().__init__()
+        backbone = sam.vision_encoder.backbone
+        self.patch_embed, self.blocks, self.stage_ends = backbone.patch_embed, backbone.blocks, backbone.stage_ends
+        self.lateral32, self.lateral16, lateral8, lateral4 = sam.vision_encoder.neck.convs
+        self.middle = _compose(lateral8, sam.mask_decoder.conv_s1)
+        self.fine = _compose(lateral4, sam.mask_decoder.conv_s0)
+        self.positions = nn.Buffer(backbone._get_pos_embed((sam.image_size // 4,) * 2).contiguous())
+        self.normalise = Normalise()
+
+    def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        tokens = self.patch_embed(self.normalise(rgb)) + self.positions
+        levels = []
+        for index, block in enumerate(self.blocks):
+            tokens = block(tokens)
+            if index in self.stage_ends:
+                levels.append(tokens.permute(0, 3, 1, 2))
+        coarse = self.lateral16(levels[2]) + functional.interpolate(self.lateral32(levels[3]), scale_factor=2.0)
+        return coarse, self.middle(levels[1]), self.fine(levels[0])
+
+
+def _compose(first: nn.Conv2d, second: nn.Conv2d) -> nn.Conv2d:
+    """One 1x1 convolution that does the work of two."""
+    both = nn.Conv2d(first.in_channels, second.out_channels, 1).requires_grad_(False)
+    assert first.bias is not None
+    both.weight.copy_(torch.einsum("omxy,mixy->oixy", second.weight, first.weight))
+    both.bias = nn.Parameter(second(first.bias[:, None, None]).flatten(), requires_grad=False)
+    return both
+
+
+class Recall(nn.Module):
+    """Memory attention: conditions a frame's features on what each object looked like.
+
+    Slot 0 of the memory is the annotated frame. The others run from the newest answer to the oldest.
+    """
+
+    def __init__(self, sam: Sam2VideoModel, slots: int) -> None:
+        super().__init__()
+        grid = sam.image_size // 16
+        self.layers, self.norm = sam.memory_attention.layers, sam.memory_attention.layer_norm
+        self.positions = nn.Buffer(0.1 * sine_positions(grid, 256))
+        slot_codes = sam.memory_temporal_positional_encoding[torch.arange(slots) - 1, 0]
+        self.memory_positions = nn.Buffer(sine_positions(grid, 64) + slot_codes)
+
+        span = sam.config.max_object_pointers_in_encoder - 1
+        ages = torch.tensor([slots, *range(1, slots)])[:, None] / span
+        angles = ages / 10000 ** (2 * (torch.arange(128) // 2) / 128)
+        codes = sam.temporal_positional_encoding_projection_layer(torch.cat([angles.sin(), angles.cos()], -1))
+        self.pointer_positions = nn.Buffer(codes.repeat_interleave(4, 0))
+
+        rows, columns = torch.meshgrid(torch.arange(grid), torch.arange(grid), indexing="ij")
+        turns = torch.stack([columns, rows], -1).reshape(-1, 2, 1) / 10000 ** (torch.arange(64) / 64)
+        self.cos, self.sin = nn.Buffer(turns.flatten(1).cos()), nn.Buffer(turns.flatten(1).sin())
+
+    def _rotated(self, projection: nn.Linear, tokens: Tensor) -> Tensor:
+        """Projects and applies the rotary position code. Even channels come first, then odd ones."""
+        even, odd = self._split(projection, tokens)
+        return torch.cat([even * self.cos - odd * self.sin, odd * self.cos + even * self.sin], -1)
+
+    @staticmethod
+    def _split(projection: nn.Linear, tokens: Tensor) -> list[Tensor]:
+        return [functional.linear(tokens, projection.weight[at::2], projection.bias[at::2]) for at in (0, 1)]
+
+    def forward(self, coarse: Tensor, memories: Tensor, pointers: Tensor) -> tuple[Tensor]:
+        """(1, 256, G, G), (N, M, G * G, 64) and (N, M, 256) to (N, 256, G, G)."""
+        pointers = pointers.reshape(pointers.shape[0], -1, 64)
+        values = torch.cat([memories.flatten(1, 2), pointers], 1)
+        memories, pointers = memories + self.memory_positions, pointers + self.pointer_positions
+        tokens = coarse.flatten(2).transpose(1, 2) + self.positions
+        for layer in self.layers:
+            own, cross = layer.self_attn, layer.cross_attn_image
+            x = layer.layer_norm1(tokens)
+            x = _attend(self._rotated(own.q_proj, x), self._rotated(own.k_proj, x), own.v_proj(x))
+            tokens = tokens + own.o_proj(x)
+            keys = self._rotated(cross.k_proj, memories).flatten(1, 2)
+            keys = torch.cat([keys, torch.cat(self._split(cross.k_proj, pointers), -1)], 1)
+            # Attention weights sum to one, so the values can be mixed at 64 channels and widened afterwards.
+            x = _attend(self._rotated(cross.q_proj, layer.layer_norm2(tokens)), keys, values)
+            tokens = tokens + cross.o_proj(cross.v_proj(x))
+            tokens = tokens + layer.linear2(layer.linear1(layer.layer_norm3(tokens)).relu())
+        return (self.norm(tokens).transpose(1, 2).unflatten(2, coarse.shape[2:]),)
+
+
+def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    return (queries * queries.shape[-1] ** -0.5 @ keys.transpose(1, 2)).softmax(-1) @ values
+
+
+class Decoder(nn.Module):
+    """Features and prompts to SAM's four candidate masks for each object."""
+
+    def __init__(self, sam: Sam2VideoModel) -> None:
+        super().__init__()
+        self.decoder, self.pointer, original = sam.mask_decoder, sam.object_pointer_proj, sam.prompt_encoder
+        kinds = [original.not_a_point_embed.weight, original.point_embed.weight]
+        frequencies = original.shared_embedding.positional_embedding
+        self.prompts = Prompts(frequencies, kinds, original.mask_embed, original.no_mask_embed.weight)
+        self.positions = nn.Buffer(sam.get_image_wide_positional_embeddings().contiguous())
+
+    def forward(
+        self, middle: Tensor, fine: Tensor, features: Tensor, points: Tensor, hint: Tensor, hinted: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        decoder = self.decoder
+        sparse, dense = self.prompts(points, hint, hinted)
+        learnt = torch.cat([decoder.obj_score_token.weight, decoder.iou_token.weight, decoder.mask_tokens.weight])
+        tokens = torch.cat([learnt.expand(points.shape[0], -1, -1), sparse], 1)[:, None]
+        tokens, image = decoder.transformer(tokens, features + dense, self.positions, attention_similarity=None)
+        tokens, image = tokens[:, 0], image[:, 0].transpose(1, 2).unflatten(2, features.shape[2:])
+
+        image = functional.gelu(decoder.upscale_layer_norm(decoder.upscale_conv1(image) + middle))
+        image = functional.gelu(decoder.upscale_conv2(image) + fine)
+        filters = torch.stack([mlp(tokens[:, 2 + i]) for i, mlp in enumerate(decoder.output_hypernetworks_mlps)], 1)
+        logits = (filters @ image.flatten(2)).unflatten(2, image.shape[2:])
+        presence = decoder.pred_obj_score_head(tokens[:, 0])[:, 0]
+        return logits, decoder.iou_prediction_head(tokens[:, 1]), presence, self.pointer(tokens[:, 2:6])
+
+
+class Memorise(nn.Module):
+    """A frame's features (1, 256, G, G) and masks (N, 1, S, S) in 0..1 to memories (N, G * G, 64)."""
+
+    def __init__(self, sam: Sam2VideoModel) -> None:
+        super().__init__()
+        self.encoder = sam.memory_encoder
+        self.scale, self.bias = sam.config.sigmoid_scale_for_mem_enc, sam.config.sigmoid_bias_for_mem_enc
+
+    def forward(self, coarse: Tensor, masks: Tensor) -> tuple[Tensor]:
+        encoder = self.encoder
+        mixed = encoder.feature_projection(coarse) + encoder.mask_downsampler(masks * self.scale + self.bias)
+        return (encoder.projection(encoder.memory_fuser(mixed)).flatten(2).transpose(1, 2),)

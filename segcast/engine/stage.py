@@ -1,0 +1,77 @@
+"""A piece of a network that a back end can compile, and what a back end must offer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+
+Runner = Callable[..., tuple[Tensor, ...]]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A module of fixed shapes with no branch on data. It takes the frame's tensors, then those with a row an object."""
+
+    name: str
+    module: nn.Module
+    frame_shapes: tuple[tuple[int, ...], ...]
+    object_shapes: tuple[tuple[int, ...], ...] = ()
+    heavy: bool = False
+    """Whether it does enough arithmetic to be worth running in 8 bits."""
+
+    def examples(self, objects: int = 1) -> tuple[Tensor, ...]:
+        """Seeded inputs of the right shapes."""
+        random = torch.Generator().manual_seed(0)
+        shapes = [*self.frame_shapes, *((objects, *shape) for shape in self.object_shapes)]
+        return tuple(torch.rand(shape, generator=random) for shape in shapes)
+
+
+class Compiler(Protocol):
+    """A back end. Runners take and return float32 tensors on `device`."""
+
+    name: str
+    device: torch.device
+    batches: tuple[int, ...]
+    """The object counts that it compiles for, ascending."""
+
+    def compile(self, stage: Stage, objects: int) -> Runner: ...
+
+
+def batched(compiler: Compiler, stage: Stage) -> Runner:
+    """Runs a stage on any number of objects, by padding them to a compiled count or taking them in turns."""
+    runner = cache(lambda objects: compiler.compile(stage, objects))
+    if not stage.object_shapes:
+        return runner(1)
+    for objects in compiler.batches:  # Now, so that marking an object never waits for a compiler.
+        runner(objects)
+
+    def run(*inputs: Tensor) -> tuple[Tensor, ...]:
+        frame, rows = inputs[: len(stage.frame_shapes)], inputs[len(stage.frame_shapes) :]
+        parts = []
+        for chunk in zip(*(tensor.split(compiler.batches[-1]) for tensor in rows), strict=True):
+            count = len(chunk[0])
+            room = next(objects for objects in compiler.batches if objects >= count)
+            if room > count:
+                chunk = tuple(
+                    torch.cat([tensor, tensor[:1].expand(room - count, *tensor.shape[1:])]) for tensor in chunk
+                )
+            parts.append([output[:count] for output in runner(room)(*frame, *chunk)])
+        return tuple(torch.cat(outputs) for outputs in zip(*parts, strict=True))
+
+    return run
+
+
+class Eager:
+    """Plain PyTorch in float32: the standard that the other back ends are checked against."""
+
+    name = "pytorch-fp32"
+    batches = (1,)
+
+    def __init__(self, device: str = "cpu") -> None:
+        self.device = torch.device(device)
+
+    def compile(self, stage: Stage, objects: int) -> Runner:
+        return torch.no_grad()(stage.module.to(self.device))

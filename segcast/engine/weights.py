@@ -1,0 +1,40 @@
+"""Where weights come from: Hugging Face, each at a pinned revision, fetched once."""
+
+import logging
+from pathlib import Path
+
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+from segcast.errors import InputError
+
+log = logging.getLogger(__name__)
+
+HUB = {
+    "sam2.1-hiera-tiny": ("facebook/sam2.1-hiera-tiny", "de431c4043854a71d8101e17995dfe596bf101a5"),
+    "sam2.1-hiera-small": ("facebook/sam2.1-hiera-small", "ee5bba1d82bb8749febdf90f45e84b687142ba03"),
+    "sam2.1-hiera-base-plus": ("facebook/sam2.1-hiera-base-plus", "b7320756a13354e7530a63935656d35b2f91a290"),
+    "sam2.1-hiera-large": ("facebook/sam2.1-hiera-large", "665f8e2ad61cf5f53d65644ff27c8ee525124610"),
+    "sam-vit-base": ("facebook/sam-vit-base", "70c1a07f894ebb5b307fd9eaaee97b9dfc16068f"),
+}
+FILES = ("config.json", "model.safetensors")
+
+
+def fetch(name: str) -> Path:
+    """The folder that holds a model's files. The network is used only for a file that is not on disk."""
+    repository, revision = HUB[name]
+    for file in FILES:
+        path = try_to_load_from_cache(repository, file, revision=revision)
+        if not isinstance(path, str):
+            log.info("Downloading %s of %s", file, repository)
+            try:
+                path = hf_hub_download(repository, file, revision=revision)
+            except Exception as error:  # The hub raises its HTTP library's errors as well as its own.
+                raise InputError(
+                    f"cannot get the weights of {repository} ({type(error).__name__}); "
+                    "run `segcast download` where there is a network"
+                ) from error
+    return Path(path).parent
+
+
+def describe(name: str) -> str:
+    return "@".join(HUB[name]) if name in HUB else Path(name).name

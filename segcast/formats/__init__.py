@@ -1,0 +1,1 @@
+"""Annotations in; masks, measurements and recordings out."""

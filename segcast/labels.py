@@ -1,0 +1,45 @@
+"""Label images: what their values mean, and the colours that they are shown in."""
+
+import colorsys
+
+import numpy as np
+
+from segcast import limits
+from segcast.errors import InputError
+
+UNLABELLED = 255
+
+PALETTE = np.array(
+    [(0, 0, 0)] + [colorsys.hsv_to_rgb((0.45 + 0.382 * label) % 1, 0.7, 255) for label in range(254)] + [(255,) * 3]
+).astype(np.uint8)
+"""(256, 3). Hues step by the golden angle, so that near ids look unlike."""
+
+
+def normalised(labels: np.ndarray, what: str = "the annotation") -> np.ndarray:
+    """(H, W) uint8 with at least one object. 0 is background and 255 is unlabelled, unless there is nothing else."""
+    if labels.ndim != 2:
+        raise InputError(f"{what} has shape {labels.shape}; a label image is (height, width)")
+    values = np.unique(labels)
+    if values.size and (values[0] < 0 or not values[-1] <= UNLABELLED or (values % 1).any()):
+        raise InputError(f"{what} has values from {values[0]} to {values[-1]}; labels are whole numbers, 0 to 255")
+    if not values.any():
+        raise InputError(f"{what} marks no object: every pixel is 0")
+    if values.tolist() == [UNLABELLED]:
+        raise InputError(f"{what} marks no object: every pixel is 255")
+    if set(values.tolist()) == {0, UNLABELLED}:
+        return (labels > 0).astype(np.uint8)
+    limits.check_count(len(ids(values)))
+    return labels.astype(np.uint8)
+
+
+def ids(labels: np.ndarray) -> list[int]:
+    return [int(label) for label in np.unique(labels) if label not in (0, UNLABELLED)]
+
+
+def check_fit(labels: np.ndarray, size: tuple[int, ...], what: str = "the annotation") -> None:
+    if labels.shape != size[:2]:
+        raise InputError(f"{what} is {labels.shape[1]}x{labels.shape[0]}, but its picture is {size[1]}x{size[0]}")
+
+
+def masks(labels: np.ndarray) -> dict[int, np.ndarray | None]:
+    return {label: labels == label for label in ids(labels)}

@@ -1,0 +1,1 @@
+"""Prompters and engine joined into a segmenter. No threads, sockets or files."""

@@ -1,0 +1,73 @@
+"""Draws a mask from a box or clicks."""
+
+import numpy as np
+
+from segcast.engine.sam import Features, Query, Sam
+from segcast.errors import InputError
+from segcast.modes.fusion import without_specks
+from segcast.modes.state import Picture
+from segcast.prompters.geometry import Window, resize
+from segcast.prompters.self_prompts import BOTTOM_RIGHT, INSIDE, OUTSIDE, PADDING, TOP_LEFT, crop_around
+from segcast.wire import Mark
+
+MAX_CLICKS = 64
+ZOOM_TIMES = 1.6
+"""The second look is this many times the first mask's size."""
+
+
+class Canvas:
+    """A picture that is being marked. The whole of it is encoded once, however often the marks change."""
+
+    def __init__(self, sam: Sam, picture: Picture) -> None:
+        self.picture, self._sam = picture, sam
+        self._whole: Features | None = None
+
+    def draw(self, mark: Mark) -> np.ndarray:
+        """(H, W) bool. SAM finds the object in the whole picture, then outlines it on a crop."""
+        size, whole = self.picture.size, Window.whole(self.picture.size)
+        if mark.mask:
+            if mark.mask.size != size:
+                raise InputError(
+                    f"the mask is {mark.mask.size[1]}x{mark.mask.size[0]}, but the frame is {size[1]}x{size[0]}"
+                )
+            return mark.mask.decode()
+        points = _points(mark, size)
+        self._whole = self._whole or self._encode(whole)
+        rough = self._logits(self._whole, points, whole, None)
+        wanted = rough > 0
+        wanted[points[:, 1].round().astype(int), points[:, 0].round().astype(int)] = True
+        window = crop_around(Window.around(wanted), size, ZOOM_TIMES)
+        logits = rough if window == whole else self._logits(self._encode(window), points, window, rough[window.slices])
+        mask, clicked = np.zeros(size, bool), np.zeros(size, bool)
+        for x, y in mark.inside:
+            clicked[round(y), round(x)] = True
+        mask[window.slices] = logits > 0
+        return without_specks(mask, clicked)
+
+    def _encode(self, window: Window) -> Features:
+        return self._sam.encode(resize(self.picture.rgb[window.slices], (self._sam.size,) * 2))
+
+    def _logits(self, features: Features, points: np.ndarray, window: Window, hint: np.ndarray | None) -> np.ndarray:
+        scaled = np.c_[(points[:, :2] + 0.5 - window[:2]) / window[2:], points[:, 2]]
+        hint = None if hint is None else resize(hint, (self._sam.size // 4,) * 2)
+        (answer,) = self._sam.segment(features, [Query(np.r_[scaled, [[0, 0, PADDING]]].astype(np.float32), hint)])
+        ambiguous = len(points) == 1 and hint is None
+        return resize(answer.logits[1 + answer.ious[1:].argmax() if ambiguous else 0], (window.height, window.width))
+
+
+def _points(mark: Mark, size: tuple[int, int]) -> np.ndarray:
+    if not (mark.box or mark.inside):
+        raise InputError(f"object {mark.id} needs a mask, a box or a click inside it")
+    clicks = [(*point, INSIDE) for point in mark.inside] + [(*point, OUTSIDE) for point in mark.outside]
+    if len(clicks) > MAX_CLICKS:
+        raise InputError(f"{len(clicks)} clicks are more than the limit of {MAX_CLICKS}")
+    last = np.array(size[::-1]) - 1
+    for x, y, _ in clicks:
+        if not (0 <= x <= last[0] and 0 <= y <= last[1]):
+            raise InputError(f"the click at ({x}, {y}) is outside the {size[1]}x{size[0]} frame")
+    if not mark.box:
+        return np.array(clicks, float)
+    corners = np.clip(np.sort(np.reshape(mark.box, (2, 2)), 0), 0, last)
+    if not (corners[1] > corners[0]).all():
+        raise InputError(f"the box {mark.box} covers nothing of the {size[1]}x{size[0]} frame")
+    return np.array([(*corners[0], TOP_LEFT), (*corners[1], BOTTOM_RIGHT), *clicks], float)

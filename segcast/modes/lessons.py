@@ -1,0 +1,66 @@
+"""Turns one annotation into a short made-up video with known masks, for the AFC adapters to learn from."""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+
+from segcast.engine.fitting import MAX_TOKENS, Example
+from segcast.engine.sam import Glimpse, Query, Sam
+from segcast.prompters.geometry import resize
+from segcast.prompters.self_prompts import NO_POINTS
+from segcast.prompters.views import random_warp, relit
+
+Prompter = Callable[[np.ndarray, int], np.ndarray]
+"""From a field and a frame number to the points that tracking would send."""
+
+
+def rehearse(
+    sam: Sam,
+    rgb: np.ndarray,
+    fields: list[np.ndarray],
+    annotated: list[Glimpse],
+    views: int,
+    prompter: Prompter,
+    progress: Callable[[float], None],
+) -> list[list[Example]]:
+    """Examples for each object, given the annotated crop (S, S, 3) and the objects' fields and glimpses on it.
+
+    SAM tracks through the views with its own answers as memory, as it will on the feed, so that the adapter meets
+    the errors that build up there.
+    """
+    random, small = np.random.default_rng(0), (sam.size // 4,) * 2
+    lessons: list[list[Example]] = [[] for _ in fields]
+    rings: list[tuple[Glimpse, ...]] = [() for _ in fields]
+    predictions = [np.clip(field, -10, 10) for field in fields]
+    views = min(views, max(2, MAX_TOKENS // 3 // (sam.size // 16) ** 2 // len(fields)))
+    for view in range(views):
+        progress(view / views)
+        origins = random_warp(rgb.shape[:2], random)
+        features = sam.encode(relit(_moved(rgb, origins), random))
+        truths = [_moved(field, origins) for field in fields]
+        queries = [
+            Query(prompter(truth, view) if view % 2 or not sam.network.recall else NO_POINTS, None, (first, *ring))
+            for truth, first, ring in zip(truths, annotated, rings, strict=True)
+        ]
+        answers = sam.segment(features, queries)
+        best = [1 + int(answer.ious[1:].argmax()) for answer in answers]
+        logits = [resize(answer.logits[k], rgb.shape) for answer, k in zip(answers, best, strict=True)]
+        masks = np.float32(np.stack(logits) > 0)
+        glimpses = sam.remember(features, masks, [answer.pointers[k] for answer, k in zip(answers, best, strict=True)])
+        back = cv2.invertAffineTransform(cv2.estimateAffine2D(*_corners(origins))[0])
+        for i, truth in enumerate(truths):
+            previous = resize(_moved(predictions[i], origins), small)
+            lessons[i].append(Example(features, queries[i], resize(np.float32(truth > 0), small), previous))
+            rings[i] = (glimpses[i], *rings[i])[: max(1, sam.slots - 1)]
+            predictions[i] = cv2.warpAffine(logits[i], back, rgb.shape[:2], flags=cv2.WARP_INVERSE_MAP, borderValue=-10)
+    return lessons
+
+
+def _moved(image: np.ndarray, origins: np.ndarray) -> np.ndarray:
+    return cv2.remap(image, origins, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+
+def _corners(origins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    rows, columns = np.mgrid[0 : origins.shape[0] : 32, 0 : origins.shape[1] : 32].reshape(2, -1)
+    return np.float32(np.c_[columns, rows]), origins[rows, columns]

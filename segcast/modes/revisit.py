@@ -1,0 +1,39 @@
+"""Undoes drift: whenever a picture resembles the annotated one, the annotation is registered onto it directly."""
+
+import math
+from dataclasses import replace
+
+from segcast.modes.fusion import APART
+from segcast.modes.state import Anchor, Picture, Track
+from segcast.prompters import flow
+from segcast.prompters.geometry import carry_field, dice, labels_of
+
+REVISIT_PX = 0.7
+"""A registration with this likely error, on the flow grid, gets a share of 1/e."""
+
+
+def by_picture(tracks: dict[int, Track]) -> list[tuple[Picture, dict[int, Anchor]]]:
+    """The tracks' anchors, grouped by the picture that they were marked on."""
+    groups: dict[Picture, dict[int, Anchor]] = {}
+    for label, track in tracks.items():
+        assert track.anchor is not None
+        groups.setdefault(track.anchor.picture, {})[label] = track.anchor
+    return list(groups.items())
+
+
+def revisited(tracks: dict[int, Track], picture: Picture) -> dict[int, Track]:
+    tracks = dict(tracks)
+    for marked, anchors in by_picture(tracks):
+        labels = labels_of({label: anchor.field for label, anchor in anchors.items()}, marked.grey.shape)
+        motion = flow.estimate(marked.grey, picture.grey, labels)
+        for label, anchor in anchors.items():
+            evidence, track = motion.evidence(label), tracks[label]
+            share = math.exp(-evidence.variance / REVISIT_PX**2) * evidence.recognised
+            if share < 0.05 or (field := carry_field(anchor.field, motion.warp)).max() <= 0:
+                continue
+            if track.field is not None and dice(field > 0, track.field > 0) > APART:
+                variance = track.variance + share * (evidence.variance - track.variance)
+                tracks[label] = replace(track, field=track.field + share * (field - track.field), variance=variance)
+            elif share > 0.5:
+                tracks[label] = replace(track, field=field, confidence=evidence.likeness, variance=evidence.variance)
+    return tracks

@@ -1,0 +1,173 @@
+"""segcast as a library: frames in, results out."""
+
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+import msgspec
+import numpy as np
+import psutil
+import torch
+
+from segcast import configs, labels, limits
+from segcast.engine import weights
+from segcast.engine.backends import load_sam
+from segcast.errors import InputError
+from segcast.measures import measure
+from segcast.modes.clicks import Canvas
+from segcast.modes.oralsam import OralSamModel
+from segcast.modes.state import Model, Picture
+from segcast.modes.track import TrackModel
+from segcast.modes.tracker import Tracker
+from segcast.wire import Feed, Mark, Object, Remove, Result, Spacing, rle
+
+Annotation = np.ndarray | Mark | Remove | Sequence[Mark | Remove]
+
+
+def cores() -> int:
+    process = psutil.Process()
+    allowed = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
+    return min(allowed, psutil.cpu_count(logical=False) or allowed)
+
+
+class Segmenter:
+    """Follows marked objects through the frames that it is given, with the model on each one.
+
+    `preset` is a name or whole Settings. A TOML `config` and keywords such as `backend="cpu"` change it.
+    """
+
+    def __init__(
+        self,
+        preset: str | configs.Settings = "ultrasound",
+        config: str | Path | None = None,
+        *,
+        threads: int | None = None,
+        **overrides: Any,
+    ) -> None:
+        self.settings = configs.load(preset, config, **overrides) if isinstance(preset, str) else preset
+        if threads:
+            torch.set_num_threads(threads)
+        self.sam = load_sam(self.settings, threads or cores())
+        self.model: Model = (OralSamModel if self.settings.track.method == "oralsam" else TrackModel)(
+            self.sam, self.settings
+        )
+        self.spacing: Spacing | None = None
+        """Set this to measure in millimetres."""
+        self.reset()
+
+    def reset(self) -> None:
+        """Forgets all objects and starts a new run, with the model still loaded."""
+        self.tracker = Tracker(self.settings.track.undamping)
+        self.names: dict[int, str] = {}
+        self.run = uuid.uuid4().hex[:12]
+
+    def step(
+        self, rgb: np.ndarray, annotation: Annotation | None = None, reference: np.ndarray | None = None
+    ) -> Result:
+        """Segments the next frame, (H, W, 3) or (H, W) uint8.
+
+        An annotation is a label image, or Marks and Removes. It changes only the objects that it names. It belongs to
+        this frame, or to the `reference` picture if one is given. Bad input raises InputError and changes nothing.
+        """
+        tracker, picture = self.tracker, picture_of(rgb)
+        marked = picture if reference is None else picture_of(reference)
+        masks, names = ({}, {}) if annotation is None else self.masks_of(annotation, Canvas(self.sam, marked))
+        self.advance(picture, tracker.frame + 1)
+        if masks:
+            self.annotate(masks, marked, names)
+        if tracker.wants_answer:
+            tracker.merge(self.model.infer(tracker.job()))
+        if unfitted := tracker.unfitted():
+            tracker.adopt(self.model.fit(unfitted, lambda _: None))
+        return self.result(time.time())
+
+    def advance(self, picture: Picture, frame: int, cut: bool = False) -> None:
+        """The fast lane's step. After a `cut`, the objects are looked for afresh."""
+        self.tracker.advance(picture, frame)
+        if cut and not self.tracker.still:
+            self.tracker.cut()
+
+    def warm_up(self) -> None:
+        """Runs the model once, so that the first live frame meets no cold code."""
+        if self.tracker.wants_answer:
+            self.tracker.merge(self.model.infer(self.tracker.job()))
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "settings": msgspec.to_builtins(self.settings),
+            "backend": self.sam.backend,
+            "weights": [weights.describe(name) for name in self.settings.models],
+        }
+
+    def masks_of(self, annotation: Annotation, canvas: Canvas) -> tuple[dict[int, np.ndarray | None], dict[int, str]]:
+        """Each named object's mask, or None to remove it, and any new names. It may run SAM, and changes nothing."""
+        masks: dict[int, np.ndarray | None] = {}
+        names = {}
+        if isinstance(annotation, np.ndarray):
+            image = labels.normalised(annotation)
+            labels.check_fit(image, canvas.picture.size)
+            masks = labels.masks(image)
+        else:
+            for mark in [annotation] if isinstance(annotation, Mark | Remove) else annotation:
+                if not isinstance(mark, Mark | Remove):
+                    raise InputError(f"an annotation is a label image, Marks or Removes, not {type(mark).__name__}")
+                if not 1 <= mark.id <= limits.MAX_ID:
+                    raise InputError(f"object id {mark.id} is outside 1 to {limits.MAX_ID}")
+                if isinstance(mark, Remove):
+                    self.check_known(mark.id)
+                    masks[mark.id] = None
+                    continue
+                masks[mark.id] = mask = canvas.draw(mark)
+                if not mask.any():
+                    raise InputError(f"the mark for object {mark.id} gives an empty mask")
+                if mark.name:
+                    names[mark.id] = mark.name
+        limits.check_count(
+            sum(mask is not None for mask in (dict.fromkeys(self.tracker.tracks, True) | masks).values())
+        )
+        return masks, names
+
+    def annotate(self, masks: dict[int, np.ndarray | None], picture: Picture, names: Mapping[int, str]) -> None:
+        self.tracker.annotate(masks, picture)
+        removed = {label for label, mask in masks.items() if mask is None}
+        self.names = {label: name for label, name in {**self.names, **names}.items() if label not in removed}
+
+    def check_known(self, label: int) -> None:
+        if label not in self.tracker.tracks:
+            raise InputError(f"there is no object {label}; the objects are {list(self.tracker.tracks)}")
+
+    def result(self, captured_at: float, source_time: float | None = None, feed: Feed = "live") -> Result:
+        """The present state of every object."""
+        tracker, objects = self.tracker, []
+        left, top, width, height = cv2.boundingRect(tracker.labels)
+        occupied = tracker.labels[top : top + height, left : left + width]
+        for label, mask in rle.encode(tracker.labels, tracker.tracks).items():
+            measures = measure(occupied == label, self.spacing, (left, top))
+            confidence = round(tracker.confidence(label), 3) if measures else 0.0
+            name = self.names.get(label, f"object {label}")
+            objects.append(Object(label, name, "tracked" if measures else "lost", confidence, mask, measures))
+        result = Result(
+            run=self.run,
+            frame=tracker.frame,
+            size=tracker.picture.size,
+            source_time=source_time,
+            captured_at=captured_at,
+            feed=feed,
+            model_frame=tracker.model_frame,
+            objects=tuple(objects),
+            spacing=self.spacing,
+        )
+        result.labels = tracker.labels.copy()
+        return result
+
+
+def picture_of(image: np.ndarray) -> Picture:
+    """A checked copy, since callers reuse their buffers."""
+    image = np.asarray(image)
+    if image.dtype != np.uint8 or image.shape[2:] not in ((), (3,)) or image.ndim < 2:
+        raise InputError(f"a frame is (H, W, 3) or (H, W) uint8, not {image.shape} {image.dtype}")
+    limits.check_size(image.shape[0], image.shape[1])
+    return Picture(np.array(image, order="C") if image.ndim == 3 else np.dstack([image] * 3))

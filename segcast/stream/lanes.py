@@ -1,0 +1,104 @@
+"""The slow lanes: the model on one thread and fitting on another, both driven from the fast lane."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from typing import Any
+
+from segcast.modes.segmenter import Segmenter
+from segcast.modes.state import Anchor, Answer, Job
+
+ANSWERS_BEFORE_FITTING = 4
+"""Live, a fit waits for a few real frames to learn from."""
+POLL_S = 0.05
+
+
+def background(name: str, niceness: int) -> ThreadPoolExecutor:
+    """One thread that gives way to the fast lane. Only Linux sets priority by thread."""
+
+    def give_way() -> None:
+        if sys.platform == "linux":
+            os.nice(niceness)
+
+    return ThreadPoolExecutor(1, name, give_way)
+
+
+class Lanes:
+    """Only the fast lane calls these methods. An error on a slow lane is raised there, and so ends the run."""
+
+    def __init__(self, segmenter: Segmenter, stop: threading.Event, live: bool) -> None:
+        self._segmenter, self._stop = segmenter, stop
+        self._model, self._fitting = background("model", 5 * live), background("fitting", 10 * live)
+        self._answer: Future[Answer] | None = None
+        self._fit: Future[dict[Anchor, Any]] | None = None
+        self.answers = 0
+        self.infer_s = float("inf")
+        """How long the last answer took."""
+        self.fitted: float | None = None
+        """The share of the running fit that is done."""
+
+    def collect(self) -> bool:
+        """Takes in whatever has finished, and says whether the masks changed."""
+        tracker, changed = self._segmenter.tracker, False
+        if self._fit and self._fit.done():
+            fit, self._fit, self.fitted = self._fit, None, None
+            if not isinstance(fit.exception(), CancelledError):
+                tracker.adopt(fit.result())
+        if self._answer and self._answer.done():
+            answer, self._answer = self._answer, None
+            changed = tracker.merge(answer.result())
+            self.answers += changed
+        return changed
+
+    def dispatch(self) -> None:
+        """Gives each free lane its next piece of work."""
+        self._start_job()
+        if self.answers >= ANSWERS_BEFORE_FITTING:
+            self._start_fit()
+
+    def settle(self, tick: Callable[[], None]) -> None:
+        """Runs the model on the present frame, then any fit, and waits for both unless the run is stopped."""
+        self._start_job()
+        self._await(self._answer, tick)
+        self._start_fit()
+        self._await(self._fit, tick)
+
+    def await_answer(self, timeout_s: float) -> None:
+        if self._answer:
+            wait([self._answer], timeout_s)
+            self.collect()
+
+    def submit(self, work: Callable[[], Any]) -> Future:
+        """Other work for the model, done before its next job."""
+        return self._model.submit(work)
+
+    def close(self) -> None:
+        for lane in (self._model, self._fitting):
+            lane.shutdown(wait=False, cancel_futures=True)
+
+    def _await(self, future: Future | None, tick: Callable[[], None]) -> None:
+        while future and not self._stop.is_set() and not wait([future], POLL_S).done:
+            tick()
+        self.collect()
+
+    def _start_job(self) -> None:
+        if self._answer is None and self._segmenter.tracker.wants_answer:
+            self._answer = self._model.submit(self._infer, self._segmenter.tracker.job())
+
+    def _start_fit(self) -> None:
+        if self._fit is None and (tracks := self._segmenter.tracker.unfitted()):
+            self._fit = self._fitting.submit(self._segmenter.model.fit, tracks, self._report)
+
+    def _infer(self, job: Job) -> Answer:
+        started = time.perf_counter()
+        answer = self._segmenter.model.infer(job)
+        self.infer_s = time.perf_counter() - started
+        return answer
+
+    def _report(self, share: float) -> None:
+        if self._stop.is_set():
+            raise CancelledError
+        self.fitted = share

@@ -1,0 +1,35 @@
+"""Opens whatever the user names as a source of frames."""
+
+import re
+import sys
+from pathlib import Path
+
+from segcast.errors import InputError
+from segcast.stream.sources import video
+from segcast.stream.sources.source import EndedEarly, Frame, Request, Source
+
+__all__ = ["EndedEarly", "Frame", "Request", "Source", "open_source"]
+
+DRIVER = {"win32": "dshow", "darwin": "avfoundation"}.get(sys.platform, "v4l2")
+
+
+def open_source(name: str, request: Request = Request()) -> Source:  # noqa: B008
+    path = Path(name).expanduser() if name.startswith("~/") else Path(name)
+    if re.match(r"\w{2,}://", name):
+        return video.open_url(name, request)
+    if device := re.fullmatch(r"(v4l2|dshow|avfoundation|lavfi):(.+)", name):
+        return video.open_device(device[1], device[2], request)
+    if name.startswith(("/dev/video", "/dev/v4l/")):
+        return video.open_device("v4l2", name, request)
+    try:
+        with path.open("rb") as file:
+            start = file.read(132)
+    except OSError as error:
+        raise InputError(f"cannot open {name}: {error.strerror}") from None
+    if not start:
+        raise InputError(f"{name} is empty")
+    if start[128:] == b"DICM":
+        from segcast.stream.sources.dicom import open_dicom
+
+        return open_dicom(path, request)
+    return video.open_file(path, request)

@@ -1,0 +1,73 @@
+"""What every source of frames offers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from segcast.wire import Spacing
+
+DEFAULT_FPS = 30.0
+
+
+@dataclass(frozen=True)
+class Frame:
+    rgb: np.ndarray
+    time: float | None
+    """Seconds since the source's first frame, where it has a clock."""
+    name: str | None = None
+    spacing: Spacing | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    label: str
+    """Safe to print: it holds no password."""
+    frames: Callable[[float], Iterator[Frame]]
+    """Reads from a time in seconds. A live source ignores the time, and connects anew on each call."""
+    live: bool = False
+    count: int | None = None
+    fps: float = DEFAULT_FPS
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asks of a source. None leaves the choice to it."""
+
+    fps: float | None = None
+    size: tuple[int, int] | None = None
+    """Height and width."""
+    pixel_format: str | None = None
+
+
+class EndedEarly(Exception):
+    """A recording holds fewer frames than it declares. Those before were good."""
+
+
+def indexed(
+    label: str, count: int, read: Callable[[int], Frame], times: Sequence[float] | None, fps: float | None
+) -> Source:
+    """A source whose frames can be read in any order. With no `times`, they come at `fps` and carry no time."""
+    rate = (count - 1) / times[-1] if times and times[-1] > 0 else fps or DEFAULT_FPS
+    stamps = times or [index / rate for index in range(count)]
+
+    def frames(start_s: float) -> Iterator[Frame]:
+        for index in range(int(np.searchsorted(stamps, start_s)), count):
+            frame = read(index)
+            yield Frame(frame.rgb, stamps[index] if times or fps else None, frame.name, frame.spacing)
+
+    return Source(label, frames, count=count, fps=rate)
+
+
+def spacing_of(x_mm: float, y_mm: float, origin: str) -> Spacing | None:
+    """None for what cannot be a measured size: exactly 1 is what writers put when they do not know."""
+    return Spacing(x_mm, y_mm, origin) if 0 < x_mm < 1000 and 0 < y_mm < 1000 and (x_mm, y_mm) != (1, 1) else None
+
+
+def as_rgb(pixels: np.ndarray, low: float = 0, high: float = 255) -> np.ndarray:
+    """Grey or colour values of any type, with `low` shown as black and `high` as white."""
+    if pixels.dtype != np.uint8 or (low, high) != (0, 255):
+        pixels = np.rint(np.clip((np.nan_to_num(pixels) - float(low)) * (255 / (high - low or 1)), 0, 255)).astype(
+            np.uint8
+        )
+    return np.dstack([pixels] * 3) if pixels.ndim == 2 else np.ascontiguousarray(pixels[..., :3])

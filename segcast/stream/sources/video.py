@@ -1,0 +1,185 @@
+"""Video files, network streams and capture devices, through PyAV."""
+
+import logging
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import av
+import av.filter
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
+
+from segcast import limits
+from segcast.errors import InputError
+from segcast.stream.sources.source import DEFAULT_FPS, EndedEarly, Frame, Request, Source
+
+log = logging.getLogger(__name__)
+
+TIMEOUTS_S = (5.0, 2.0)
+"""For opening and for each read."""
+LOW_DELAY = {"rtsp_transport": "tcp", "probesize": "32768", "analyzeduration": "200000", "flags": "low_delay"}
+TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}
+"""FFmpeg would render these as video."""
+
+
+def open_file(path: Path, request: Request) -> Source:
+    return _recording(str(path), str(path.resolve()), request)
+
+
+def open_url(url: str, request: Request) -> Source:
+    label = re.sub(r"^(\w+://)(?:.*@)?([^/?#]*).*", r"\1\2", url, flags=re.DOTALL)
+    if url.lower().startswith("http"):
+        with _open(label, url, timeout=TIMEOUTS_S, options=LOW_DELAY) as container:
+            if container.duration:
+                return _recording(label, url, request, timeout=TIMEOUTS_S)
+
+    def frames(_: float) -> Iterator[Frame]:
+        with _open(label, url, timeout=TIMEOUTS_S, options=LOW_DELAY) as container:
+            yield from _frames(label, container)
+
+    return Source(label, frames, live=True, fps=request.fps or DEFAULT_FPS)
+
+
+def open_device(driver: str, name: str, request: Request) -> Source:
+    label = f"{driver}:{name}"
+    compressed = driver == "dshow" and request.pixel_format in ("mjpeg", "h264")
+    options = {
+        "video_size": request.size and f"{request.size[1]}x{request.size[0]}",
+        "framerate": request.fps and f"{request.fps:g}",
+        "input_format" if driver == "v4l2" else "pixel_format": None if compressed else request.pixel_format,
+    }
+    target = f"video={name}" if driver == "dshow" else name
+
+    def frames(_: float) -> Iterator[Frame]:
+        with _open(label, target, format=driver, options={k: v for k, v in options.items() if v}) as container:
+            _report_grant(label, container.streams.video[0], request)
+            yield from _frames(label, container)
+
+    return Source(label, frames, live=True, fps=request.fps or DEFAULT_FPS)
+
+
+def _report_grant(label: str, stream: av.VideoStream, request: Request) -> None:
+    codec, fps = stream.codec_context, float(stream.guessed_rate or 0)
+    pixels = codec.pix_fmt if codec.name in ("rawvideo", "wrapped_avframe") else codec.name
+    granted = f"{label} grants {codec.width}x{codec.height} at {fps:g} fps, {pixels}"
+    same_rate = not request.fps or abs(request.fps - fps) < 0.01 * request.fps
+    if same_rate and request.size in (None, (codec.height, codec.width)) and request.pixel_format in (None, pixels):
+        log.info("%s", granted)
+    else:
+        log.warning("%s, which is not what was asked for", granted)
+
+
+def _recording(label: str, target: str, request: Request, **how: Any) -> Source:
+    with _open(label, target, **how) as container:
+        stream = container.streams.video[0]
+        untimed = bool(container.format.flags & av.format.Flags.no_timestamps.value)
+        fps = (untimed and request.fps) or float(
+            stream.average_rate or stream.guessed_rate or request.fps or DEFAULT_FPS
+        )
+        declared_s = _declared_s(container)
+        count = stream.frames or round(declared_s * fps) or None
+
+    def frames(start_s: float) -> Iterator[Frame]:
+        with _open(label, target, **how) as container:
+            stream, last_s, step_s = container.streams.video[0], -1 / fps, 1 / fps
+            origin_s = float((stream.start_time or 0) * (stream.time_base or 0))
+            if start_s > 0 and not untimed:
+                container.seek(round((origin_s + start_s) * av.time_base))
+            for frame in _frames(label, container, origin_s if start_s > 0 else None):
+                time_s = last_s + 1 / fps if untimed or frame.time is None else frame.time
+                step_s, last_s = max(step_s, time_s - last_s), time_s
+                if time_s >= start_s:
+                    yield replace(frame, time=time_s)
+            if last_s >= 0 and declared_s - last_s > 2.5 * step_s:
+                raise EndedEarly(f"{label} ended early, after {last_s + 1 / fps:.2f} s of {declared_s:.2f} s")
+
+    return Source(label, frames, count=count, fps=fps)
+
+
+def _declared_s(container: InputContainer) -> float:
+    """The picture track's length by the file's header, or 0. The container's own may be that of a longer sound."""
+    stream = container.streams.video[0]
+    if container.format.name == "avi" and stream.average_rate:
+        return float(stream.frames / stream.average_rate)
+    if stream.duration and stream.time_base:
+        return float(stream.duration * stream.time_base)
+    return (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0
+
+
+def _open(label: str, target: str, **how: Any) -> InputContainer:
+    try:
+        container = av.open(target, mode="r", metadata_errors="replace", **how)
+    except av.ExitError:
+        raise InputError(f"cannot open {label}: no answer in {TIMEOUTS_S[0]:g} s") from None
+    except av.InvalidDataError:
+        raise InputError(f"{label} is not a video that FFmpeg can read") from None
+    except (av.FFmpegError, ValueError) as error:  # Their own text repeats the URL, password and all.
+        raise InputError(
+            f"cannot open {label}: {getattr(error, 'strerror', 'this system has no such driver')}"
+        ) from None
+    videos = container.streams.video
+    if (
+        not videos
+        or container.format.name in TEXT_FORMATS
+        or videos[0].disposition & av.stream.Disposition.attached_pic
+    ):
+        container.close()
+        raise InputError(f"{label} is not a video: it has no picture track")
+    if videos[0].codec_context is None:
+        container.close()
+        raise InputError(f"{label} is in a video format that FFmpeg cannot decode")
+    return container
+
+
+def _frames(label: str, container: InputContainer, origin_s: float | None = None) -> Iterator[Frame]:
+    """Upright RGB frames with square pixels, as a player shows them."""
+    stream, scaler = container.streams.video[0], VideoReformatter()
+    stretch = float(stream.sample_aspect_ratio or 1)
+    if stream.width:
+        limits.check_size(stream.height, stream.width, label)
+    for frame in _deinterlaced(_decoded(container)):
+        limits.check_size(frame.height, frame.width, label)
+        rgb = scaler.reformat(frame, width=round(frame.width * stretch), format="rgb24").to_ndarray()
+        rgb = np.ascontiguousarray(np.rot90(rgb, round(frame.rotation / 90)))
+        origin_s = frame.time if origin_s is None else origin_s
+        yield Frame(rgb, None if frame.time is None or origin_s is None else frame.time - origin_s)
+
+
+def _decoded(container: InputContainer) -> Iterator[av.VideoFrame]:
+    """Passes over damaged packets, and ends at a read that fails."""
+    stream = container.streams.video[0]
+    while True:
+        try:
+            for packet in container.demux(stream):
+                try:
+                    yield from () if packet.is_corrupt else packet.decode()
+                except av.InvalidDataError:
+                    continue
+            return
+        except av.BlockingIOError:  # AVFoundation's way of saying that the next frame is not ready.
+            time.sleep(0.002)
+        except av.FFmpegError:
+            return
+
+
+def _deinterlaced(frames: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:
+    """Rebuilds each interlaced frame from its first field. This filter, unlike yadif, does not wait for the next frame."""
+    graph, shape = av.filter.Graph(), None
+    for frame in frames:
+        if not frame.interlaced_frame:
+            yield frame
+            continue
+        if shape != (shape := (frame.width, frame.height, frame.format.name)):
+            graph = av.filter.Graph()
+            buffer = graph.add_buffer(
+                width=frame.width, height=frame.height, format=frame.format, time_base=frame.time_base
+            )
+            field, scale = graph.add("field", "top"), graph.add("scale", f"{frame.width}:{frame.height}")
+            graph.link_nodes(buffer, field, scale, graph.add("buffersink")).configure()
+        graph.vpush(frame)
+        yield graph.vpull()

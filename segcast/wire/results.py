@@ -1,0 +1,69 @@
+"""The messages that segcast publishes. docs/wire.md describes each field."""
+
+from functools import cached_property
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta, Struct
+
+from segcast.wire.rle import Rle
+
+VERSION = 1
+Feed = Literal["live", "frozen", "disconnected", "ended"]
+Millimetres = Annotated[float, Meta(gt=0, lt=1000)]
+
+
+class Spacing(Struct, frozen=True):
+    """The size of a pixel, and who said so."""
+
+    x_mm: Millimetres
+    y_mm: Millimetres
+    origin: str = "user"
+
+
+class Measures(Struct, frozen=True):
+    """Lengths are in `unit`, the area in its square. The centroid is from the picture's top left corner."""
+
+    unit: Literal["mm", "px"]
+    area: float
+    perimeter: float
+    long_axis: float
+    mean_thickness: float
+    centroid_x: float
+    centroid_y: float
+
+
+class Object(Struct, frozen=True):
+    id: int
+    name: str
+    state: Literal["tracked", "lost"]
+    confidence: float
+    mask: Rle
+    measures: Measures | None = None
+
+
+class Result(Struct, kw_only=True, dict=True):
+    version: int = VERSION
+    run: str
+    frame: int | None
+    size: tuple[int, int]
+    source_time: float | None = None
+    captured_at: float
+    feed: Feed = "live"
+    model_frame: int | None = None
+    objects: tuple[Object, ...] = ()
+    spacing: Spacing | None = None
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """(H, W) uint8: each object's id on its pixels, and 0 elsewhere."""
+        labels = np.zeros(self.size, np.uint8)
+        for own in self.objects:
+            labels[own.mask.decode()] = own.id
+        return labels
+
+
+class Picture(Struct, frozen=True):
+    run: str
+    frame: int
+    jpeg: bytes

@@ -1,0 +1,48 @@
+"""COCO's run-length encoding, found for all objects in one pass over the columns that hold any."""
+
+from collections.abc import Iterable
+
+import cv2
+import numpy as np
+from msgspec import Struct
+from pycocotools import mask as coco
+
+from segcast.errors import InputError
+
+
+class Rle(Struct, frozen=True):
+    size: tuple[int, int]
+    counts: str
+
+    def decode(self) -> np.ndarray:
+        """(H, W) bool. Runs are unpacked here because pycocotools trusts them, and they may come from a client."""
+        runs, value, shift = [], 0, 0
+        for digit in (code - 48 for code in self.counts.encode()):
+            value, shift = value | (digit & 31) << shift, shift + 5
+            if not digit & 32 or shift > 60:
+                value -= (digit & 16) << shift - 4
+                runs.append(value + (runs[-2] if len(runs) > 2 else 0))
+                value = shift = 0
+        return decode_runs(runs, self.size)
+
+
+def decode_runs(runs: list[int], size: tuple[int, int]) -> np.ndarray:
+    if sum(runs) != size[0] * size[1] or min(runs, default=-1) < 0:
+        raise InputError(f"a mask's run lengths do not fill its {size[1]}x{size[0]} pixels")
+    return np.ascontiguousarray(np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(size[::-1]).T)
+
+
+def encode(labels: np.ndarray, ids: Iterable[int]) -> dict[int, Rle]:
+    height, width = labels.shape
+    left, _, span, _ = cv2.boundingRect(labels)
+    pixels = np.concatenate(
+        [[0], cv2.transpose(labels[:, left : left + max(1, span)]).ravel(), [0]], dtype=np.uint8, casting="unsafe"
+    )
+    changes = np.flatnonzero(pixels[1:] != pixels[:-1])
+    masks = {}
+    for label in ids:
+        edges = changes[(pixels[changes] == label) | (pixels[changes + 1] == label)] + left * height
+        runs = np.diff(edges[edges < labels.size], prepend=0, append=labels.size)
+        packed = coco.frPyObjects({"size": [height, width], "counts": runs.tolist()}, height, width)
+        masks[label] = Rle((height, width), packed["counts"].decode())
+    return masks

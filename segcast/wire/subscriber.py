@@ -1,0 +1,61 @@
+"""Receives results."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Self
+
+import msgspec
+import zmq
+
+from segcast.wire.address import DEFAULT_ENDPOINT, DEFAULT_STREAM, Address
+from segcast.wire.results import Result
+from segcast.wire.sockets import connected
+
+
+class Subscriber:
+    """Iterates over a stream's results, up to and including the one whose `feed` is "ended".
+
+    A reader that keeps up gets every message. One that falls behind skips those captured more than `max_lag_s` before
+    the newest, so that it never works on old masks. Waiting longer than `timeout_s` for one raises TimeoutError.
+    """
+
+    def __init__(
+        self,
+        endpoint: str = DEFAULT_ENDPOINT,
+        stream: str = DEFAULT_STREAM,
+        *,
+        timeout_s: float | None = None,
+        max_lag_s: float = 0.25,
+    ) -> None:
+        self._address, self._timeout_s, self._max_lag_s = Address(endpoint, stream), timeout_s, max_lag_s
+        self._topic = self._address.topic("masks")
+        self._decoder = msgspec.msgpack.Decoder(Result)
+        self._waiting: deque[Result] = deque()
+        self._socket = connected(zmq.SUB, self._address.masks, linger=0)
+        self._socket.subscribe(self._topic)
+
+    def receive(self, timeout_s: float | None = None) -> Result | None:
+        """The next result, or None if there is none in time."""
+        wait_ms = None if timeout_s is None else round(1000 * timeout_s)
+        while self._socket.poll(0 if self._waiting else wait_ms):
+            newest = self._decoder.decode(self._socket.recv()[len(self._topic) :])
+            self._waiting.append(newest)
+            while self._waiting[0].captured_at < newest.captured_at - self._max_lag_s:
+                self._waiting.popleft()
+        return self._waiting.popleft() if self._waiting else None
+
+    def __iter__(self) -> Iterator[Result]:
+        while result := self.receive(self._timeout_s):
+            yield result
+            if result.feed == "ended":
+                return
+        raise TimeoutError(f"nothing came from {self._address.endpoint} in {self._timeout_s} s")
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

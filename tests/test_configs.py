@@ -1,0 +1,26 @@
+import pytest
+
+from segcast import InputError, configs
+
+
+def test_a_file_changes_only_what_it_names_however_it_was_saved(tmp_path):
+    (tmp_path / "own.toml").write_bytes("\ufeff# größer\r\n[model]\r\nsize = 384\r\n".encode())
+    settings, preset = configs.load("endoscope", tmp_path / "own.toml"), configs.load("endoscope")
+    assert (settings.model.size, settings.model.memory_frames) == (384, preset.model.memory_frames)
+    assert settings.track == preset.track != configs.load().track
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (b"[model]\nsise = 256", "unknown setting 'model.sise'; choose from name, size"),
+        (b"size = 256", "unknown setting 'size'"),
+        (b"[model]\nsize = 250", "multiple of 32.*model.size"),
+        (b"[track]\ncrop = 2,5", "not valid TOML.*line 2"),
+        ("[model]".encode("utf-16"), "save it as UTF-8"),
+    ],
+)
+def test_a_bad_file_names_its_fault(tmp_path, text, cause):
+    (tmp_path / "own.toml").write_bytes(text)
+    with pytest.raises(InputError, match=cause):
+        configs.load(config=tmp_path / "own.toml")

@@ -1,0 +1,83 @@
+"""The two lanes, on threads, with real sockets."""
+
+import time
+
+import numpy as np
+import pytest
+
+from segcast import Subscriber
+from segcast.formats.annotations import Annotation
+from segcast.stream.session import Plan, session
+from segcast.stream.sources import Frame, Source
+from segcast.stream.stats import Stats
+from segcast.wire.address import Address
+from tests.helpers import QUICK, first, overlap, running
+
+
+def scripted(phantom, indices):
+    frames = [phantom.frame(index)[0] for index in indices]
+    return Source("phantom", lambda _: (Frame(rgb, i / 30) for i, rgb in enumerate(frames)))
+
+
+def test_live_masks_follow_the_feed_and_every_frame_is_accounted_for(phantom, endpoint):
+    plan = {"annotation": Annotation(phantom.frame(0)[1]), "address": Address(endpoint), "loop": True}
+    with Subscriber(endpoint) as subscriber, running(scripted(phantom, range(60)), **plan) as pipeline:
+        result = first(subscriber, lambda result: (result.model_frame or 0) > 70)
+    assert result.frame > result.model_frame
+    assert overlap(result, phantom.frame(result.frame % 60)[1]) > 0.93
+    assert result.source_time == pytest.approx(result.frame % 60 / 30)
+    summary = pipeline.summary()
+    assert summary["captured"] == summary["published"] + summary["dropped"] > summary["model_frames"]
+
+
+def test_the_fast_lane_does_not_wait_for_the_model(phantom):
+    with session(Plan(scripted(phantom, range(20)), QUICK, Annotation(phantom.frame(0)[1]))) as pipeline:
+        pipeline.segmenter.model.infer = lambda job: pipeline.stop.wait()
+        pipeline.run()
+    assert (pipeline.last.frame, pipeline.last.model_frame) == (19, 0)
+    assert overlap(pipeline.last, phantom.frame(19)[1]) > 0.93
+
+
+def test_masks_flow_while_a_fit_runs_and_it_is_swapped_in(phantom, endpoint):
+    from segcast import configs
+
+    settings = configs.load(fit={"steps": 4, "views": 2})
+    plan = {"annotation": Annotation(phantom.frame(0)[1]), "address": Address(endpoint), "loop": True}
+    with (
+        Subscriber(endpoint) as subscriber,
+        running(scripted(phantom, range(60)), settings=settings, **plan) as pipeline,
+    ):
+        during = first(subscriber, lambda _: pipeline.lanes.fitted is not None)
+        after = first(subscriber, lambda _: pipeline.segmenter.tracker.learnt)
+    assert after.frame > during.frame
+    assert after.objects[0].state == "tracked"
+
+
+def test_a_dead_model_lane_ends_the_run(phantom):
+    with session(Plan(scripted(phantom, range(9)), QUICK, Annotation(phantom.frame(0)[1]), loop=True)) as pipeline:
+        pipeline.segmenter.model.infer = lambda job: 1 / 0
+        with pytest.raises(ZeroDivisionError):
+            pipeline.run()
+    assert pipeline.last.feed == "ended"
+
+
+def test_a_repeated_picture_is_reported_as_frozen(phantom, endpoint):
+    plan = {"annotation": Annotation(phantom.frame(0)[1]), "address": Address(endpoint), "loop": True}
+    with Subscriber(endpoint) as subscriber, running(scripted(phantom, [0, 1] + [2] * 60), **plan):
+        frozen = first(subscriber, lambda result: result.feed == "frozen")
+        assert first(subscriber, lambda result: result.feed == "live").frame > frozen.frame > 2
+
+
+def test_time_spent_in_a_stage_is_part_of_the_reported_latency(phantom):
+    with session(Plan(scripted(phantom, range(5)), QUICK)) as pipeline:
+        advance = pipeline.segmenter.advance
+        pipeline.segmenter.advance = lambda *frame: (time.sleep(0.02), advance(*frame))
+        pipeline.run()
+    assert pipeline.summary()["latency_ms"]["p50"] >= 19.8
+
+
+def test_percentiles_match_numpy():
+    stats, latencies = Stats(), np.random.default_rng(0).lognormal(-4, 1, 5000)
+    for latency in latencies:
+        stats.count(latency)
+    assert list(stats.latency_ms().values()) == pytest.approx(1000 * np.percentile(latencies, [50, 95, 99]), rel=0.02)
