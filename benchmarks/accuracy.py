@@ -20,6 +20,7 @@ VARIANTS = {
     "fused": {"track": {"self_prompts": False}, **UNFITTED},
     "self-prompts": UNFITTED,
     "afc": {"fit": {"self_correction": 0}},
+    "always-fitted": {"fit": {"least_gain": -1}},
     "no-undamping": {"track": {"method": "flow", "undamping": 0}},
     "fp32": {"model": {"exact": True}},
     "oralsam": {},
@@ -62,7 +63,7 @@ def main() -> None:
                 for index, labels in enumerate(masks):
                     common.save(labels, Path(out, clip.name, "masks", f"{index:06d}.png"))
             scores = common.score(suite, Path(out))
-        if pairs:
+        if pairs and options.variant == "default":
             scores["confidence_r"] = round(float(np.corrcoef(np.transpose(pairs))[0, 1]), 2)
         print(name, options.variant, json.dumps(scores), flush=True)
 

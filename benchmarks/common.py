@@ -41,7 +41,8 @@ def write_video(file: Path, frames: Iterable[np.ndarray], fps: int = 30, codec: 
     with av.open(str(file), "w") as container:
         stream = container.add_stream(codec, fps, options={"crf": "18", "preset": "veryfast"})
         for rgb in frames:
-            stream.height, stream.width = rgb.shape[:2]
+            if not stream.codec_context.is_open:
+                stream.height, stream.width = rgb.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(rgb, format="rgb24")))
         container.mux(stream.encode())
     return file

@@ -37,7 +37,7 @@ def main() -> None:
         segmenter.reset()
         many = step_ms(segmenter.step, objects)
         print(
-            f"{objects} objects: {many:.0f} ms; each further object costs {(many - one) / (objects - 1) / one:.2f} of the first"
+            f"{objects} objects: {many:.0f} ms; each further one costs {(many - one) / (objects - 1) / one:.0%} of one"
         )
     for size in options.peer:
         theirs = step_ms(peer.Peer(peer.load(size)).step)

@@ -20,7 +20,7 @@ def measure(mask: np.ndarray, spacing: Spacing | None = None, corner: tuple[int,
         return None
     left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
     mask = mask[top : top + height, left : left + width].view(np.uint8)
-    scale = np.float32([spacing.x_mm, spacing.y_mm] if spacing else [1, 1])
+    scale = np.array([spacing.x_mm, spacing.y_mm] if spacing else [1, 1], np.float32)
     moments = cv2.moments(mask, binaryImage=True)
     area = moments["m00"] * float(scale.prod())
     centroid = (np.array([moments["m10"], moments["m01"]]) / moments["m00"] + (left, top) + corner + 0.5) * scale
@@ -41,7 +41,7 @@ def _outlines(mask: np.ndarray) -> list[np.ndarray]:
         corners = cv2.approxPolyDP(contour, STAIRS_PX, closed=True)[:, 0].astype(np.float32)
         if len(corners) < 3:
             x, y, width, height = cv2.boundingRect(contour)
-            outlines.append(np.float32([[x, y], [x + width, y], [x + width, y + height], [x, y + height]]) - 0.5)
+            outlines.append(cv2.boxPoints(((x + (width - 1) / 2, y + (height - 1) / 2), (width, height), 0)))
             continue
         along = np.roll(corners, -1, 0) - corners
         # Border pixels lie up to half a step inside the true edge, and a step is a whole pixel only on the axes.

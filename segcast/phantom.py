@@ -39,9 +39,9 @@ class Phantom:
     ) -> tuple[np.ndarray, np.ndarray]:
         """RGB (H, W, 3) and labels (H, W). `shift` moves everything in x and y, and `hidden` takes the objects out."""
         phase = 2 * math.pi * index / PERIOD_FRAMES
-        centre = np.float32(self.size[::-1]) / 2
-        drift = centre * np.float32([0.1 * math.sin(phase), 0.04 * math.sin(2 * phase)]) + np.float32(shift)
-        origins = (self._grid - centre - drift) * np.float32(1.06 - 0.06 * math.cos(2 * phase)) + centre
+        centre = np.array(self.size[::-1]) / 2
+        drift = centre * (0.1 * math.sin(phase), 0.04 * math.sin(2 * phase)) + shift
+        origins = ((self._grid - centre - drift) * (1.06 - 0.06 * math.cos(2 * phase)) + centre).astype(np.float32)
         grey = cv2.remap(
             self.tissue if hidden else self._scene, origins, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT
         )

@@ -51,7 +51,7 @@ def test_afc_matches_the_papers_equations():
 
 def test_self_correction_is_the_softened_kl_divergence():
     logits, previous = torch.randn(1, 5, 5), torch.randn(5, 5)
-    q, p = (torch.distributions.Bernoulli(logits=x / 2) for x in (previous, logits))
+    q, p = (torch.distributions.Bernoulli(logits=x / 2) for x in (previous, logits[0]))
     torch.testing.assert_close(
         fitting.self_correction(logits, previous), 4 * torch.distributions.kl_divergence(q, p).mean()
     )

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import cv2
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ from segcast.prompters.geometry import Window, dice
 
 def followed(frames, labels, undamping=0):
     warp, present = None, labels
-    for before, after in zip(frames, frames[1:], strict=False):
+    for before, after in pairwise(frames):
         warp = geometry.chain(warp, flow.estimate(flow.grey_of(before), flow.grey_of(after), present, undamping).warp)
         present = geometry.carry_labels(labels, warp)
     return present

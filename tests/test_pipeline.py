@@ -41,7 +41,7 @@ def test_the_fast_lane_does_not_wait_for_the_model(phantom):
 def test_masks_flow_while_a_fit_runs_and_it_is_swapped_in(phantom, endpoint):
     from segcast import configs
 
-    settings = configs.load(fit={"steps": 4, "views": 2})
+    settings = configs.load(fit={"steps": 4, "views": 2, "least_gain": -1})
     plan = {"annotation": Annotation(phantom.frame(0)[1]), "address": Address(endpoint), "loop": True}
     with (
         Subscriber(endpoint) as subscriber,

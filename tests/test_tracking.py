@@ -162,7 +162,7 @@ def test_a_bad_annotation_is_refused_and_changes_nothing(segmenter, phantom, ann
 
 
 def test_fitting_is_repeatable_and_changes_the_answer(phantom):
-    segmenter, runs = Segmenter(fit={"steps": 6, "views": 2, "learning_rate": 0.003}), []
+    segmenter, runs = Segmenter(fit={"steps": 6, "views": 2, "least_gain": -1}), []
     for _ in range(2):
         segmenter.reset()
         segmenter.step(*phantom.frame(0))

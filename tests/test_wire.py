@@ -89,5 +89,10 @@ def test_a_stream_name_is_matched_whole(publisher, endpoint):
 
 
 def test_subscribing_and_help_never_import_torch():
-    code = "import sys, segcast, segcast.cli; segcast.Subscriber(sys.argv[1]); segcast.cli.app(['run', '--help'], standalone_mode=False); sys.exit('torch' in sys.modules)"
+    code = """
+import sys, segcast.cli
+segcast.Subscriber(sys.argv[1])
+segcast.cli.app(["run", "--help"], standalone_mode=False)
+sys.exit("torch" in sys.modules)
+"""
     assert subprocess.run([sys.executable, "-c", code, "ipc://unused"], capture_output=True).returncode == 0

@@ -64,6 +64,6 @@ def showing(pipeline: "Pipeline") -> Iterator[None]:
         yield
     summary = pipeline.summary()
     print(
-        f"Published {summary['published']} of {summary['captured']} frames, with {summary['model_frames']} model answers"
+        f"Published {summary['published']} of {summary['captured']} frames; {summary['model_frames']} model answers"
         + ("" if pipeline.every_frame else f"; latency p95 {summary['latency_ms']['p95']} ms")
     )

@@ -51,8 +51,8 @@ def run(
     plan = Plan(
         settings=configs.load(preset, config, **({"backend": backend} if backend else {})),
         source=open_source(source),
-        annotation=annotation and read_annotation(annotation),
-        reference=reference and read_picture(reference),
+        annotation=read_annotation(annotation) if annotation else None,
+        reference=read_picture(reference) if reference else None,
         every_frame=every_frame,
         loop=loop,
         out=out,

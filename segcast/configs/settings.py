@@ -29,7 +29,8 @@ class TrackSettings(Section, frozen=True):
 class FitSettings(Section, frozen=True):
     steps: Annotated[int, Meta(ge=0, le=10_000)] = 40
     views: Annotated[int, Meta(ge=2, le=256)] = 12
-    learning_rate: Annotated[float, Meta(gt=0, le=1)] = 3e-4
+    learning_rate: Annotated[float, Meta(gt=0, le=1)] = 5e-4
+    least_gain: Annotated[float, Meta(ge=-1, le=1)] = 0.02
     self_correction: Annotated[float, Meta(ge=0, le=10)] = 0.002
 
 

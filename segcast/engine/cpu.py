@@ -11,10 +11,13 @@ from torch import Tensor
 from segcast.engine.cache import cached
 from segcast.engine.stage import Runner, Stage
 
+NARROW = 128
+"""Matrices with a side under this stay in float32. They gain no speed, and would double the error."""
+
 
 class Cpu:
     device = torch.device("cpu")
-    batches = (1,)
+    batches: tuple[int, ...] = (1,)
     """A batch saves a CPU nothing."""
 
     def __init__(self, threads: int, int8: bool = True) -> None:
@@ -23,8 +26,8 @@ class Cpu:
 
     def compile(self, stage: Stage, objects: int) -> Runner:
         int8 = self._int8 and stage.heavy
-        platform = f"onnxruntime {onnxruntime.__version__} int8={int8}"
-        file = cached(stage, objects, platform, lambda draft: _export(stage, objects, int8, draft))
+        platform = f"onnxruntime {onnxruntime.__version__} int8={int8} from {NARROW}"
+        file = cached(stage, objects, platform, lambda draft: export(stage, objects, int8, draft))
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = self._threads
         options.log_severity_level = 3
@@ -40,7 +43,7 @@ class Cpu:
         return run
 
 
-def _export(stage: Stage, objects: int, int8: bool, file: Path) -> None:
+def export(stage: Stage, objects: int, int8: bool, file: Path) -> None:
     import onnx
     from onnxruntime.quantization import quantize_dynamic
 
@@ -52,8 +55,10 @@ def _export(stage: Stage, objects: int, int8: bool, file: Path) -> None:
             graph = program.model_proto
             if int8:
                 del graph.graph.value_info[:]  # The quantiser transposes weights, and would trip on their old shapes.
+                narrow = {weights.name for weights in graph.graph.initializer if min(weights.dims, default=0) < NARROW}
+                skipped = [node.name for node in graph.graph.node if narrow.intersection(node.input)]
                 # Seven-bit weights, because x86 without VNNI saturates when it sums pairs of eight-bit products.
-                quantize_dynamic(graph, file, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
+                quantize_dynamic(graph, file, ["MatMul"], per_channel=True, reduce_range=True, nodes_to_exclude=skipped)
             else:
                 onnx.save(graph, file)
     finally:

@@ -17,9 +17,14 @@ DICE_SHARE = 0.8
 TEMPERATURE = 2.0
 KEEP_SCORES = 1.0
 """Holds SAM's IoU and presence scores near what they were, since fusion and losing rely on their calibration."""
+BEST_DICE = 0.985
+"""About the most that a mask can score on SAM's coarse grid."""
 BATCH = 4
 MAX_TOKENS = 150_000
 """The positions that one fit decodes in all. It bounds the time when objects are many or the input is large."""
+
+Progress = Callable[[float], None]
+"""Told the share of a fit that is done. It may raise, to abandon the fit."""
 
 
 @dataclass(frozen=True)
@@ -34,40 +39,60 @@ class Example:
     """(S / 4, S / 4) logits: the prediction on the picture before, moved onto this one."""
 
 
-def fit(
-    sam: Sam, lessons: Sequence[Sequence[Example]], settings: FitSettings, progress: Callable[[float], None]
-) -> list[Tensor]:
+def fit(sam: Sam, lessons: Sequence[Sequence[Example]], settings: FitSettings, progress: Progress) -> list[Tensor]:
     """An adapter for each object's list of examples. Seeded, so the same examples give the same adapter."""
     decodes = max(1, MAX_TOKENS // (sam.size // 16) ** 2 // len(lessons))
     steps = min(settings.steps, decodes)
     batch = min(BATCH, decodes // steps)
-    adapters = []
-    for done, examples in enumerate(lessons):
-        recalled = [sam.recall(example.features[0], [example.query]) for example in examples]
-        adapter = afc.identity().to(sam.device).requires_grad_()
-        optimiser = torch.optim.AdamW([adapter], settings.learning_rate, weight_decay=0)
-        schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.1, steps)
-        with torch.no_grad():
-            before = [_forward(sam, [e], [r], adapter)[1] for e, r in zip(examples, recalled, strict=True)]
-        order = np.random.default_rng(0)
-        for step in range(steps):
-            progress((done + step / steps) / len(lessons))
-            picked = order.choice(len(examples), min(batch, len(examples)), replace=False)
-            chosen = [examples[i] for i in picked]
-            logits, scores = _forward(sam, chosen, [recalled[i] for i in picked], adapter)
-            loss = KEEP_SCORES * functional.mse_loss(scores, torch.cat([before[i] for i in picked]))
-            for example, own in zip(chosen, logits, strict=True):
-                loss = loss + settings.self_correction * self_correction(own, sam.upload(example.previous)) / len(
-                    chosen
-                )
-                if example.truth is not None:
-                    loss = loss + segmentation_loss(own, sam.upload(example.truth)) / len(chosen)
-            optimiser.zero_grad()
-            loss.backward()
-            optimiser.step()
-            schedule.step()
-        adapters.append(adapter.detach())
+    adapters: list[Tensor] = []
+
+    def report(share: float) -> None:
+        progress((len(adapters) + share) / len(lessons))
+
+    for examples in lessons:
+        adapters.append(_fit_one(sam, examples, settings, steps, batch, report))
     return adapters
+
+
+def _fit_one(
+    sam: Sam, examples: Sequence[Example], settings: FitSettings, steps: int, batch: int, progress: Progress
+) -> Tensor:
+    """Every fourth view is held out. An adapter that does not clearly gain on those is dropped for the identity."""
+    recalled = [sam.recall(example.features[0], [example.query]) for example in examples]
+    held_out = [i for i, example in enumerate(examples) if example.truth is not None][1::4]
+    training = [i for i in range(len(examples)) if i not in held_out]
+    identity = afc.identity().to(sam.device)
+
+    def forward(picked: Sequence[int], adapter: Tensor) -> tuple[Tensor, Tensor]:
+        return _forward(sam, [examples[i] for i in picked], [recalled[i] for i in picked], adapter)
+
+    def held_out_dice(adapter: Tensor) -> float:
+        logits, scores = forward(held_out, adapter)
+        masks = logits[range(len(logits)), scores[:, :3].argmax(1)] > 0
+        truths = torch.stack([sam.upload(np.asarray(examples[i].truth)) for i in held_out]) > 0.5
+        return float(2 * (masks & truths).sum() / (masks.sum() + truths.sum() + 1))
+
+    to_beat = held_out_dice(identity) + settings.least_gain
+    if to_beat >= BEST_DICE:
+        return identity
+    unfitted_scores = {i: forward([i], identity)[1] for i in training}
+    adapter, order = identity.clone().requires_grad_(), np.random.default_rng(0)
+    optimiser = torch.optim.AdamW([adapter], settings.learning_rate, weight_decay=0)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.1, steps)
+    for step in range(steps):
+        progress(step / steps)
+        picked = order.choice(training, min(batch, len(training)), replace=False).tolist()
+        logits, scores = forward(picked, adapter)
+        loss = KEEP_SCORES * functional.mse_loss(scores, torch.cat([unfitted_scores[i] for i in picked]))
+        for example, own in zip((examples[i] for i in picked), logits, strict=True):
+            loss = loss + settings.self_correction * self_correction(own, sam.upload(example.previous)) / len(picked)
+            if example.truth is not None:
+                loss = loss + segmentation_loss(own, sam.upload(example.truth)) / len(picked)
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        schedule.step()
+    return adapter.detach() if held_out_dice(adapter.detach()) > to_beat else identity
 
 
 def _forward(sam: Sam, examples: list[Example], recalled: list[Tensor], adapter: Tensor) -> tuple[Tensor, Tensor]:

@@ -13,7 +13,7 @@ Runner = Callable[..., tuple[Tensor, ...]]
 
 @dataclass(frozen=True)
 class Stage:
-    """A module of fixed shapes with no branch on data. It takes the frame's tensors, then those with a row an object."""
+    """A module of fixed shapes with no branch on data. It takes the frame's tensors, then the objects' rows."""
 
     name: str
     module: nn.Module
@@ -68,7 +68,7 @@ class Eager:
     """Plain PyTorch in float32: the standard that the other back ends are checked against."""
 
     name = "pytorch-fp32"
-    batches = (1,)
+    batches: tuple[int, ...] = (1,)
 
     def __init__(self, device: str = "cpu") -> None:
         self.device = torch.device(device)

@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub.utils import logging as hub_logging
 
 from segcast.errors import InputError
 
@@ -22,6 +23,7 @@ FILES = ("config.json", "model.safetensors")
 def fetch(name: str) -> Path:
     """The folder that holds a model's files. The network is used only for a file that is not on disk."""
     repository, revision = HUB[name]
+    hub_logging.set_verbosity_error()  # Its line for each retry would bury the cause.
     for file in FILES:
         path = try_to_load_from_cache(repository, file, revision=revision)
         if not isinstance(path, str):
@@ -33,7 +35,7 @@ def fetch(name: str) -> Path:
                     f"cannot get the weights of {repository} ({type(error).__name__}); "
                     "run `segcast download` where there is a network"
                 ) from error
-    return Path(path).parent
+    return Path(str(path)).parent
 
 
 def describe(name: str) -> str:

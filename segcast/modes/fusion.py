@@ -1,5 +1,6 @@
 """Weighs SAM's mask against flow's, by how far each can be trusted on this frame."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -38,20 +39,32 @@ class Opinion:
         return self.presence > 0 and bool(self.field.max() > 0)
 
 
-def opinion_of(candidates: Candidates, prior: np.ndarray | None, window: Window, grid: tuple[int, int]) -> Opinion:
-    """Picks one of the masks that SAM drew in a window of the field grid, and clears it of specks."""
-    expected = np.zeros((window.height, window.width), bool) if prior is None else prior[window.slices] > 0
-    small = resize(expected.astype(np.float32), candidates.logits.shape[1:]) > 0.5
-    agreement = np.array([dice(logits > 0, small) for logits in candidates.logits]) * small.any()
-    best = 1 + int((candidates.ious + AGREEMENT_WEIGHT * agreement)[1:].argmax())
-    logits = candidates.logits[best]
+def opinions(
+    answers: Sequence[Candidates], priors: Sequence[np.ndarray | None], window: Window, grid: tuple[int, int]
+) -> list[Opinion]:
+    """What SAM drew in a window of the field grid. A pixel that two objects claim goes to the surer one."""
+    size = window.height, window.width
+    expected = [np.zeros(size, bool) if prior is None else prior[window.slices] > 0 for prior in priors]
+    picks = [_pick(answer, own) for answer, own in zip(answers, expected, strict=True)]
+    logits = [resize(answer.logits[pick], size) for answer, pick in zip(answers, picks, strict=True)]
+    needed = np.full(size, THRESHOLD, np.float32)
+    for answer, own in zip(answers, logits, strict=True):
+        if answer.presence > 0:
+            np.maximum(needed, own, out=needed)
 
-    mask, clarity = np.zeros(grid, bool), np.ones(grid, np.float32)
-    mask[window.slices] = without_specks(resize(logits, expected.shape) > THRESHOLD, expected)
-    clarity[window.slices] = resize(_edge_slope(logits), expected.shape) / SHARP_LOGITS
-    return Opinion(
-        field_of(mask), clarity, float(candidates.ious[best]), candidates.presence, candidates.pointers[best]
-    )
+    found = []
+    for answer, pick, own, awaited in zip(answers, picks, logits, expected, strict=True):
+        mask, clarity = np.zeros(grid, bool), np.ones(grid, np.float32)
+        mask[window.slices] = without_specks(own >= needed, awaited)
+        clarity[window.slices] = resize(_edge_slope(answer.logits[pick]) / SHARP_LOGITS, size)
+        found.append(Opinion(field_of(mask), clarity, float(answer.ious[pick]), answer.presence, answer.pointers[pick]))
+    return found
+
+
+def _pick(answer: Candidates, expected: np.ndarray) -> int:
+    small = resize(expected.astype(np.float32), answer.logits.shape[1:]) > 0.5
+    agreement = np.array([dice(logits > 0, small) for logits in answer.logits]) * small.any()
+    return 1 + int((answer.ious + AGREEMENT_WEIGHT * agreement)[1:].argmax())
 
 
 def without_specks(mask: np.ndarray, expected: np.ndarray) -> np.ndarray:

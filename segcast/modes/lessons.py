@@ -5,7 +5,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from segcast.engine.fitting import MAX_TOKENS, Example
+from segcast.engine.fitting import MAX_TOKENS, Example, Progress
 from segcast.engine.sam import Glimpse, Query, Sam
 from segcast.prompters.geometry import resize
 from segcast.prompters.self_prompts import NO_POINTS
@@ -22,7 +22,7 @@ def rehearse(
     annotated: list[Glimpse],
     views: int,
     prompter: Prompter,
-    progress: Callable[[float], None],
+    progress: Progress,
 ) -> list[list[Example]]:
     """Examples for each object, given the annotated crop (S, S, 3) and the objects' fields and glimpses on it.
 
@@ -46,12 +46,12 @@ def rehearse(
         answers = sam.segment(features, queries)
         best = [1 + int(answer.ious[1:].argmax()) for answer in answers]
         logits = [resize(answer.logits[k], rgb.shape) for answer, k in zip(answers, best, strict=True)]
-        masks = np.float32(np.stack(logits) > 0)
+        masks = np.stack(logits) > 0
         glimpses = sam.remember(features, masks, [answer.pointers[k] for answer, k in zip(answers, best, strict=True)])
         back = cv2.invertAffineTransform(cv2.estimateAffine2D(*_corners(origins))[0])
         for i, truth in enumerate(truths):
             previous = resize(_moved(predictions[i], origins), small)
-            lessons[i].append(Example(features, queries[i], resize(np.float32(truth > 0), small), previous))
+            lessons[i].append(Example(features, queries[i], resize((truth > 0).astype(np.float32), small), previous))
             rings[i] = (glimpses[i], *rings[i])[: max(1, sam.slots - 1)]
             predictions[i] = cv2.warpAffine(logits[i], back, rgb.shape[:2], flags=cv2.WARP_INVERSE_MAP, borderValue=-10)
     return lessons
@@ -63,4 +63,4 @@ def _moved(image: np.ndarray, origins: np.ndarray) -> np.ndarray:
 
 def _corners(origins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     rows, columns = np.mgrid[0 : origins.shape[0] : 32, 0 : origins.shape[1] : 32].reshape(2, -1)
-    return np.float32(np.c_[columns, rows]), origins[rows, columns]
+    return np.c_[columns, rows].astype(np.float32), origins[rows, columns]

@@ -1,12 +1,13 @@
 """What passes between the two lanes. All of it is immutable, so neither lane needs a lock."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
+from segcast.engine.fitting import Progress
 from segcast.prompters import flow
 from segcast.prompters.geometry import (
     FIELD_LIMIT_PX,
@@ -137,10 +138,6 @@ class Answer:
         for label, anchor in exact.items():
             labels[anchor.mask] = label
         return cls(job.frame, job.epoch, tracks, labels)
-
-
-Progress = Callable[[float], None]
-"""Told the share of a fit that is done. It may raise, to abandon the fit."""
 
 
 class Model(Protocol):

@@ -12,7 +12,7 @@ from segcast.engine.sam import Features, Glimpse, Query, Sam
 from segcast.modes import fusion
 from segcast.modes.lessons import rehearse
 from segcast.modes.revisit import by_picture, revisited
-from segcast.modes.state import Anchor, Answer, Job, Picture, Progress, Track
+from segcast.modes.state import Anchor, Answer, Job, Picture, Track
 from segcast.prompters.geometry import Window, dice, resize
 from segcast.prompters.search import Sighting
 from segcast.prompters.self_prompts import NO_POINTS, crop_around, deepest_point
@@ -53,7 +53,7 @@ class TrackModel:
             tracks = self._corrected(tracks, job)
         return Answer.of(job, tracks)
 
-    def fit(self, tracks: dict[int, Track], progress: Progress) -> dict[Anchor, Any]:
+    def fit(self, tracks: dict[int, Track], progress: fitting.Progress) -> dict[Anchor, Any]:
         """An AFC adapter for each track's annotation."""
         settings, side = self.settings.fit, (self.sam.size,) * 2
         if not settings.steps or self.settings.track.method == "flow":
@@ -89,9 +89,10 @@ class TrackModel:
         window = self._window(tracks, picture)
         features = self._encode(picture, window)
         queries = [self._query(track, window, job) for track in tracks.values()]
+        priors = [track.field for track in tracks.values()]
+        opinions = fusion.opinions(self.sam.segment(features, queries), priors, window, picture.field_size)
         updated, seen = {}, []
-        for label, query, candidates in zip(tracks, queries, self.sam.segment(features, queries), strict=True):
-            opinion = fusion.opinion_of(candidates, tracks[label].field, window, picture.field_size)
+        for label, query, opinion in zip(tracks, queries, opinions, strict=True):
             updated[label] = track = self._judged(tracks[label], opinion, job)
             if track.field is not None and not track.memory.misses:
                 seen.append((label, track.field, query, opinion))

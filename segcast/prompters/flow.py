@@ -156,7 +156,7 @@ def _jump(before: np.ndarray, after: np.ndarray, labels: np.ndarray) -> np.ndarr
 
 def _best_shift(source: np.ndarray, box: Window, target: np.ndarray) -> np.ndarray:
     scores = cv2.matchTemplate(target, source[box.slices], cv2.TM_CCOEFF_NORMED)
-    shifts = pixel_grid(source.shape)[: scores.shape[0], : scores.shape[1]] - np.float32([box.x, box.y])
+    shifts = pixel_grid(source.shape)[: scores.shape[0], : scores.shape[1]] - np.array(box[:2], np.float32)
     costs = JUMP_COST * np.hypot(shifts[..., 0], shifts[..., 1]) / max(source.shape)
     return shifts[np.unravel_index((scores - costs).argmax(), scores.shape)]
 

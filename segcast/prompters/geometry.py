@@ -130,15 +130,28 @@ def carry(image: np.ndarray, occupied: np.ndarray, warp: np.ndarray, empty: floa
     source = Window.around(occupied).scaled(size, coarse).grown(1, coarse)
     origins = pixel_grid(coarse) + warp
     corner = np.array([source.x, source.y], float)
-    reached = cv2.inRange(origins, corner - 1, corner + (source.width, source.height))
+    reached = cv2.inRange(origins, corner - 1, corner + source[2:])
     if source.width and reached.any():
         window = Window.around(reached).grown(1, coarse).scaled(coarse, size)
-        offsets = sample(warp * np.float32([size[1] / coarse[1], size[0] / coarse[0]]), size, window)
+        offsets = sample(warp * np.array([size[1] / coarse[1], size[0] / coarse[0]], np.float32), size, window)
         offsets += pixel_grid(size)[window.slices]
-        # Cubic interpolation keeps a field from blurring, and so from shrinking, over thousands of steps.
-        method = cv2.INTER_NEAREST if image.dtype == np.uint8 else cv2.INTER_CUBIC
-        moved[window.slices] = cv2.remap(image, offsets, None, method, borderMode=cv2.BORDER_REPLICATE)
+        if image.dtype == np.uint8:
+            moved[window.slices] = cv2.remap(image, offsets, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
+        else:
+            moved[window.slices] = _interpolated(image, offsets)
     return moved
+
+
+def _interpolated(field: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """Bessel's second-order interpolation. A field is resampled thousands of times, in which OpenCV's linear kernel
+    would blur it away and its cubic one would overshoot each small step by up to half."""
+    bends = (cv2.Sobel(field, -1, dx, 2 - dx, ksize=1, borderType=cv2.BORDER_REPLICATE) for dx in (2, 0))
+    value, across, down = (
+        cv2.remap(layer, at, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE) for layer in (field, *bends)
+    )
+    part = at - np.floor(at)
+    part *= (1 - part) / 2
+    return np.clip(value - part[..., 0] * across - part[..., 1] * down, -FIELD_LIMIT_PX, FIELD_LIMIT_PX)
 
 
 def carry_labels(labels: np.ndarray, warp: np.ndarray | None) -> np.ndarray:

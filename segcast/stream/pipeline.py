@@ -117,7 +117,7 @@ class Pipeline:
     def _send(self, result: Result) -> None:
         self.last, self._sent_at = result, time.monotonic()
         if self.publisher:
-            self.publisher.publish(result, self.current and self.current.frame.rgb)
+            self.publisher.publish(result, self.current.frame.rgb if self.current else None)
 
     def summary(self) -> dict[str, Any]:
         return {

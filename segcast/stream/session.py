@@ -48,7 +48,7 @@ def session(plan: Plan) -> Iterator["Pipeline"]:
             labels.check_fit(plan.annotation.labels, marked.shape)
         context = zmq.Context()
         stack.callback(context.destroy)
-        publisher = plan.address and Publisher(context, plan.address)
+        publisher = Publisher(context, plan.address) if plan.address else None
 
         from segcast.modes.segmenter import Segmenter, cores
         from segcast.modes.state import Picture
@@ -63,7 +63,7 @@ def session(plan: Plan) -> Iterator["Pipeline"]:
         if not plan.every_frame:
             segmenter.warm_up()
 
-        recorder = plan.out and Recorder(plan.out, lossless=plan.every_frame)
+        recorder = Recorder(plan.out, lossless=plan.every_frame) if plan.out else None
         pipeline = Pipeline(feed, segmenter, publisher, recorder, plan.every_frame)
         if recorder:
             stack.callback(recorder.close, pipeline.summary)

@@ -16,7 +16,8 @@ class Rle(Struct, frozen=True):
 
     def decode(self) -> np.ndarray:
         """(H, W) bool. Runs are unpacked here because pycocotools trusts them, and they may come from a client."""
-        runs, value, shift = [], 0, 0
+        runs: list[int] = []
+        value = shift = 0
         for digit in (code - 48 for code in self.counts.encode()):
             value, shift = value | (digit & 31) << shift, shift + 5
             if not digit & 32 or shift > 60:

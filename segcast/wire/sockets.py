@@ -15,7 +15,7 @@ def listening(context: zmq.Context, kind: int, endpoint: str, **options: int) ->
     except zmq.ZMQError as error:
         socket.close(0)
         advice = "; choose another with --publish" if error.errno == zmq.EADDRINUSE else ""
-        raise InputError(f"cannot listen on {endpoint}: {zmq.strerror(error.errno).lower()}{advice}") from None
+        raise InputError(f"cannot listen on {endpoint}: {zmq.strerror(error.errno or 0).lower()}{advice}") from None
     return socket
 
 
@@ -25,7 +25,7 @@ def connected(kind: int, endpoint: str, **options: int) -> zmq.Socket:
         socket.connect(endpoint)
     except zmq.ZMQError as error:
         socket.close(0)
-        raise InputError(f"cannot connect to {endpoint}: {zmq.strerror(error.errno).lower()}") from None
+        raise InputError(f"cannot connect to {endpoint}: {zmq.strerror(error.errno or 0).lower()}") from None
     return socket
 
 

@@ -77,7 +77,7 @@ def _report_grant(label: str, stream: av.VideoStream, request: Request) -> None:
 def _recording(label: str, target: str, request: Request, **how: Any) -> Source:
     with _open(label, target, **how) as container:
         stream = container.streams.video[0]
-        untimed = bool(container.format.flags & av.format.Flags.no_timestamps.value)
+        untimed = bool(av.format.Flags(container.format.flags) & av.format.Flags.no_timestamps)
         fps = (untimed and request.fps) or float(
             stream.average_rate or stream.guessed_rate or request.fps or DEFAULT_FPS
         )
@@ -144,8 +144,8 @@ def _frames(label: str, container: InputContainer, origin_s: float | None = None
         limits.check_size(stream.height, stream.width, label)
     for frame in _deinterlaced(_decoded(container)):
         limits.check_size(frame.height, frame.width, label)
-        rgb = scaler.reformat(frame, width=round(frame.width * stretch), format="rgb24").to_ndarray()
-        rgb = np.ascontiguousarray(np.rot90(rgb, round(frame.rotation / 90)))
+        stored = scaler.reformat(frame, width=round(frame.width * stretch), format="rgb24").to_ndarray()
+        rgb = np.ascontiguousarray(np.rot90(stored, round(frame.rotation / 90)))
         origin_s = frame.time if origin_s is None else origin_s
         yield Frame(rgb, None if frame.time is None or origin_s is None else frame.time - origin_s)
 
@@ -168,7 +168,7 @@ def _decoded(container: InputContainer) -> Iterator[av.VideoFrame]:
 
 
 def _deinterlaced(frames: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:
-    """Rebuilds each interlaced frame from its first field. This filter, unlike yadif, does not wait for the next frame."""
+    """Rebuilds each interlaced frame from its first field. Unlike yadif, this does not wait for the next frame."""
     graph, shape = av.filter.Graph(), None
     for frame in frames:
         if not frame.interlaced_frame:
