@@ -11,11 +11,15 @@ MEAN = np.float32([0.485, 0.456, 0.406])
 STD = np.float32([0.229, 0.224, 0.225])
 
 
-def load(size: int) -> Sam2VideoModel:
-    config = Sam2VideoConfig.from_pretrained(MODEL, revision=REVISION)
+def resized(config: Sam2VideoConfig, size: int) -> Sam2VideoConfig:
     config.image_size = config.prompt_encoder_config.image_size = size
     config.vision_config.backbone_feature_sizes = [[size // stride] * 2 for stride in (4, 8, 16)]
     config.memory_attention_rope_feat_sizes = [size // 16] * 2
+    return config
+
+
+def load(size: int) -> Sam2VideoModel:
+    config = resized(Sam2VideoConfig.from_pretrained(MODEL, revision=REVISION), size)
     return Sam2VideoModel.from_pretrained(MODEL, revision=REVISION, config=config).eval()
 
 

@@ -10,7 +10,14 @@ PERIOD_FRAMES = 60
 
 
 class Phantom:
-    def __init__(self, size: tuple[int, int] = (480, 640), objects: int = 1, noise: float = 4, seed: int = 0) -> None:
+    def __init__(
+        self,
+        size: tuple[int, int] = (480, 640),
+        objects: int = 1,
+        noise: float = 4,
+        seed: int = 0,
+        radius: float = 0.26,
+    ) -> None:
         self.size, self._noise, self._seed = size, noise, seed
         random = np.random.default_rng(seed)
         height, width = size
@@ -20,7 +27,7 @@ class Phantom:
         self._ellipses = [
             (
                 np.array([width, height]) * 0.15 + cell * (np.array(divmod(i, columns))[::-1] + 0.5),
-                cell.min() * np.array([0.26, 0.18]),
+                cell.min() * radius * np.array([1, 0.7]),
             )
             for i in range(objects)
         ]

@@ -37,9 +37,9 @@ def test_objects_come_and_go_and_the_others_are_unharmed(segmenter):
 def test_one_encoding_and_one_decoding_a_frame(segmenter, monkeypatch, objects):
     phantom, calls = Phantom(objects=objects), []
     segmenter.step(*phantom.frame(0))
-    for name in ("_encode", "_decode"):
-        real = getattr(segmenter.sam, name)
-        monkeypatch.setattr(segmenter.sam, name, lambda *x, real=real: calls.append(len(x[-1])) or real(*x))
+    for name in ("encode", "decode"):
+        real = segmenter.sam.runners[name]
+        monkeypatch.setitem(segmenter.sam.runners, name, lambda *x, real=real: calls.append(len(x[-1])) or real(*x))
     rgb, truth = phantom.frame(1)
     result = segmenter.step(rgb)
     assert calls == [1, objects]

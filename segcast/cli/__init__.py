@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import typer
 
-from segcast.cli import listen, prepare, run
+from segcast.cli import bench, evaluate, listen, prepare, run
 from segcast.cli.display import Lines
 from segcast.errors import InputError
 
@@ -18,8 +18,9 @@ app = typer.Typer(
     add_completion=False,
 )
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(run.demo)
-for command in (run.run, listen.listen, prepare.download):
+for command in (run.run, listen.listen, prepare.download, prepare.compile, bench.bench):
     app.command()(command)
+app.command("eval")(evaluate.evaluate)
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:

@@ -11,3 +11,14 @@ def download(preset: options.Preset = "ultrasound", config: options.Config = Non
     for name in configs.load(preset, config).models:
         if name in weights.HUB:
             print(f"{weights.describe(name)} is in {weights.fetch(name)}")
+
+
+def compile(
+    preset: options.Preset = "ultrasound", config: options.Config = None, backend: options.Backend = None
+) -> None:
+    """Build and check a preset's engines now, so that an examination does not wait for them."""
+    from segcast import Segmenter
+    from segcast.engine import cache
+
+    Segmenter(options.settings(preset, config, backend))
+    print(f"Ready. Engines are kept in {cache.folder()}")

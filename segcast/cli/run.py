@@ -8,7 +8,6 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from segcast import configs
 from segcast.cli import options
 from segcast.cli.display import showing
 from segcast.errors import InputError
@@ -49,7 +48,7 @@ def run(
         raise InputError(f"--duration must be more than 0 seconds, not {duration:g}")
     address = Address(publish or DEFAULT_ENDPOINT, stream) if publish or not every_frame else None
     plan = Plan(
-        settings=configs.load(preset, config, **({"backend": backend} if backend else {})),
+        settings=options.settings(preset, config, backend),
         source=open_source(source),
         annotation=read_annotation(annotation) if annotation else None,
         reference=read_picture(reference) if reference else None,

@@ -1,13 +1,26 @@
-"""Loads a network and chooses what runs it."""
+"""Loads a network, and chooses what runs it."""
 
+import logging
+import shutil
+from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 
+import torch
+
 from segcast.configs import ModelSettings, Settings
-from segcast.engine import weights
+from segcast.engine import probe, weights
 from segcast.engine.cpu import Cpu
+from segcast.engine.cuda import Cuda
 from segcast.engine.network import Network
 from segcast.engine.sam import Sam
+from segcast.engine.stage import Compiler, Eager
+from segcast.engine.tensorrt import TensorRt
 from segcast.errors import InputError
+
+log = logging.getLogger(__name__)
+
+FASTEST_FIRST = ("tensorrt", "cuda", "cpu")
 
 
 def load_network(model: ModelSettings) -> Network:
@@ -18,12 +31,55 @@ def load_network(model: ModelSettings) -> Network:
     if model.name == "sam-vit-base" or Path(model.name).is_file():
         from segcast.engine import sam1
 
-        return sam1.network(
-            sam1.load(weights.fetch(model.name) if model.name in weights.HUB else Path(model.name), model.size)
-        )
+        path = weights.fetch(model.name) if model.name in weights.HUB else Path(model.name)
+        return sam1.network(sam1.load(path, model.size))
     names = ", ".join(name for name in weights.HUB if name.startswith("sam"))
     raise InputError(f"model {model.name!r} is not a checkpoint file, nor one of {names}")
 
 
+def obstacle(backend: str) -> str | None:
+    """Why a back end cannot run here, if that is plain without trying it."""
+    if backend == "cpu":
+        return None
+    if torch.version.cuda is None and shutil.which("nvidia-smi"):
+        return "there is an NVIDIA card, but this PyTorch was built without CUDA; install a CUDA build"
+    if not torch.cuda.is_available():
+        return "PyTorch finds no CUDA device"
+    if backend == "tensorrt" and not find_spec("torch_tensorrt"):
+        return "Torch-TensorRT is not installed; it comes with segcast's `tensorrt` extra"
+    return None
+
+
 def load_sam(settings: Settings, threads: int) -> Sam:
-    return Sam(load_network(settings.model), Cpu(threads, int8=not settings.model.exact))
+    """On the back end that the settings name, or on the fastest whose masks match float32's."""
+    if settings.backend != "auto" and (why := obstacle(settings.backend)):
+        raise InputError(f"the {settings.backend} back end cannot run: {why}")
+    network = load_network(settings.model)
+    exact, passed_over = probe.logits(Sam(network, Eager())), {}
+    for backend in FASTEST_FIRST if settings.backend == "auto" else (settings.backend,):
+        if why := obstacle(backend):
+            passed_over[why] = None
+            continue
+        for make in _compilers(backend, threads, settings.model.exact):
+            try:
+                sam = Sam(network, make())
+                parity = probe.compare(probe.logits(sam), exact)
+            except Exception as error:  # A compiler or a driver can fail in any way.
+                passed_over[f"{backend} failed: {type(error).__name__}: {str(error).partition(chr(10))[0]}"] = None
+                continue
+            if parity.passed:
+                log.info(
+                    "Back end: %s, IoU %.3f with float32%s",
+                    sam.backend,
+                    parity.iou,
+                    "".join(f"; {why}" for why in passed_over),
+                )
+                return sam
+            passed_over[f"{sam.backend} gave an IoU of {parity.iou:.2f} with float32"] = None
+    raise InputError(f"the {settings.backend} back end cannot run: {'; '.join(passed_over)}")
+
+
+def _compilers(backend: str, threads: int, exact: bool) -> list[Callable[[], Compiler]]:
+    if backend == "cpu":
+        return [lambda: Cpu(threads, int8=True), lambda: Cpu(threads, int8=False)][exact:]
+    return [lambda: Eager("cuda")] if exact else [Cuda if backend == "cuda" else TensorRt.installed]

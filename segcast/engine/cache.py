@@ -19,7 +19,7 @@ def folder() -> Path:
     return platformdirs.user_cache_path("segcast")
 
 
-def cached(stage: Stage, objects: int, platform: str, build: Callable[[Path], None]) -> Path:
+def cached(stage: Stage, objects: int, platform: str, suffix: str, build: Callable[[Path], None]) -> Path:
     """The file that `build` writes for this stage, built now if it is missing, stale or damaged.
 
     `platform` names whatever else the file is tied to: precision, hardware, library versions.
@@ -30,16 +30,16 @@ def cached(stage: Stage, objects: int, platform: str, build: Callable[[Path], No
         key.update(tensor.detach().cpu().contiguous().numpy().data)
     stem = f"{stage.name}-{key.hexdigest()[:20]}"
     for file in folder().glob(f"{stem}-*"):
-        if file.name == f"{stem}-{_checksum(file)}":
+        if file.name == f"{stem}-{_checksum(file)}{suffix}":
             return file
         file.unlink(missing_ok=True)
 
     log.info("Compiling the %s stage for this machine (once)", stage.name)
     folder().mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder()) as scratch:
-        draft = Path(scratch) / "draft"
+        draft = Path(scratch) / f"draft{suffix}"
         build(draft)
-        file = folder() / f"{stem}-{_checksum(draft)}"
+        file = folder() / f"{stem}-{_checksum(draft)}{suffix}"
         draft.replace(file)
     return file
 

@@ -27,7 +27,7 @@ class Cpu:
     def compile(self, stage: Stage, objects: int) -> Runner:
         int8 = self._int8 and stage.heavy
         platform = f"onnxruntime {onnxruntime.__version__} int8={int8} from {NARROW}"
-        file = cached(stage, objects, platform, lambda draft: export(stage, objects, int8, draft))
+        file = cached(stage, objects, platform, ".onnx", lambda draft: export(stage, objects, int8, draft))
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = self._threads
         options.log_severity_level = 3

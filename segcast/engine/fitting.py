@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
@@ -58,7 +59,10 @@ def _fit_one(
     sam: Sam, examples: Sequence[Example], settings: FitSettings, steps: int, batch: int, progress: Progress
 ) -> Tensor:
     """Every fourth view is held out. An adapter that does not clearly gain on those is dropped for the identity."""
-    recalled = [sam.recall(example.features[0], [example.query]) for example in examples]
+    recalled = []
+    for example in examples:
+        progress(0)
+        recalled.append(sam.recall(example.features[0], [example.query]))
     held_out = [i for i, example in enumerate(examples) if example.truth is not None][1::4]
     training = [i for i in range(len(examples)) if i not in held_out]
     identity = afc.identity().to(sam.device)
@@ -75,7 +79,7 @@ def _fit_one(
     to_beat = held_out_dice(identity) + settings.least_gain
     if to_beat >= BEST_DICE:
         return identity
-    unfitted_scores = {i: forward([i], identity)[1] for i in training}
+    unfitted_scores = cache(lambda i: forward([i], identity)[1])
     adapter, order = identity.clone().requires_grad_(), np.random.default_rng(0)
     optimiser = torch.optim.AdamW([adapter], settings.learning_rate, weight_decay=0)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.1, steps)
@@ -83,7 +87,7 @@ def _fit_one(
         progress(step / steps)
         picked = order.choice(training, min(batch, len(training)), replace=False).tolist()
         logits, scores = forward(picked, adapter)
-        loss = KEEP_SCORES * functional.mse_loss(scores, torch.cat([unfitted_scores[i] for i in picked]))
+        loss = KEEP_SCORES * functional.mse_loss(scores, torch.cat([unfitted_scores(i) for i in picked]))
         for example, own in zip((examples[i] for i in picked), logits, strict=True):
             loss = loss + settings.self_correction * self_correction(own, sam.upload(example.previous)) / len(picked)
             if example.truth is not None:

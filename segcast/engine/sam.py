@@ -1,5 +1,6 @@
 """One interface to every SAM on every back end: encode a picture once, then decode any number of objects on it."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from segcast.engine import afc
-from segcast.engine.network import Network
+from segcast.engine.network import TRACKING_POINTS, Network
 from segcast.engine.stage import Compiler, batched
 
 Features = tuple[Tensor, ...]
@@ -52,15 +53,15 @@ class Candidates:
 
 class Sam:
     def __init__(self, network: Network, compiler: Compiler) -> None:
-        self.network, self.size, self.backend, self.device = network, network.size, compiler.name, compiler.device
+        self.size, self.backend, self.device = network.size, compiler.name, compiler.device
+        self.has_memory = network.recall is not None
         self.slots = network.recall.object_shapes[0][0] if network.recall else 2
-        self._encode = batched(compiler, network.encode)
-        self._recall = network.recall and batched(compiler, network.recall)
-        self._correlate = batched(compiler, afc.stage(self.size // 16))
-        self._decode = batched(compiler, network.decode)
-        self._memorise = network.memorise and batched(compiler, network.memorise)
-        self.eager_decoder = network.decode.module.to(self.device)
-        self._no_memory, self._identity = network.no_memory.to(self.device), afc.identity().to(self.device)
+        self.compiler = compiler
+        stages = network.encode, network.recall, afc.stage(self.size // 16), network.decode, network.memorise
+        self.runners = {stage.name: batched(compiler, stage) for stage in stages if stage}
+        # Copies, so that nothing keeps the float32 network in memory once it is compiled.
+        self.eager_decoder = copy.deepcopy(network.decode.module).to(self.device)
+        self._no_memory, self._identity = network.no_memory.to(self.device, copy=True), afc.identity().to(self.device)
 
     def upload(self, array: np.ndarray) -> Tensor:
         tensor = torch.from_numpy(np.ascontiguousarray(array))
@@ -74,7 +75,7 @@ class Sam:
         if rgb.shape[:2] != (self.size, self.size):
             pixels = functional.interpolate(pixels.movedim(3, 1), (self.size,) * 2, mode="bilinear", antialias=True)
             pixels = pixels.movedim(1, 3).contiguous()
-        return self._encode(pixels)
+        return self.runners["encode"](pixels)
 
     def segment(self, features: Features, queries: Sequence[Query]) -> list[Candidates]:
         """Decodes all objects as one batch."""
@@ -82,10 +83,10 @@ class Sam:
         conditioned = self.recall(coarse, queries)
         if queries[0].glimpses:
             adapters = torch.stack([self._identity if query.adapter is None else query.adapter for query in queries])
-            (conditioned,) = self._correlate(coarse, conditioned, *self.support(queries), adapters)
+            (conditioned,) = self.runners["afc"](coarse, conditioned, *self.support(queries), adapters)
         prompts = self.prompts(queries)
-        compiled = prompts[0].shape[1:] == self.network.decode.object_shapes[1]
-        logits, ious, presence, pointers = (self._decode if compiled else self.eager_decoder)(
+        compiled = prompts[0].shape[1] == TRACKING_POINTS
+        logits, ious, presence, pointers = (self.runners["decode"] if compiled else self.eager_decoder)(
             *detail, conditioned, *prompts
         )
         # One copy, so that a GPU is waited for once.
@@ -98,20 +99,21 @@ class Sam:
     def remember(self, features: Features, masks: np.ndarray, pointers: Sequence[Tensor]) -> list[Glimpse]:
         """Turns masks (N, S, S) in 0..1 into memories."""
         coarse, pixels = features[0], self.upload(masks)[:, None]
-        tokens = self._memorise(coarse, pixels)[0] if self._memorise else [None] * len(masks)
+        tokens = self.runners["memorise"](coarse, pixels)[0] if self.has_memory else [None] * len(masks)
         return [
             Glimpse(coarse, *rest) for rest in zip(functional.avg_pool2d(pixels, 16), tokens, pointers, strict=True)
         ]
 
     def recall(self, coarse: Tensor, queries: Sequence[Query]) -> Tensor:
         """The picture's features as each object's memory sees them, (N, 256, G, G)."""
-        if not self._recall or not queries[0].glimpses:
+        if not self.has_memory or not queries[0].glimpses:
             return (coarse + self._no_memory).expand(len(queries), -1, -1, -1)
         # Until the ring is full, its oldest glimpse repeats, as in a video that stood still.
         rings = [(query.glimpses + query.glimpses[-1:] * self.slots)[: self.slots] for query in queries]
         tokens = torch.stack([glimpse.tokens for ring in rings for glimpse in ring if glimpse.tokens is not None])
         pointers = torch.stack([glimpse.pointer for ring in rings for glimpse in ring])
-        return self._recall(coarse, tokens.unflatten(0, (-1, self.slots)), pointers.unflatten(0, (-1, self.slots)))[0]
+        shape = len(queries), self.slots
+        return self.runners["recall"](coarse, tokens.unflatten(0, shape), pointers.unflatten(0, shape))[0]
 
     @staticmethod
     def support(queries: Sequence[Query]) -> tuple[Tensor, Tensor]:

@@ -1,8 +1,8 @@
 """A piece of a network that a back end can compile, and what a back end must offer."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from typing import Protocol
 
 import torch
@@ -20,7 +20,7 @@ class Stage:
     frame_shapes: tuple[tuple[int, ...], ...]
     object_shapes: tuple[tuple[int, ...], ...] = ()
     heavy: bool = False
-    """Whether it does enough arithmetic to be worth running in 8 bits."""
+    """Whether it does enough arithmetic to be worth running at a lower precision."""
 
     def examples(self, objects: int = 1) -> tuple[Tensor, ...]:
         """Seeded inputs of the right shapes."""
@@ -42,14 +42,16 @@ class Compiler(Protocol):
 
 def batched(compiler: Compiler, stage: Stage) -> Runner:
     """Runs a stage on any number of objects, by padding them to a compiled count or taking them in turns."""
-    runner = cache(lambda objects: compiler.compile(stage, objects))
     if not stage.object_shapes:
-        return runner(1)
-    for objects in compiler.batches:  # Now, so that marking an object never waits for a compiler.
-        runner(objects)
+        return compiler.compile(stage, 1)
+    # All are built now, so that marking an object never waits for a compiler.
+    runners, shared = (
+        {objects: compiler.compile(stage, objects) for objects in compiler.batches},
+        len(stage.frame_shapes),
+    )
 
     def run(*inputs: Tensor) -> tuple[Tensor, ...]:
-        frame, rows = inputs[: len(stage.frame_shapes)], inputs[len(stage.frame_shapes) :]
+        frame, rows = inputs[:shared], inputs[shared:]
         parts = []
         for chunk in zip(*(tensor.split(compiler.batches[-1]) for tensor in rows), strict=True):
             count = len(chunk[0])
@@ -58,7 +60,7 @@ def batched(compiler: Compiler, stage: Stage) -> Runner:
                 chunk = tuple(
                     torch.cat([tensor, tensor[:1].expand(room - count, *tensor.shape[1:])]) for tensor in chunk
                 )
-            parts.append([output[:count] for output in runner(room)(*frame, *chunk)])
+            parts.append([output[:count] for output in runners[room](*frame, *chunk)])
         return tuple(torch.cat(outputs) for outputs in zip(*parts, strict=True))
 
     return run
@@ -74,4 +76,6 @@ class Eager:
         self.device = torch.device(device)
 
     def compile(self, stage: Stage, objects: int) -> Runner:
-        return torch.no_grad()(stage.module.to(self.device))
+        return torch.no_grad()(
+            stage.module if self.device.type == "cpu" else copy.deepcopy(stage.module).to(self.device)
+        )

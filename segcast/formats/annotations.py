@@ -15,5 +15,11 @@ class Annotation:
     names: dict[int, str] = field(default_factory=dict)
 
 
+def read_labels(path: Path, like: Annotation) -> np.ndarray:
+    """A later mask of an annotated clip, which may be empty."""
+    image = np.asarray(open_image(path, str(path)))
+    return labels.normalised(image, str(path)) if image.any() else image
+
+
 def read_annotation(path: Path) -> Annotation:
     return Annotation(labels.normalised(np.asarray(open_image(path, str(path))), str(path)))

@@ -40,7 +40,7 @@ def rehearse(
         features = sam.encode(relit(_moved(rgb, origins), random))
         truths = [_moved(field, origins) for field in fields]
         queries = [
-            Query(prompter(truth, view) if view % 2 or not sam.network.recall else NO_POINTS, None, (first, *ring))
+            Query(prompter(truth, view) if view % 2 or not sam.has_memory else NO_POINTS, None, (first, *ring))
             for truth, first, ring in zip(truths, annotated, rings, strict=True)
         ]
         answers = sam.segment(features, queries)

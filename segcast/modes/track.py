@@ -156,7 +156,7 @@ class TrackModel:
 
     def _prompts(self, field: np.ndarray, variance: float) -> bool:
         """With no memory, a prompt is all that SAM has."""
-        return not self.sam.network.recall or math.sqrt(variance) < PROMPT_ERROR * fusion.radius_px(field)
+        return not self.sam.has_memory or math.sqrt(variance) < PROMPT_ERROR * fusion.radius_px(field)
 
     def _points(self, field: np.ndarray, frame: int) -> np.ndarray:
         return deepest_point(field) if self.settings.track.self_prompts else NO_POINTS

@@ -3,7 +3,9 @@
 import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from segcast.errors import InputError
@@ -13,6 +15,8 @@ log = logging.getLogger(__name__)
 
 RETRY_S = (0.1, 0.2, 0.5, 1.0)
 """Waits between attempts to reconnect. The last repeats."""
+READ_AHEAD = 4
+"""A key frame can take longer than a frame's period to decode, and should not make the frames after it late."""
 SILENCE_S = 2.0
 """A live source that is silent for this long counts as disconnected, even if its driver never says so."""
 
@@ -123,7 +127,7 @@ class Feed:
         with self._changed:
             self._changed.wait_for(lambda: self._started or self._closed)
         due, previous = time.monotonic(), None
-        for frame in self._recorded():
+        for frame in _ahead(self._recorded()):
             due += 0 if previous is None else self._gap_s(previous, frame)
             previous = frame
             if not self._every_frame:
@@ -149,3 +153,11 @@ class Feed:
         if before.time is None or after.time is None or after.time <= before.time:
             return 1 / self.source.fps
         return after.time - before.time
+
+
+def _ahead(frames: Iterator[Frame]) -> Iterator[Frame]:
+    with ThreadPoolExecutor(1, "decoder") as decoder:
+        coming = deque(decoder.submit(next, frames, None) for _ in range(READ_AHEAD))
+        while frame := coming.popleft().result():
+            coming.append(decoder.submit(next, frames, None))
+            yield frame

@@ -8,30 +8,48 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from typing import Any
 
-from segcast.modes.segmenter import Segmenter
-from segcast.modes.state import Anchor, Answer, Job
+import cv2
+import torch
+
+from segcast.configs import Settings
+from segcast.modes.segmenter import Segmenter, cores
+from segcast.modes.state import Anchor, Answer, Job, Track
 
 ANSWERS_BEFORE_FITTING = 4
 """Live, a fit waits for a few real frames to learn from."""
 POLL_S = 0.05
+NICENESS = 10
 
 
-def background(name: str, niceness: int) -> ThreadPoolExecutor:
+def background(name: str) -> ThreadPoolExecutor:
     """One thread that gives way to the fast lane. Only Linux sets priority by thread."""
 
     def give_way() -> None:
         if sys.platform == "linux":
-            os.nice(niceness)
+            os.nice(NICENESS)
 
     return ThreadPoolExecutor(1, name, give_way)
+
+
+def load_segmenter(settings: Settings, live: bool) -> Segmenter:
+    """Shares out the cores. The engine's workers inherit a low priority from the thread that loads it, and can then
+    use whatever the fast lane leaves. Where there are no such priorities, they leave it a whole core."""
+    threads = max(1, cores() - (live and sys.platform != "linux"))
+    with background("loading") as loading:
+        segmenter = loading.submit(Segmenter, settings, threads=threads).result()
+    cv2.setNumThreads(1)
+    torch.set_num_threads(max(1, cores() - live))
+    return segmenter
 
 
 class Lanes:
     """Only the fast lane calls these methods. An error on a slow lane is raised there, and so ends the run."""
 
-    def __init__(self, segmenter: Segmenter, stop: threading.Event, live: bool) -> None:
+    def __init__(self, segmenter: Segmenter, stop: threading.Event) -> None:
         self._segmenter, self._stop = segmenter, stop
-        self._model, self._fitting = background("model", 5 * live), background("fitting", 10 * live)
+        self._model, self._fitting = background("model"), background("fitting")
+        self._turn = threading.Lock()
+        """The slow lanes take turns. Side by side, they would crowd the fast lane off a small machine."""
         self._answer: Future[Answer] | None = None
         self._fit: Future[dict[Anchor, Any]] | None = None
         self.answers = 0
@@ -90,15 +108,23 @@ class Lanes:
 
     def _start_fit(self) -> None:
         if self._fit is None and (tracks := self._segmenter.tracker.unfitted()):
-            self._fit = self._fitting.submit(self._segmenter.model.fit, tracks, self._report)
+            self._fit = self._fitting.submit(self._fit_in_turns, tracks)
 
     def _infer(self, job: Job) -> Answer:
-        started = time.perf_counter()
-        answer = self._segmenter.model.infer(job)
-        self.infer_s = time.perf_counter() - started
-        return answer
+        with self._turn:
+            started = time.perf_counter()
+            answer = self._segmenter.model.infer(job)
+            self.infer_s = time.perf_counter() - started
+            return answer
 
-    def _report(self, share: float) -> None:
-        if self._stop.is_set():
-            raise CancelledError
-        self.fitted = share
+    def _fit_in_turns(self, tracks: dict[int, Track]) -> dict[Anchor, Any]:
+        def report(share: float) -> None:
+            if self._stop.is_set():
+                raise CancelledError
+            self.fitted = share
+            self._turn.release()
+            time.sleep(0.001)  # A lock is not fair, so give a waiting job the time to take it.
+            self._turn.acquire()
+
+        with self._turn:
+            return self._segmenter.model.fit(tracks, report)

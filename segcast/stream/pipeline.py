@@ -37,7 +37,7 @@ class Pipeline:
         self.feed, self.segmenter, self.publisher, self.recorder = feed, segmenter, publisher, recorder
         self.every_frame = every_frame
         self.stop = threading.Event()
-        self.lanes = Lanes(segmenter, self.stop, live=not every_frame)
+        self.lanes = Lanes(segmenter, self.stop)
         self.stats = Stats()
         self.on_tick: list[Callable[[], None]] = []
         """Called on the fast lane between frames, and while it waits."""

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import cv2
 import numpy as np
 import zmq
 
@@ -50,13 +49,11 @@ def session(plan: Plan) -> Iterator["Pipeline"]:
         stack.callback(context.destroy)
         publisher = Publisher(context, plan.address) if plan.address else None
 
-        from segcast.modes.segmenter import Segmenter, cores
         from segcast.modes.state import Picture
+        from segcast.stream.lanes import load_segmenter
         from segcast.stream.pipeline import Pipeline
 
-        # Live, one core is the fast lane's. OpenCV's and torch's pools would only fight the lanes for the rest.
-        segmenter = Segmenter(plan.settings, threads=cores() if plan.every_frame else max(1, cores() - 1))
-        cv2.setNumThreads(1)
+        segmenter = load_segmenter(plan.settings, live=not plan.every_frame)
         segmenter.advance(Picture(feed.first.rgb), 0)
         if plan.annotation:
             segmenter.annotate(labels.masks(plan.annotation.labels), Picture(marked), plan.annotation.names)

@@ -144,7 +144,7 @@ def _frames(label: str, container: InputContainer, origin_s: float | None = None
         limits.check_size(stream.height, stream.width, label)
     for frame in _deinterlaced(_decoded(container)):
         limits.check_size(frame.height, frame.width, label)
-        stored = scaler.reformat(frame, width=round(frame.width * stretch), format="rgb24").to_ndarray()
+        stored = scaler.reformat(frame, width=round(frame.width * stretch), format="rgb24", threads=1).to_ndarray()
         rgb = np.ascontiguousarray(np.rot90(stored, round(frame.rotation / 90)))
         origin_s = frame.time if origin_s is None else origin_s
         yield Frame(rgb, None if frame.time is None or origin_s is None else frame.time - origin_s)

@@ -1,0 +1,1 @@
+"""Work on recordings at rest: scoring, exporting and running many."""

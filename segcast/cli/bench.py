@@ -1,0 +1,62 @@
+"""`segcast bench`."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import numpy as np
+import rich
+from rich.table import Table
+from typer import Option
+
+from segcast.cli import options
+
+CASES = [((480, 640), 1), ((480, 640), 4), ((480, 640), 16), ((1080, 1920), 1), ((1080, 1920), 4), ((1080, 1920), 16)]
+"""Frame sizes and object counts."""
+
+
+def bench(
+    preset: options.Preset = "ultrasound",
+    config: options.Config = None,
+    backend: options.Backend = None,
+    frames: Annotated[int, Option(min=1, help="How many frames to time in each case.")] = 10,
+) -> None:
+    """Time each stage and the whole on this machine, for 1, 4 and 16 objects and up to 1080p."""
+    import torch
+
+    from segcast import Segmenter
+    from segcast.modes.state import Picture
+    from segcast.phantom import Phantom
+
+    segmenter = Segmenter(options.settings(preset, config, backend, fit={"steps": 0}))
+    times: dict[str, list[float]] = defaultdict(list)
+
+    def timed(name: str, work: Callable[..., Any]) -> Callable[..., Any]:
+        def run(*arguments: Any) -> Any:
+            started, value = time.perf_counter(), work(*arguments)
+            if segmenter.sam.device.type == "cuda":
+                torch.cuda.synchronize()
+            times[name].append(1000 * (time.perf_counter() - started))
+            return value
+
+        return run
+
+    def step(rgb: np.ndarray, index: int) -> None:
+        timed("flow", segmenter.advance)(Picture(rgb), index)
+        segmenter.tracker.merge(timed("model lane", segmenter.model.infer)(segmenter.tracker.job()))
+        timed("result", segmenter.result)(0)
+
+    segmenter.sam.runners.update({name: timed(f"  {name}", run) for name, run in segmenter.sam.runners.items()})
+    for size, objects in CASES:
+        phantom = Phantom(size, objects)
+        segmenter.reset()
+        segmenter.step(*phantom.frame(0))
+        times.clear()
+        for index in range(1, frames + 1):
+            timed("whole frame", step)(phantom.frame(index)[0], index)
+        table = Table(f"{size[1]}x{size[0]}, objects: {objects} (ms)", "p50", "p95", "p99", box=None)
+        for name, own in times.items():
+            table.add_row(name, *(f"{value:.1f}" for value in np.percentile(own, (50, 95, 99))))
+        rich.print(table, "")
+    print(f"Back end: {segmenter.sam.backend}. Live, a frame waits only for flow and result.")

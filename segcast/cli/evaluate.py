@@ -1,0 +1,55 @@
+"""`segcast eval`."""
+
+import csv
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import rich
+from rich.table import Table
+from rich.text import Text
+from typer import Argument, Option
+
+from segcast.cli import options
+from segcast.cli.display import bar
+
+
+def evaluate(
+    folder: Annotated[Path, Argument(help="A clip (video.* and masks/), or a folder of clips.")],
+    out: Annotated[Path | None, Option(help="A new or empty folder for scores and plots.", metavar="DIR")] = None,
+    preset: options.Preset = "ultrasound",
+    config: options.Config = None,
+    backend: options.Backend = None,
+) -> None:
+    """Score segcast on your labelled clips: Dice, IoU, HD95 and area error."""
+    from segcast import Segmenter
+    from segcast.archive import evaluate as evaluation
+    from segcast.archive.metrics import Scores
+    from segcast.formats.plots import plot
+    from segcast.formats.recorder import check_empty
+    from segcast.formats.table import as_text
+
+    settings, clips = options.settings(preset, config, backend), evaluation.find_clips(folder)
+    if out:
+        check_empty(out)
+        out.mkdir(parents=True, exist_ok=True)
+    segmenter, means = Segmenter(settings), []
+    table = Table("clip", "Dice", "IoU", "HD95 (px)", "absolute area error (%)", box=None)
+    with bar() as progress:
+        for clip in progress.track(clips, description="Scoring"):
+            rows = np.array([(frame, label, *own) for frame, label, own in evaluation.evaluate(clip, segmenter)])
+            means.append(abs(rows[:, 2:]).mean(0))
+            table.add_row(Text(clip.name), *(f"{value:.3f}" for value in means[-1]))
+            if out:
+                with (out / "scores.csv").open("a", newline="", encoding="utf-8") as file:
+                    writer = csv.writer(file)
+                    writer.writerows([] if file.tell() else [("clip", "frame", "id", *Scores._fields)])
+                    writer.writerows([as_text(clip.name), *(f"{value:g}" for value in row)] for row in rows)
+                objects = {f"object {label:g}": rows[rows[:, 1] == label] for label in np.unique(rows[:, 1])}
+                panels = {
+                    name: {key: (own[:, 0], own[:, column]) for key, own in objects.items()}
+                    for column, name in enumerate(Scores._fields, 2)
+                }
+                plot(out / f"{clip.name}.png", clip.name, "frame", panels)
+    table.add_row("mean", *(f"{value:.3f}" for value in np.mean(means, 0)), style="bold")
+    rich.print(table)

@@ -1,0 +1,38 @@
+"""Checks an engine against float32 on a made-up frame, through every stage."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from segcast.engine import afc
+from segcast.engine.sam import Query, Sam
+from segcast.phantom import Phantom
+
+CENTRE = np.array([[0.5, 0.5, 1], [0, 0, -1]], np.float32)
+LEAST_IOU = 0.95
+
+
+@dataclass(frozen=True)
+class Parity:
+    iou: float
+    logit_error: float
+    """The mean absolute difference, as a share of the mean absolute logit."""
+
+    @property
+    def passed(self) -> bool:
+        return self.iou >= LEAST_IOU and np.isfinite(self.logit_error)
+
+
+def logits(sam: Sam) -> np.ndarray:
+    """The three tracking masks of a frame, with that frame's own mask in memory."""
+    rgb, labels = Phantom((sam.size, sam.size), radius=0.4).frame(0)
+    features = sam.encode(rgb)
+    (first,) = sam.segment(features, [Query(CENTRE)])
+    glimpses = sam.remember(features, labels[None], [first.pointers[0]])
+    adapter = (afc.identity() + 1e-3).to(sam.device)
+    return sam.segment(features, [Query(CENTRE, None, tuple(glimpses), adapter)])[0].logits[1:]
+
+
+def compare(own: np.ndarray, exact: np.ndarray) -> Parity:
+    shared, either = ((own > 0) & (exact > 0)).sum(), ((own > 0) | (exact > 0)).sum()
+    return Parity(float(shared / either) if either else 1.0, float(abs(own - exact).mean() / abs(exact).mean()))
