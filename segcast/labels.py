@@ -1,6 +1,7 @@
 """Label images: what their values mean, and the colours that they are shown in."""
 
 import colorsys
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -43,3 +44,11 @@ def check_fit(labels: np.ndarray, size: tuple[int, ...], what: str = "the annota
 
 def masks(labels: np.ndarray) -> dict[int, np.ndarray | None]:
     return {label: labels == label for label in ids(labels)}
+
+
+def image_of(masks: Mapping[int, np.ndarray | None]) -> np.ndarray:
+    """One label image from masks. Where they overlap, the highest id wins."""
+    drawn = [mask * np.uint8(label) for label, mask in masks.items() if mask is not None]
+    if not drawn:
+        raise InputError("the annotation marks no object")
+    return np.maximum.reduce(drawn)

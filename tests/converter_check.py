@@ -19,7 +19,7 @@ class Anything(type):
     """A class with whatever attribute is asked of it."""
 
     def __getattr__(cls, name):
-        if name.startswith("_"):
+        if name.startswith("_") or name == "tensorrt_rtx":
             raise AttributeError(name)
         setattr(cls, name, made := Anything(name, (), {"__init__": lambda *_, **__: None}))
         return made

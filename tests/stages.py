@@ -3,11 +3,12 @@
 from functools import cache
 
 import torch
-from transformers import Sam2VideoConfig, Sam2VideoModel
+from torchvision.models import resnet50
+from transformers import Dinov2Config, Dinov2Model, Sam2VideoConfig, Sam2VideoModel
 
-from segcast.engine import afc, sam1, sam2
+from segcast.engine import afc, backbones, sam1, sam2
 
-NAMES = ["sam2 encode", "sam2 recall", "sam2 decode", "sam2 memorise", "sam1 encode", "sam1 decode", "afc"]
+NAMES = ["sam2 encode", "sam2 recall", "sam2 decode", "sam2 memorise", "sam1 encode", "sam1 decode", "afc", "dino", "resnet"]
 
 
 @cache
@@ -18,4 +19,7 @@ def small_stages():
         "sam1": sam1.network(sam1.build(64, depth=3)),
     }
     stages = {name: getattr(networks[name[:4]], name[5:]) for name in NAMES if name.startswith("sam")}
-    return stages | {"afc": afc.stage(4)}
+    size, dino = (56, 84), Dinov2Model(Dinov2Config(hidden_size=48, num_hidden_layers=2, num_attention_heads=2))
+    with torch.no_grad():
+        extractors = {"dino": backbones.Dino(dino, size), "resnet": backbones.ResNet(resnet50(), size)}
+    return stages | {"afc": afc.stage(4)} | {name: backbones.stage(own, size) for name, own in extractors.items()}

@@ -21,7 +21,7 @@ class Clip:
 
 
 def find_clips(folder: Path) -> list[Clip]:
-    """The folder itself if it is a clip, or else those in it. A clip holds `video.*`, and `masks/` numbered by frame."""
+    """The folder itself if it is a clip, or else those in it. A clip holds `video.*` and numbered `masks/`."""
     clips = []
     for masks in sorted(folder.glob("masks")) or sorted(folder.glob("*/masks")):
         videos = list(masks.parent.glob("video*"))

@@ -34,12 +34,32 @@ class FitSettings(Section, frozen=True):
     self_correction: Annotated[float, Meta(ge=0, le=10)] = 0.002
 
 
+class SceneSettings(Section, frozen=True):
+    backbone: str = "dinov2-small"
+    width: Annotated[int, Meta(ge=112, le=1400, multiple_of=14)] = 504
+    height: Annotated[int, Meta(ge=112, le=1400, multiple_of=14)] = 280
+    views: Annotated[int, Meta(ge=2, le=256)] = 24
+    dense: bool = True
+    cycle_penalty: Annotated[float, Meta(ge=0, le=2)] = 0.3
+    scales: Annotated[int, Meta(ge=1, le=4)] = 3
+    points: Annotated[int, Meta(ge=1, le=16)] = 4
+    negatives: bool = True
+    threshold: bool = True
+
+
 class Settings(Section, frozen=True):
+    mode: Literal["track", "scene"] = "track"
     backend: Backend = "auto"
     model: ModelSettings = ModelSettings()
     track: TrackSettings = TrackSettings()
     fit: FitSettings = FitSettings()
+    scene: SceneSettings = SceneSettings()
 
     @property
     def models(self) -> list[str]:
-        return [self.model.name]
+        return [self.model.name, self.scene.backbone] if self.mode == "scene" else [self.model.name]
+
+    @property
+    def prompt_points(self) -> int:
+        """The length of this mode's prompts, with their padding."""
+        return 1 + (self.scene.points * (1 + self.scene.negatives) if self.mode == "scene" else 1)

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from segcast.configs import ModelSettings, Settings
 from segcast.engine import probe, weights
 from segcast.engine.cpu import Cpu
 from segcast.engine.cuda import Cuda
-from segcast.engine.network import Network
+from segcast.engine.network import TRACKING_POINTS, Network
 from segcast.engine.sam import Sam
 from segcast.engine.stage import Compiler, Eager
 from segcast.engine.tensorrt import TensorRt
@@ -23,16 +23,16 @@ log = logging.getLogger(__name__)
 FASTEST_FIRST = ("tensorrt", "cuda", "cpu")
 
 
-def load_network(model: ModelSettings) -> Network:
+def load_network(model: ModelSettings, points: int = TRACKING_POINTS) -> Network:
     if model.name in weights.HUB and model.name.startswith("sam2"):
         from segcast.engine import sam2
 
-        return sam2.network(sam2.load(weights.fetch(model.name), model.size), model.memory_frames)
+        return sam2.network(sam2.load(weights.fetch(model.name), model.size), model.memory_frames, points)
     if model.name == "sam-vit-base" or Path(model.name).is_file():
         from segcast.engine import sam1
 
         path = weights.fetch(model.name) if model.name in weights.HUB else Path(model.name)
-        return sam1.network(sam1.load(path, model.size))
+        return sam1.network(sam1.load(path, model.size), points)
     names = ", ".join(name for name in weights.HUB if name.startswith("sam"))
     raise InputError(f"model {model.name!r} is not a checkpoint file, nor one of {names}")
 
@@ -54,18 +54,19 @@ def load_sam(settings: Settings, threads: int) -> Sam:
     """On the back end that the settings name, or on the fastest whose masks match float32's."""
     if settings.backend != "auto" and (why := obstacle(settings.backend)):
         raise InputError(f"the {settings.backend} back end cannot run: {why}")
-    network = load_network(settings.model)
-    exact, passed_over = probe.logits(Sam(network, Eager())), {}
+    network = load_network(settings.model, settings.prompt_points)
+    exact = probe.logits(Sam(network, Eager()))
+    passed_over: list[str] = []
     for backend in FASTEST_FIRST if settings.backend == "auto" else (settings.backend,):
         if why := obstacle(backend):
-            passed_over[why] = None
+            passed_over += [] if why in passed_over else [why]
             continue
         for make in _compilers(backend, threads, settings.model.exact):
             try:
                 sam = Sam(network, make())
                 parity = probe.compare(probe.logits(sam), exact)
             except Exception as error:  # A compiler or a driver can fail in any way.
-                passed_over[f"{backend} failed: {type(error).__name__}: {str(error).partition(chr(10))[0]}"] = None
+                passed_over.append(f"{backend} failed: {type(error).__name__}: {str(error).partition(chr(10))[0]}")
                 continue
             if parity.passed:
                 log.info(
@@ -75,11 +76,11 @@ def load_sam(settings: Settings, threads: int) -> Sam:
                     "".join(f"; {why}" for why in passed_over),
                 )
                 return sam
-            passed_over[f"{sam.backend} gave an IoU of {parity.iou:.2f} with float32"] = None
+            passed_over.append(f"{sam.backend} gave an IoU of {parity.iou:.2f} with float32")
     raise InputError(f"the {settings.backend} back end cannot run: {'; '.join(passed_over)}")
 
 
-def _compilers(backend: str, threads: int, exact: bool) -> list[Callable[[], Compiler]]:
+def _compilers(backend: str, threads: int, exact: bool) -> Sequence[Callable[[], Compiler]]:
     if backend == "cpu":
         return [lambda: Cpu(threads, int8=True), lambda: Cpu(threads, int8=False)][exact:]
     return [lambda: Eager("cuda")] if exact else [Cuda if backend == "cuda" else TensorRt.installed]

@@ -40,12 +40,12 @@ class Example:
     """(S / 4, S / 4) logits: the prediction on the picture before, moved onto this one."""
 
 
-def fit(sam: Sam, lessons: Sequence[Sequence[Example]], settings: FitSettings, progress: Progress) -> list[Tensor]:
+def fit(sam: Sam, lessons: Sequence[Sequence[Example]], settings: FitSettings, progress: Progress) -> list[Tensor | None]:
     """An adapter for each object's list of examples. Seeded, so the same examples give the same adapter."""
     decodes = max(1, MAX_TOKENS // (sam.size // 16) ** 2 // len(lessons))
     steps = min(settings.steps, decodes)
     batch = min(BATCH, decodes // steps)
-    adapters: list[Tensor] = []
+    adapters: list[Tensor | None] = []
 
     def report(share: float) -> None:
         progress((len(adapters) + share) / len(lessons))
@@ -57,8 +57,8 @@ def fit(sam: Sam, lessons: Sequence[Sequence[Example]], settings: FitSettings, p
 
 def _fit_one(
     sam: Sam, examples: Sequence[Example], settings: FitSettings, steps: int, batch: int, progress: Progress
-) -> Tensor:
-    """Every fourth view is held out. An adapter that does not clearly gain on those is dropped for the identity."""
+) -> Tensor | None:
+    """Every fourth view is held out. An adapter that does not clearly gain on those is dropped, and None returned."""
     recalled = []
     for example in examples:
         progress(0)
@@ -78,7 +78,7 @@ def _fit_one(
 
     to_beat = held_out_dice(identity) + settings.least_gain
     if to_beat >= BEST_DICE:
-        return identity
+        return None
     unfitted_scores = cache(lambda i: forward([i], identity)[1])
     adapter, order = identity.clone().requires_grad_(), np.random.default_rng(0)
     optimiser = torch.optim.AdamW([adapter], settings.learning_rate, weight_decay=0)
@@ -96,7 +96,7 @@ def _fit_one(
         loss.backward()
         optimiser.step()
         schedule.step()
-    return adapter.detach() if held_out_dice(adapter.detach()) > to_beat else identity
+    return adapter.detach() if held_out_dice(adapter.detach()) > to_beat else None
 
 
 def _forward(sam: Sam, examples: list[Example], recalled: list[Tensor], adapter: Tensor) -> tuple[Tensor, Tensor]:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from segcast.engine.stage import Stage
 
 TRACKING_POINTS = 2
-"""A compiled decoder takes a point and its padding, which is what SAM was trained on."""
+"""A point and its padding, which is what SAM 2 was trained to track with."""
 
 
 @dataclass(frozen=True)
@@ -55,13 +55,11 @@ class Prompts(nn.Module):
         return sparse, hinted * self.mask_embed(hint) + (1 - hinted) * self.no_mask
 
 
-def decode_stage(decoder: nn.Module, size: int, *detail_shapes: tuple[int, ...]) -> Stage:
+def decode_stage(decoder: nn.Module, size: int, points: int, *detail_shapes: tuple[int, ...]) -> Stage:
     """A decoder takes the encoder's finer features, then each object's features, points, hint and hinted.
 
     It returns four candidates an object: logits (N, 4, S / 4, S / 4), predicted IoUs (N, 4), a presence logit (N,)
     and pointers (N, 4, 256).
     """
     grid = size // 16
-    return Stage(
-        "decode", decoder, detail_shapes, ((256, grid, grid), (TRACKING_POINTS, 3), (1, 4 * grid, 4 * grid), ())
-    )
+    return Stage("decode", decoder, detail_shapes, ((256, grid, grid), (points, 3), (1, 4 * grid, 4 * grid), ()))

@@ -26,11 +26,11 @@ class Parity:
 def logits(sam: Sam) -> np.ndarray:
     """The three tracking masks of a frame, with that frame's own mask in memory."""
     rgb, labels = Phantom((sam.size, sam.size), radius=0.4).frame(0)
-    features = sam.encode(rgb)
-    (first,) = sam.segment(features, [Query(CENTRE)])
+    features, points = sam.encode(rgb), CENTRE[[0] * (sam.points - 1) + [1]]
+    (first,) = sam.segment(features, [Query(points)])
     glimpses = sam.remember(features, labels[None], [first.pointers[0]])
     adapter = (afc.identity() + 1e-3).to(sam.device)
-    return sam.segment(features, [Query(CENTRE, None, tuple(glimpses), adapter)])[0].logits[1:]
+    return sam.segment(features, [Query(points, None, tuple(glimpses), adapter)])[0].logits[1:]
 
 
 def compare(own: np.ndarray, exact: np.ndarray) -> Parity:

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from segcast.engine import afc
-from segcast.engine.network import TRACKING_POINTS, Network
+from segcast.engine.network import Network
 from segcast.engine.stage import Compiler, batched
 
 Features = tuple[Tensor, ...]
@@ -54,6 +54,8 @@ class Candidates:
 class Sam:
     def __init__(self, network: Network, compiler: Compiler) -> None:
         self.size, self.backend, self.device = network.size, compiler.name, compiler.device
+        self.points = network.decode.object_shapes[1][0]
+        """The prompt length that the decoder is compiled for. Others run in plain PyTorch."""
         self.has_memory = network.recall is not None
         self.slots = network.recall.object_shapes[0][0] if network.recall else 2
         self.compiler = compiler
@@ -85,7 +87,7 @@ class Sam:
             adapters = torch.stack([self._identity if query.adapter is None else query.adapter for query in queries])
             (conditioned,) = self.runners["afc"](coarse, conditioned, *self.support(queries), adapters)
         prompts = self.prompts(queries)
-        compiled = prompts[0].shape[1] == TRACKING_POINTS
+        compiled = prompts[0].shape[1] == self.points
         logits, ious, presence, pointers = (self.runners["decode"] if compiled else self.eager_decoder)(
             *detail, conditioned, *prompts
         )

@@ -12,7 +12,7 @@ from segment_anything.modeling.common import LayerNorm2d
 from torch import Tensor, nn
 from torch.nn import functional
 
-from segcast.engine.network import Network, Normalise, Prompts, decode_stage
+from segcast.engine.network import TRACKING_POINTS, Network, Normalise, Prompts, decode_stage
 from segcast.engine.stage import Stage
 from segcast.errors import InputError
 
@@ -89,7 +89,7 @@ def _resized(key: str, trained: Tensor, own: Tensor) -> Tensor:
     return trained
 
 
-def network(sam: Sam) -> Network:
+def network(sam: Sam, points: int = TRACKING_POINTS) -> Network:
     for parent in list(sam.modules()):
         for name, child in parent.named_children():
             if isinstance(child, LayerNorm2d):
@@ -97,7 +97,7 @@ def network(sam: Sam) -> Network:
     sam.eval().requires_grad_(False)
     size = sam.image_encoder.img_size
     encode = Stage("encode", Encoder(sam), ((1, size, size, 3),), heavy=True)
-    return Network(size, encode, decode_stage(Decoder(sam), size), no_memory=torch.zeros(1, 256, 1, 1))
+    return Network(size, encode, decode_stage(Decoder(sam), size, points), no_memory=torch.zeros(1, 256, 1, 1))
 
 
 class ChannelNorm(nn.LayerNorm):

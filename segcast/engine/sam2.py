@@ -12,7 +12,7 @@ from torch.nn import functional
 from transformers import Sam2VideoConfig, Sam2VideoModel
 from transformers.utils import logging
 
-from segcast.engine.network import Network, Normalise, Prompts, decode_stage
+from segcast.engine.network import TRACKING_POINTS, Network, Normalise, Prompts, decode_stage
 from segcast.engine.stage import Stage
 
 
@@ -39,12 +39,12 @@ def load(folder: Path, size: int) -> Sam2VideoModel:
     return Sam2VideoModel.from_pretrained(folder, config=configure(Sam2VideoConfig.from_pretrained(folder), size))
 
 
-def network(sam: Sam2VideoModel, memory_frames: int) -> Network:
+def network(sam: Sam2VideoModel, memory_frames: int, points: int = TRACKING_POINTS) -> Network:
     size, grid = sam.image_size, sam.image_size // 16
     sam.eval().requires_grad_(False)
     coarse = ((1, 256, grid, grid),)
     encode = Stage("encode", Encoder(sam), ((1, size, size, 3),), heavy=True)
-    decode = decode_stage(Decoder(sam), size, (1, 64, 2 * grid, 2 * grid), (1, 32, 4 * grid, 4 * grid))
+    decode = decode_stage(Decoder(sam), size, points, (1, 64, 2 * grid, 2 * grid), (1, 32, 4 * grid, 4 * grid))
     no_memory = sam.no_memory_embedding.reshape(1, 256, 1, 1)
     if not memory_frames:
         return Network(size, encode, decode, no_memory)

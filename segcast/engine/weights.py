@@ -1,6 +1,8 @@
 """Where weights come from: Hugging Face, each at a pinned revision, fetched once."""
 
+import hashlib
 import logging
+from functools import cache
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
@@ -16,6 +18,9 @@ HUB = {
     "sam2.1-hiera-base-plus": ("facebook/sam2.1-hiera-base-plus", "b7320756a13354e7530a63935656d35b2f91a290"),
     "sam2.1-hiera-large": ("facebook/sam2.1-hiera-large", "665f8e2ad61cf5f53d65644ff27c8ee525124610"),
     "sam-vit-base": ("facebook/sam-vit-base", "70c1a07f894ebb5b307fd9eaaee97b9dfc16068f"),
+    "dinov2-small": ("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
+    "dinov2-base": ("facebook/dinov2-base", "f9e44c814b77203eaa57a6bdbbd535f21ede1415"),
+    "resnet50": ("timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef"),
 }
 FILES = ("config.json", "model.safetensors")
 
@@ -38,5 +43,10 @@ def fetch(name: str) -> Path:
     return Path(str(path)).parent
 
 
+@cache
 def describe(name: str) -> str:
-    return "@".join(HUB[name]) if name in HUB else Path(name).name
+    """Says exactly which weights these are."""
+    if name in HUB:
+        return "@".join(HUB[name])
+    with Path(name).open("rb") as file:
+        return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"

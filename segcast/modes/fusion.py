@@ -17,7 +17,7 @@ SPECK = 0.25
 """A part that flow did not expect is kept only from this share of the largest part's area."""
 SHARP_LOGITS = 2.0
 """The slope of SAM's logits, a mask cell, at an edge of ordinary clarity."""
-THRESHOLD = -0.25
+THRESHOLD = -0.4
 """SAM draws just inside a soft edge, and its memory would compound that from frame to frame."""
 APART = 0.5
 """Masks with a Dice below this do not show the same thing, and have no shape between them."""

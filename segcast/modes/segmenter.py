@@ -15,11 +15,15 @@ import torch
 from segcast import configs, labels, limits
 from segcast.engine import weights
 from segcast.engine.backends import load_sam
+from segcast.engine.fitting import Progress
+from segcast.engine.profile import Profile
 from segcast.errors import InputError
 from segcast.measures import measure
 from segcast.modes.clicks import Canvas
 from segcast.modes.oralsam import OralSamModel
+from segcast.modes.scene import SceneModel
 from segcast.modes.state import Model, Picture
+from segcast.modes.teaching import Reference, teach
 from segcast.modes.track import TrackModel
 from segcast.modes.tracker import Tracker
 from segcast.wire import Feed, Mark, Object, Remove, Result, Spacing, rle
@@ -51,9 +55,13 @@ class Segmenter:
         if threads:
             torch.set_num_threads(threads)
         self.sam = load_sam(self.settings, threads or cores())
-        self.model: Model = (OralSamModel if self.settings.track.method == "oralsam" else TrackModel)(
-            self.sam, self.settings
-        )
+        self.model: Model
+        if self.settings.mode == "scene":
+            self.model = SceneModel(self.sam, self.settings.scene)
+        else:
+            self.model = (OralSamModel if self.settings.track.method == "oralsam" else TrackModel)(
+                self.sam, self.settings
+            )
         self.spacing: Spacing | None = None
         """Set this to measure in millimetres."""
         self.reset()
@@ -62,6 +70,7 @@ class Segmenter:
         """Forgets all objects and starts a new run, with the model still loaded."""
         self.tracker = Tracker(self.settings.track.undamping)
         self.names: dict[int, str] = {}
+        self._references: list[Reference] = []
         self.run = uuid.uuid4().hex[:12]
 
     def step(
@@ -75,8 +84,11 @@ class Segmenter:
         tracker, picture = self.tracker, picture_of(rgb)
         marked = picture if reference is None else picture_of(reference)
         masks, names = ({}, {}) if annotation is None else self.masks_of(annotation, Canvas(self.sam, marked))
+        if masks and self.settings.mode == "scene":
+            image = labels.normalised(annotation) if isinstance(annotation, np.ndarray) else labels.image_of(masks)
+            self.teach([*self._references, (marked.rgb, image)], self.names | names)
         self.advance(picture, tracker.frame + 1)
-        if masks:
+        if masks and self.settings.mode == "track":
             self.annotate(masks, marked, names)
         if tracker.wants_answer:
             tracker.merge(self.model.infer(tracker.job()))
@@ -84,11 +96,32 @@ class Segmenter:
             tracker.adopt(self.model.fit(unfitted, lambda _: None))
         return self.result(time.time())
 
+    def teach(
+        self, references: Sequence[Reference], names: Mapping[int, str] = {}, progress: Progress = lambda _: None
+    ) -> Profile:
+        """Scene mode: learns the classes of labelled pictures, given as pairs of a picture and its label image."""
+        checked = [(picture_of(rgb).rgb, labels.normalised(image)) for rgb, image in references]
+        for rgb, image in checked:
+            labels.check_fit(image, rgb.shape)
+        self.use(profile := teach(self._scene(), checked, names, progress))
+        self._references = checked
+        return profile
+
+    def use(self, profile: Profile | str | Path) -> None:
+        """Scene mode: starts from a profile, or from the file that `segcast fit` saved."""
+        profile = profile if isinstance(profile, Profile) else Profile.load(Path(profile))
+        self._scene().use(profile)
+        self.names = dict(profile.header.names)
+        self.tracker.expect(profile.ids)
+
+    def _scene(self) -> SceneModel:
+        if not isinstance(self.model, SceneModel):
+            raise InputError("profiles and several references belong to scene mode; use the `surgery` preset")
+        return self.model
+
     def advance(self, picture: Picture, frame: int, cut: bool = False) -> None:
         """The fast lane's step. After a `cut`, the objects are looked for afresh."""
-        self.tracker.advance(picture, frame)
-        if cut and not self.tracker.still:
-            self.tracker.cut()
+        self.tracker.advance(picture, frame, cut)
 
     def warm_up(self) -> None:
         """Runs the model once, so that the first live frame meets no cold code."""

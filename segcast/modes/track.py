@@ -23,6 +23,8 @@ PROMPT_ERROR = 0.05
 """Flow prompts SAM while its likely error is under this share of the object's radius. A rougher prompt misleads."""
 GIVE_UP_ERROR = 0.3
 """An object that SAM does not see is lost once flow's likely error reaches this share of its radius."""
+FITTED_TRUST = 0.1
+"""An adapter sharpens SAM's edges more than it improves them, so SAM is believed less for the same sharpness."""
 UNSEEN_DECAY = 0.9
 DOUBT, DOUBT_WIDENING = 0.5, 1.5
 """Below this confidence, the crop is this much wider."""
@@ -118,7 +120,8 @@ class TrackModel:
         if prior is not None:
             agreement = dice(prior > 0, opinion.field > 0)
             if self.settings.track.method != "sam":
-                share = fusion.model_share(prior, track.variance, opinion, self.settings.track.model_trust)
+                trust = self.settings.track.model_trust * (1 if _adapter(track, job) is None else FITTED_TRUST)
+                share = fusion.model_share(prior, track.variance, opinion, trust)
             if opinion.visible and agreement > fusion.APART:
                 field = fusion.blend(prior, opinion, share)
                 return Track(track.anchor, field, fusion.confidence(opinion, agreement, share), 0.0, seen)
@@ -152,7 +155,7 @@ class TrackModel:
         if track.field is not None and self._prompts(track.field, track.variance):
             points = self._points(track.field[window.slices], job.frame)
         annotated = memory.far if window == Window.whole(job.picture.field_size) else memory.near
-        return Query(points, None, (annotated, *memory.recent), job.learnt.get(track.anchor) if track.anchor else None)
+        return Query(points, None, (annotated, *memory.recent), _adapter(track, job))
 
     def _prompts(self, field: np.ndarray, variance: float) -> bool:
         """With no memory, a prompt is all that SAM has."""
@@ -187,3 +190,7 @@ class TrackModel:
 
     def _logits(self, field: np.ndarray, window: Window) -> np.ndarray:
         return np.clip(4 * resize(field[window.slices], (self.sam.size // 4,) * 2), -10, 10)
+
+
+def _adapter(track: Track, job: Job) -> Any:
+    return job.learnt.get(track.anchor) if track.anchor else None

@@ -32,7 +32,7 @@ class Tracker:
         self._since_base = Drift()
         self._since_job: Drift | None = None
 
-    def advance(self, after: Picture, frame: int) -> None:
+    def advance(self, after: Picture, frame: int, cut: bool = False) -> None:
         """Moves the masks to the next frame by flow alone."""
         before = self.picture
         self.frame = frame
@@ -40,7 +40,7 @@ class Tracker:
         if self.still:
             return
         self.picture = after
-        if before.size != after.size or not self.tracks:
+        if cut or before.size != after.size or not self.tracks:
             self.cut()
             return
         motion = flow.estimate(before.grey, after.grey, self.labels, self._undamping)
@@ -96,6 +96,10 @@ class Tracker:
             anchor = track.anchor and self._refitted(track.anchor)
             tracks[label] = Track(anchor, memory=track.memory if anchor is track.anchor else None)
         self._rebase(tracks, np.zeros(self.picture.size, np.uint8))
+
+    def expect(self, labels: list[int]) -> None:
+        """Starts over with objects that the model finds by itself."""
+        self._rebase({label: Track(None) for label in labels}, np.zeros(self.picture.size, np.uint8))
 
     def adopt(self, learnt: dict[Anchor, Any]) -> None:
         """Takes a finished fit in, for the annotations that still stand."""

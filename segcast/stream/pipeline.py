@@ -80,9 +80,9 @@ class Pipeline:
 
     def _advance(self, captured: Captured) -> None:
         before, self.current = self.current, captured
-        self.segmenter.advance(
-            Picture(captured.frame.rgb), captured.index, before is not None and before.cuts != captured.cuts
-        )
+        unrelated = self.feed.source.stills and self.segmenter.settings.mode == "scene"
+        cut = before is not None and (unrelated or before.cuts != captured.cuts)
+        self.segmenter.advance(Picture(captured.frame.rgb), captured.index, cut)
         if before and self.segmenter.tracker.still:
             self._still_s += (
                 (captured.index - before.index) / self.feed.source.fps if self.every_frame else captured.at - before.at

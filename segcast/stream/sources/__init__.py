@@ -6,6 +6,7 @@ from pathlib import Path
 
 from segcast.errors import InputError
 from segcast.stream.sources import video
+from segcast.stream.sources.folder import open_folder
 from segcast.stream.sources.source import EndedEarly, Frame, Request, Source
 
 __all__ = ["EndedEarly", "Frame", "Request", "Source", "open_source"]
@@ -21,6 +22,8 @@ def open_source(name: str, request: Request = Request()) -> Source:  # noqa: B00
         return video.open_device(device[1], device[2], request)
     if name.startswith(("/dev/video", "/dev/v4l/")):
         return video.open_device("v4l2", name, request)
+    if name and path.is_dir():
+        return open_folder(path, request)
     try:
         with path.open("rb") as file:
             start = file.read(132)

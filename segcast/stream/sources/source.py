@@ -28,6 +28,8 @@ class Source:
     live: bool = False
     count: int | None = None
     fps: float = DEFAULT_FPS
+    stills: bool = False
+    """Whether the frames are files of their own, which need not belong together."""
 
 
 @dataclass(frozen=True)

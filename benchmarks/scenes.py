@@ -1,0 +1,115 @@
+"""Scene mode on endoscapes, and on the cholec clips with each first frame as the reference."""
+
+import argparse
+import hashlib
+import tempfile
+import time
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from benchmarks import common
+from segcast import Segmenter
+from segcast.formats.images import read_picture
+
+PAPER = {"dense": False, "points": 10}
+ABLATIONS = {
+    "default": {},
+    "no cycle consistency": {"cycle_penalty": 0},
+    "one scale": {"scales": 1},
+    "one point": {"points": 1},
+    "no negatives": {"negatives": False},
+    "no threshold": {"threshold": False},
+    "paper's method": PAPER,
+    "paper's method, no cycle consistency": PAPER | {"cycle_penalty": 0},
+    "ResNet-50": {"backbone": "resnet50"},
+    "paper's method, ResNet-50": PAPER | {"backbone": "resnet50"},
+}
+FURTHER = 5
+remembered: dict = {}
+
+
+def remembering(name: str, run: Callable) -> Callable:
+    """Encoders see the same pictures in every experiment."""
+
+    def recall(pixels):
+        key = name, hashlib.sha1(pixels.cpu().numpy()).digest()
+        return remembered[key] if key in remembered else remembered.setdefault(key, run(pixels))
+
+    return recall
+
+
+@cache
+def load(mask: Path) -> tuple[np.ndarray, np.ndarray]:
+    return read_picture(mask.parent.parent / "images" / f"{mask.stem}.jpg"), np.array(Image.open(mask))
+
+
+def report(title: str, references: list[Path], queries: list[Path], threads: int | None, **scene) -> float:
+    """IoU is pooled over the queries for each class, as score.py does it."""
+    segmenter, counts = Segmenter("surgery", threads=threads, scene=scene), np.zeros((6, 2))
+    segmenter.model.backbone = remembering(segmenter.settings.scene.backbone, segmenter.model.backbone)
+    segmenter.sam.runners["encode"] = remembering("sam", segmenter.sam.runners["encode"])
+    segmenter.teach([load(mask) for mask in references])
+    for rgb, truth in map(load, queries):
+        segmenter.tracker.cut()
+        ours, true = segmenter.step(rgb).labels[truth != 255], truth[truth != 255]
+        counts += [(((ours == c) & (true == c)).sum(), ((ours == c) | (true == c)).sum()) for c in range(1, 7)]
+    ious = 100 * counts[:, 0] / counts[:, 1].clip(1)
+    print(f"{title}: mIoU {ious.mean():.2f}, by class {ious.round(1).tolist()}", flush=True)
+    return ious.mean()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("parts", nargs="+", choices=["references", "further", "ablation", "cholec", "time"])
+    parser.add_argument("--threads", type=int)
+    options = parser.parse_args()
+    references, queries = (
+        sorted(options.data.glob(f"endoscapes/{part}/masks/*.png")) for part in ("references", "queries")
+    )
+
+    if "references" in options.parts:
+        print(f"mean: {np.mean([report(mask.stem, [mask], queries, options.threads) for mask in references]):.2f}")
+        report("all three", references, queries, options.threads)
+    if "further" in options.parts:
+        # The first frame of each operation that shows the most classes, from the five operations that show the most.
+        operations: dict[str, Path] = {}
+        for mask in sorted(queries, key=lambda mask: -len(set(np.unique(load(mask)[1])) - {0, 255})):
+            operations.setdefault(mask.stem.split("_")[0], mask)
+        for operation, mask in list(operations.items())[:FURTHER]:
+            report(
+                mask.stem,
+                [mask],
+                [query for query in queries if not query.stem.startswith(f"{operation}_")],
+                options.threads,
+            )
+    if "ablation" in options.parts:
+        for title, scene in ABLATIONS.items():
+            report(title, references[:1], queries, options.threads, **scene)
+    if "cholec" in options.parts:
+        segmenter = Segmenter("surgery", threads=options.threads)
+        with tempfile.TemporaryDirectory() as out:
+            for clip in common.clips(options.data / "cholec"):
+                frames, truths = common.load(clip)
+                segmenter.reset()
+                for index, rgb in enumerate(frames):
+                    labels = segmenter.step(rgb, None if index else truths[0]).labels
+                    common.save(labels, Path(out, clip.name, "masks", f"{index:06d}.png"))
+            print("cholec", common.score(options.data / "cholec", Path(out)))
+    if "time" in options.parts:
+        segmenter, started = Segmenter("surgery", threads=options.threads), time.perf_counter()
+        segmenter.teach([load(references[0])])
+        pictures, fitted = [load(mask)[0] for mask in queries[::8]], time.perf_counter()
+        for rgb in pictures:
+            segmenter.step(rgb)
+        print(
+            f"fitting: {fitted - started:.0f} s; a model frame: {(time.perf_counter() - fitted) / len(pictures):.2f} s"
+        )
+
+
+if __name__ == "__main__":
+    main()

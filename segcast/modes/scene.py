@@ -1,0 +1,147 @@
+"""Scene mode's model lane: finds the references' classes in each frame afresh (CycleSAM).
+
+A dense head says what is where, CycleSelect prompts SAM for each instance, and SAM's masks sharpen the result. With
+`dense` off it is the paper's method: one prompt a class, and SAM's mask as the answer.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from segcast.configs import SceneSettings
+from segcast.engine import backbones, weights
+from segcast.engine.fitting import Progress
+from segcast.engine.profile import Profile
+from segcast.engine.sam import Query, Sam
+from segcast.modes.state import Anchor, Answer, Job, Track
+from segcast.prompters import cycle_select
+from segcast.prompters.geometry import field_of, resize
+from segcast.prompters.scope import field_of_view
+
+SAM_WEIGHT, SAM_LIMIT = 0.7, 6.0
+"""SAM's logits, clipped to the limit and weighted, are added to the head's."""
+MATCH_WEIGHT = 1.0
+"""So is CycleSelect's similarity above its threshold."""
+SMALLEST_SHARE = 0.003
+"""Of the picture. Smaller instances are left to the head."""
+STEADINESS = 0.8
+"""The logit that a class gains where flow carried its last mask. It damps flicker."""
+UNFAMILIAR, FAMILIAR = 0.6, 0.75
+"""A frame that resembles the references less than the first gets no masks, and confidence is full from the second."""
+LEAST_LIT = 0.1
+"""A frame with less of it lit than this is black."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the backbone says of a picture, on SAM's mask grid."""
+
+    logits: np.ndarray
+    """(1 + K, M, M), the background first."""
+    margins: np.ndarray
+    """(K, M, M): CycleSelect's similarity above each class's threshold."""
+    view: np.ndarray
+    resemblance: float
+
+
+class SceneModel:
+    def __init__(self, sam: Sam, settings: SceneSettings) -> None:
+        self.sam, self.settings = sam, settings
+        self.size = settings.height, settings.width
+        self.backbone = sam.compiler.compile(backbones.load(settings.backbone, self.size), 1)
+        self.profile: Profile | None = None
+
+    def use(self, profile: Profile) -> None:
+        own, (*_, rows, columns) = weights.describe(self.settings.backbone), profile.header.references
+        if profile.header.backbone != own:
+            raise InputError(f"the profile is for the backbone {profile.header.backbone}, and the settings give {own}")
+        if (size := (rows * backbones.PATCH_PX, columns * backbones.PATCH_PX)) != self.size:
+            raise InputError(f"the profile needs scene.width = {size[1]} and scene.height = {size[0]}")
+        self.profile = profile.to(self.sam.device)
+
+    def infer(self, job: Job) -> Answer:
+        profile, grid = self.profile, job.picture.field_size
+        assert profile is not None
+        rgb = resize(job.picture.rgb, self.size)
+        evidence = self.evidence(profile, rgb, self.features(rgb))
+        if evidence.view.mean() < LEAST_LIT or evidence.resemblance < UNFAMILIAR:
+            return Answer.of(job, {label: Track(None) for label in profile.ids})
+
+        logits = self._with_sam(profile, evidence, self.sam_masks(job.picture.rgb, self.prompts(evidence)))
+        logits = np.stack([resize(own, grid) for own in logits])
+        for row, label in enumerate(profile.ids, 1):
+            if (carried := job.drift.carry(label, job.tracks[label]).field) is not None:
+                logits[row] += STEADINESS * (carried > 0)
+        winners = logits.argmax(0) * field_of_view(resize(rgb, grid))
+        chances = 1 / np.exp(logits - logits.max(0)).sum(0)
+        sureness = min(1, (evidence.resemblance - UNFAMILIAR) / (FAMILIAR - UNFAMILIAR))
+        tracks = {
+            label: Track(None, field_of(mask), sureness * float(chances[mask].mean())) if mask.any() else Track(None)
+            for label, mask in ((label, winners == row) for row, label in enumerate(profile.ids, 1))
+        }
+        return Answer.of(job, tracks)
+
+    def fit(self, tracks: dict[int, Track], progress: Progress) -> dict[Anchor, Any]:
+        """Scene mode learns before a run, from its references."""
+        return {}
+
+    def features(self, rgb: np.ndarray) -> Tensor:
+        return self.backbone(self.sam.upload(rgb)[None])[0]
+
+    @torch.no_grad()
+    def evidence(self, profile: Profile, rgb: np.ndarray, features: Tensor) -> Evidence:
+        side, view = (self.sam.size // 4,) * 2, field_of_view(rgb).astype(np.float32)
+        margins = profile.match(features)[0] - profile.thresholds[:, None, None]
+        maps = torch.cat([profile.dense(features), margins, profile.resemblance(features)[None]])
+        maps = torch.nn.functional.interpolate(maps[None], side, mode="bilinear")[0].cpu().numpy()
+        chances, above, lit = maps[: 1 + len(margins)], maps[1 + len(margins) : -1], resize(view, side) > 0.5
+        logits = np.log(chances + 1e-3)
+        logits[1:] += MATCH_WEIGHT * above
+        return Evidence(logits, above, lit, float(maps[-1][lit].mean()) if lit.any() else 0.0)
+
+    def prompts(self, evidence: Evidence) -> list[tuple[int, np.ndarray]]:
+        """A class's row and a prompt, for each instance that passes its class's threshold."""
+        settings, winners, prompts = self.settings, evidence.logits.argmax(0) * evidence.view, []
+        for row, margin in enumerate(evidence.margins):
+            allowed = evidence.view & ((margin > 0) | (not settings.threshold))
+            outside = evidence.view if settings.negatives else None
+            if not settings.dense:
+                prompts += (
+                    [(row, cycle_select.prompt(margin, allowed, outside, settings.points))] if allowed.any() else []
+                )
+                continue
+            if outside is not None:
+                outside = outside & ~cv2.dilate(np.uint8(winners == row + 1), np.ones((9, 9))).view(bool)
+            for instance in cycle_select.instances(winners == row + 1, SMALLEST_SHARE * winners.size):
+                depth = cv2.distanceTransform(instance.view(np.uint8), cv2.DIST_L2, 3)
+                if (core := allowed & (depth >= 0.4 * depth.max())).any():
+                    apart_px = max(2, int(np.sqrt(instance.sum()) / 2.5))
+                    prompts.append((row, cycle_select.prompt(margin, core, outside, settings.points, apart_px)))
+        return prompts
+
+    def sam_masks(self, rgb: np.ndarray, prompts: list[tuple[int, np.ndarray]]) -> list[tuple[int, np.ndarray]]:
+        """A class's row and SAM's three masks (3, M, M), for each prompt."""
+        if not prompts:
+            return []
+        features = self.sam.encode(resize(rgb, (self.sam.size,) * 2))
+        answers = self.sam.segment(features, [Query(points) for _, points in prompts])
+        return [(row, answer.logits[1:]) for (row, _), answer in zip(prompts, answers, strict=True)]
+
+    def _with_sam(self, profile: Profile, evidence: Evidence, masks: list[tuple[int, np.ndarray]]) -> np.ndarray:
+        mix = profile.mask_weights.softmax(1).cpu().numpy()
+        best: dict[int, np.ndarray] = {}
+        for row, three in masks:
+            best[row] = np.maximum(best.get(row, -np.inf), (mix[row, :, None, None] * three).sum(0))
+        logits = evidence.logits.copy() if self.settings.dense else np.zeros_like(evidence.logits)
+        for row, margin in enumerate(evidence.margins):
+            if row in best:
+                logits[row + 1] += SAM_WEIGHT * (
+                    best[row].clip(-SAM_LIMIT, SAM_LIMIT) if self.settings.dense else best[row]
+                )
+            elif not self.settings.dense or (self.settings.threshold and margin.max() <= 0):
+                logits[row + 1] = -100
+        return logits

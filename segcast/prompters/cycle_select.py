@@ -1,0 +1,52 @@
+"""CycleSelect's point prompts (CycleSAM, section 2.1): the best matches, and the hardest sure mismatches."""
+
+import cv2
+import numpy as np
+
+from segcast.prompters.self_prompts import INSIDE, OUTSIDE, PADDING
+
+MAX_INSTANCES = 3
+SMALLEST_INSTANCE = 0.1
+"""As a share of the class's largest."""
+
+
+def prompt(
+    similarity: np.ndarray, inside: np.ndarray, outside: np.ndarray | None, count: int, apart_px: int = 0
+) -> np.ndarray:
+    """`count` points from where `inside` allows, as many from `outside` if it is given, and the padding.
+
+    The paper takes neighbouring maxima as they come. With `apart_px` the points spread over the object.
+    """
+    points = [(*point, INSIDE) for point in _best(similarity, inside, count, apart_px)]
+    if outside is not None:
+        negatives = _best(similarity, outside & lowest_cluster(similarity), count, 2 * apart_px)
+        points += [(*point, OUTSIDE) for point in negatives] or points
+    return np.array([*points, (0, 0, PADDING)], np.float32)
+
+
+def lowest_cluster(values: np.ndarray) -> np.ndarray:
+    """The members of the lowest of three k-means clusters."""
+    centres = np.linspace(values.min(), values.max(), 3)
+    for _ in range(10):
+        cluster = np.digitize(values.ravel(), (centres[1:] + centres[:-1]) / 2, right=True)
+        sizes = np.bincount(cluster, minlength=3)
+        centres = np.sort(np.where(sizes, np.bincount(cluster, values.ravel(), 3) / np.maximum(sizes, 1), centres))
+    return cluster.reshape(values.shape) == 0
+
+
+def instances(mask: np.ndarray, least_px: float) -> list[np.ndarray]:
+    """A class's largest connected parts."""
+    _, parts, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
+    areas = stats[1:, cv2.CC_STAT_AREA]
+    largest = np.argsort(-areas)[:MAX_INSTANCES]
+    return [parts == 1 + part for part in largest if areas[part] >= max(least_px, SMALLEST_INSTANCE * areas.max())]
+
+
+def _best(scores: np.ndarray, allowed: np.ndarray, count: int, apart_px: int) -> list[tuple[float, float]]:
+    """x and y in 0..1. If too few places are allowed, the best ones repeat, since a prompt has a fixed length."""
+    allowed, points = allowed.astype(np.uint8), []
+    while len(points) < count and allowed.any():
+        x, y = cv2.minMaxLoc(scores, allowed)[3]
+        cv2.circle(allowed, (x, y), apart_px, 0, -1)
+        points.append(((x + 0.5) / scores.shape[1], (y + 0.5) / scores.shape[0]))
+    return (points * count)[:count]

@@ -1,0 +1,31 @@
+"""A folder of images, in the order that people count: 1, 2, 10."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from segcast.errors import InputError
+from segcast.formats.images import read_picture
+from segcast.stream.sources.source import Frame, Request, Source, indexed
+
+SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"}
+
+
+def open_folder(folder: Path, request: Request) -> Source:
+    files = sorted(
+        (file for file in folder.iterdir() if file.suffix.lower() in SUFFIXES and not file.name.startswith(".")),
+        key=lambda file: (
+            [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", file.stem.lower()))],
+            file.name,
+        ),
+    )
+    if not files:
+        raise InputError(f"{folder} holds no images ({', '.join(sorted(SUFFIXES))})")
+    stem, count = Counter(file.stem.casefold() for file in files).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{count} images in {folder} are named {stem}, and their masks would overwrite one another")
+    source = indexed(
+        str(folder), len(files), lambda i: Frame(read_picture(files[i]), None, files[i].stem), None, request.fps
+    )
+    return replace(source, stills=True)
