@@ -17,14 +17,13 @@ from segcast.formats.images import read_picture
 
 PAPER = {"dense": False, "points": 10}
 ABLATIONS = {
-    "default": {},
     "no cycle consistency": {"cycle_penalty": 0},
     "one scale": {"scales": 1},
     "one point": {"points": 1},
     "no negatives": {"negatives": False},
     "no threshold": {"threshold": False},
     "paper's method": PAPER,
-    "paper's method, no cycle consistency": PAPER | {"cycle_penalty": 0},
+    "DINOv2-base at 448x252": {"backbone": "dinov2-base", "width": 448, "height": 252},
     "ResNet-50": {"backbone": "resnet50"},
     "paper's method, ResNet-50": PAPER | {"backbone": "resnet50"},
 }

@@ -3,12 +3,12 @@
 from typing import TYPE_CHECKING, Any
 
 from segcast.errors import InputError
-from segcast.wire import Mark, Remove, Result, Spacing, Subscriber
+from segcast.wire import Control, Mark, Remove, Result, Rle, Spacing, Subscriber
 
 if TYPE_CHECKING:
     from segcast.modes.segmenter import Segmenter
 
-__all__ = ["InputError", "Mark", "Remove", "Result", "Segmenter", "Spacing", "Subscriber"]
+__all__ = ["Control", "InputError", "Mark", "Remove", "Result", "Rle", "Segmenter", "Spacing", "Subscriber"]
 
 
 def __getattr__(name: str) -> Any:

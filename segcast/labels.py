@@ -52,3 +52,8 @@ def image_of(masks: Mapping[int, np.ndarray | None]) -> np.ndarray:
     if not drawn:
         raise InputError("the annotation marks no object")
     return np.maximum.reduce(drawn)
+
+
+def padded(labels: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """With background added on the right and below, up to a size."""
+    return np.pad(labels, [(0, max(0, wanted - side)) for wanted, side in zip(size, labels.shape, strict=False)])

@@ -8,11 +8,22 @@ MAX_ID = 254
 """A label image has one byte a pixel, and 255 means unlabelled."""
 
 
-def check_size(height: int, width: int, what: str = "the frame") -> None:
-    if not MIN_SIDE_PX <= min(height, width) <= max(height, width) <= MAX_SIDE_PX:
+def check_size(height: int, width: int, what: str = "the frame", least_px: int = MIN_SIDE_PX) -> None:
+    if not least_px <= min(height, width) <= max(height, width) <= MAX_SIDE_PX:
         raise InputError(f"{what} is {width}x{height}; each side must be {MIN_SIDE_PX} to {MAX_SIDE_PX} pixels")
 
 
 def check_count(objects: int) -> None:
     if objects > MAX_OBJECTS:
         raise InputError(f"the annotation makes {objects} objects, and the limit is {MAX_OBJECTS}")
+
+
+def crop_fits(crop: tuple[int, int, int, int], size: tuple[int, int]) -> bool:
+    """For a crop of left, top, width and height, and a size of height and width."""
+    left, top, width, height = crop
+    return (
+        min(left, top) >= 0
+        and min(width, height) >= MIN_SIDE_PX
+        and left + width <= size[1]
+        and top + height <= size[0]
+    )

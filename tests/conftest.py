@@ -26,6 +26,7 @@ def loaded():
 def segmenter(loaded):
     """The default model with real weights, unfitted, and with no objects."""
     loaded.reset()
+    loaded.crop = loaded.spacing = None
     return loaded
 
 

@@ -1,3 +1,4 @@
+import csv
 import random
 import socket
 import subprocess
@@ -9,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from segcast import configs
 from segcast.prompters.geometry import dice
 from segcast.stream.session import Plan, session
+from segcast.stream.sources import Frame, Source
 
 QUICK_TOML = "[fit]\nsteps = 0\n"
 QUICK = configs.load(fit={"steps": 0})
@@ -52,9 +54,9 @@ def started(arguments, **options):
 
 
 @contextmanager
-def running(source, **plan):
+def running(source, segmenter=None, **plan):
     """A pipeline on a thread of this process."""
-    with session(Plan(source, **{"settings": QUICK, **plan})) as pipeline:
+    with session(Plan(source, **{"settings": QUICK, **plan}), segmenter) as pipeline:
         thread = threading.Thread(target=pipeline.run)
         thread.start()
         try:
@@ -87,3 +89,22 @@ def first(subscriber, condition):
 
 def overlap(result, truth, label=1):
     return dice(result.labels == label, truth == label)
+
+
+def scripted(phantom, indices):
+    """A recording of these frames of a phantom, at 30 fps."""
+    frames = [Frame(phantom.frame(index)[0], at / 30) for at, index in enumerate(indices)]
+    return Source("phantom", lambda start: iter(frames[start:]), count=len(frames))
+
+
+def played(source, segmenter, **plan):
+    """Each frame's result, with the model on every frame."""
+    results = []
+    with session(Plan(source, segmenter.settings, every_frame=True, **plan), segmenter) as pipeline:
+        pipeline.on_result.append(lambda result, _: results.append(result))
+        pipeline.run()
+    return results
+
+
+def rows_of(file):
+    return list(csv.DictReader(file.read_text("utf-8").splitlines()))

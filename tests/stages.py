@@ -8,7 +8,17 @@ from transformers import Dinov2Config, Dinov2Model, Sam2VideoConfig, Sam2VideoMo
 
 from segcast.engine import afc, backbones, sam1, sam2
 
-NAMES = ["sam2 encode", "sam2 recall", "sam2 decode", "sam2 memorise", "sam1 encode", "sam1 decode", "afc", "dino", "resnet"]
+NAMES = [
+    "sam2 encode",
+    "sam2 recall",
+    "sam2 decode",
+    "sam2 memorise",
+    "sam1 encode",
+    "sam1 decode",
+    "afc",
+    "dino",
+    "resnet",
+]
 
 
 @cache

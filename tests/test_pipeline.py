@@ -5,22 +5,16 @@ import time
 import numpy as np
 import pytest
 
-from segcast import Subscriber
+from segcast import Subscriber, configs
 from segcast.formats.annotations import Annotation
 from segcast.stream.session import Plan, session
-from segcast.stream.sources import Frame, Source
 from segcast.stream.stats import Stats
 from segcast.wire.address import Address
-from tests.helpers import QUICK, first, overlap, running
-
-
-def scripted(phantom, indices):
-    frames = [phantom.frame(index)[0] for index in indices]
-    return Source("phantom", lambda _: (Frame(rgb, i / 30) for i, rgb in enumerate(frames)))
+from tests.helpers import QUICK, first, overlap, running, scripted
 
 
 def test_live_masks_follow_the_feed_and_every_frame_is_accounted_for(phantom, endpoint):
-    plan = {"annotation": Annotation(phantom.frame(0)[1]), "address": Address(endpoint), "loop": True}
+    plan = {"annotations": [Annotation(phantom.frame(0)[1])], "address": Address(endpoint), "loop": True}
     with Subscriber(endpoint) as subscriber, running(scripted(phantom, range(60)), **plan) as pipeline:
         result = first(subscriber, lambda result: (result.model_frame or 0) > 70)
     assert result.frame > result.model_frame
@@ -31,7 +25,7 @@ def test_live_masks_follow_the_feed_and_every_frame_is_accounted_for(phantom, en
 
 
 def test_the_fast_lane_does_not_wait_for_the_model(phantom):
-    with session(Plan(scripted(phantom, range(20)), QUICK, Annotation(phantom.frame(0)[1]))) as pipeline:
+    with session(Plan(scripted(phantom, range(20)), QUICK, [Annotation(phantom.frame(0)[1])])) as pipeline:
         pipeline.segmenter.model.infer = lambda job: pipeline.stop.wait()
         pipeline.run()
     assert (pipeline.last.frame, pipeline.last.model_frame) == (19, 0)
@@ -39,10 +33,8 @@ def test_the_fast_lane_does_not_wait_for_the_model(phantom):
 
 
 def test_masks_flow_while_a_fit_runs_and_it_is_swapped_in(phantom, endpoint):
-    from segcast import configs
-
     settings = configs.load(fit={"steps": 4, "views": 2, "least_gain": -1})
-    plan = {"annotation": Annotation(phantom.frame(0)[1]), "address": Address(endpoint), "loop": True}
+    plan = {"annotations": [Annotation(phantom.frame(0)[1])], "address": Address(endpoint), "loop": True}
     with (
         Subscriber(endpoint) as subscriber,
         running(scripted(phantom, range(60)), settings=settings, **plan) as pipeline,
@@ -54,7 +46,7 @@ def test_masks_flow_while_a_fit_runs_and_it_is_swapped_in(phantom, endpoint):
 
 
 def test_a_dead_model_lane_ends_the_run(phantom):
-    with session(Plan(scripted(phantom, range(9)), QUICK, Annotation(phantom.frame(0)[1]), loop=True)) as pipeline:
+    with session(Plan(scripted(phantom, range(9)), QUICK, [Annotation(phantom.frame(0)[1])], loop=True)) as pipeline:
         pipeline.segmenter.model.infer = lambda job: 1 / 0
         with pytest.raises(ZeroDivisionError):
             pipeline.run()
@@ -62,7 +54,7 @@ def test_a_dead_model_lane_ends_the_run(phantom):
 
 
 def test_a_repeated_picture_is_reported_as_frozen(phantom, endpoint):
-    plan = {"annotation": Annotation(phantom.frame(0)[1]), "address": Address(endpoint), "loop": True}
+    plan = {"annotations": [Annotation(phantom.frame(0)[1])], "address": Address(endpoint), "loop": True}
     with Subscriber(endpoint) as subscriber, running(scripted(phantom, [0, 1] + [2] * 60), **plan):
         frozen = first(subscriber, lambda result: result.feed == "frozen")
         assert first(subscriber, lambda result: result.feed == "live").frame > frozen.frame > 2

@@ -5,11 +5,12 @@ import os
 import signal
 import sys
 import traceback
+from collections.abc import Callable
 from typing import NoReturn
 
 import typer
 
-from segcast.cli import bench, evaluate, listen, prepare, run
+from segcast.cli import archive, bench, evaluate, prepare, run, watch
 from segcast.cli.display import Lines
 from segcast.errors import InputError
 
@@ -18,9 +19,14 @@ app = typer.Typer(
     add_completion=False,
 )
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(run.demo)
-for command in (run.run, listen.listen, prepare.download, prepare.compile, bench.bench):
+command: Callable[..., None]
+for command in (run.run, watch.listen, watch.view):
     app.command()(command)
-app.command("eval")(evaluate.evaluate)
+for command in (prepare.devices, prepare.download, prepare.compile, prepare.fit, prepare.keys, bench.bench):
+    app.command(rich_help_panel="Getting ready")(command)
+for command in (archive.annotate, archive.batch, archive.export, archive.measure):
+    app.command(rich_help_panel="Recordings")(command)
+app.command("eval", rich_help_panel="Recordings")(evaluate.evaluate)
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:

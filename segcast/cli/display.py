@@ -3,7 +3,7 @@
 import logging
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -29,6 +29,23 @@ def bar() -> Progress:
     return Progress(
         text, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), transient=True, refresh_per_second=2
     )
+
+
+@contextmanager
+def fitting_bar() -> Iterator[Callable[[float], None]]:
+    """Takes the share of a fit that is done. It appears only if a fit starts."""
+    progress = bar()
+    task = progress.add_task("Fitting", total=100)
+
+    def report(share: float) -> None:
+        progress.start()
+        progress.update(task, completed=round(100 * share))
+
+    try:
+        yield report
+    finally:
+        if progress.live.is_started:
+            progress.stop()
 
 
 @contextmanager

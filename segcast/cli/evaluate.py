@@ -1,6 +1,5 @@
 """`segcast eval`."""
 
-import csv
 from pathlib import Path
 from typing import Annotated
 
@@ -27,7 +26,7 @@ def evaluate(
     from segcast.archive.metrics import Scores
     from segcast.formats.plots import plot
     from segcast.formats.recorder import check_empty
-    from segcast.formats.table import as_text
+    from segcast.formats.table import append, as_text
 
     settings, clips = options.settings(preset, config, backend), evaluation.find_clips(folder)
     if out:
@@ -41,10 +40,8 @@ def evaluate(
             means.append(abs(rows[:, 2:]).mean(0))
             table.add_row(Text(clip.name), *(f"{value:.3f}" for value in means[-1]))
             if out:
-                with (out / "scores.csv").open("a", newline="", encoding="utf-8") as file:
-                    writer = csv.writer(file)
-                    writer.writerows([] if file.tell() else [("clip", "frame", "id", *Scores._fields)])
-                    writer.writerows([as_text(clip.name), *(f"{value:g}" for value in row)] for row in rows)
+                cells = ([as_text(clip.name), *(f"{value:g}" for value in row)] for row in rows)
+                append(out / "scores.csv", ("clip", "frame", "id", *Scores._fields), cells)
                 objects = {f"object {label:g}": rows[rows[:, 1] == label] for label in np.unique(rows[:, 1])}
                 panels = {
                     name: {key: (own[:, 0], own[:, column]) for key, own in objects.items()}

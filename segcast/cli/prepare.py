@@ -1,7 +1,14 @@
-"""Commands that get a machine ready."""
+"""Commands that get a machine ready for a run."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
 
 from segcast import configs
 from segcast.cli import options
+from segcast.cli.display import fitting_bar
+from segcast.errors import InputError
 
 
 def download(preset: options.Preset = "ultrasound", config: options.Config = None) -> None:
@@ -11,6 +18,8 @@ def download(preset: options.Preset = "ultrasound", config: options.Config = Non
     for name in configs.load(preset, config).models:
         if name in weights.HUB:
             print(f"{weights.describe(name)} is in {weights.fetch(name)}")
+        elif not Path(name).is_file():
+            raise InputError(f"model {name!r} is not a file, nor one of {', '.join(weights.HUB)}")
 
 
 def compile(
@@ -22,3 +31,51 @@ def compile(
 
     Segmenter(options.settings(preset, config, backend))
     print(f"Ready. Engines are kept in {cache.folder()}")
+
+
+def fit(
+    out: Annotated[Path, Option(help="The profile to write.", metavar="FILE.safetensors")],
+    reference: options.References = None,
+    annotation: options.Annotations = None,
+    preset: options.Preset = "surgery",
+    config: options.Config = None,
+    backend: options.Backend = None,
+) -> None:
+    """Learn the classes of labelled pictures, and save a profile for `run --profile`."""
+    import segcast
+    from segcast import labels
+    from segcast.formats.annotations import read_references
+    from segcast.formats.images import read_picture, write_whole
+
+    if not reference or len(reference) != len(annotation or []):
+        raise InputError("give one or more --reference pictures, each with its --annotation")
+    if out.exists() or not out.parent.is_dir():
+        raise InputError(f"{out} already exists" if out.exists() else f"there is no folder {out.parent}")
+    annotations = read_references(annotation or [])
+    references = [(read_picture(file), own.labels) for file, own in zip(reference, annotations, strict=True)]
+    for rgb, image in references:
+        labels.check_fit(image, rgb.shape)
+    segmenter = segcast.Segmenter(options.settings(preset, config, backend))
+    with fitting_bar() as progress:
+        profile = segmenter.teach(references, {k: v for own in annotations for k, v in own.names.items()}, progress)
+    write_whole(out, profile.to_bytes())
+    print(f"Saved {len(profile.ids)} classes to {out}")
+
+
+def devices() -> None:
+    """List capture devices and their modes."""
+    from segcast.stream.sources.devices import DRIVER, list_devices
+
+    found = list_devices()
+    for device in found:
+        print(f"{device.source}  ({device.name})", *(device.modes or ["no modes listed"]), sep="\n    ")
+    if not found:
+        print(f"No capture devices found through {DRIVER}")
+
+
+def keys(folder: Annotated[Path, Argument(help="Where to put them.", metavar="DIR")] = Path("keys")) -> None:
+    """Make the keys that publishing beyond this machine needs."""
+    from segcast.wire.keys import create
+
+    create(folder)
+    print(f"Publish with --keys {folder}. Give a client server.key and client.key_secret, in a folder of its own.")

@@ -36,9 +36,9 @@ class FitSettings(Section, frozen=True):
 
 class SceneSettings(Section, frozen=True):
     backbone: str = "dinov2-small"
-    width: Annotated[int, Meta(ge=112, le=1400, multiple_of=14)] = 504
-    height: Annotated[int, Meta(ge=112, le=1400, multiple_of=14)] = 280
-    views: Annotated[int, Meta(ge=2, le=256)] = 24
+    width: Annotated[int, Meta(ge=112, le=1400, multiple_of=14)] = 644
+    height: Annotated[int, Meta(ge=112, le=1400, multiple_of=14)] = 364
+    views: Annotated[int, Meta(ge=2, le=256)] = 20
     dense: bool = True
     cycle_penalty: Annotated[float, Meta(ge=0, le=2)] = 0.3
     scales: Annotated[int, Meta(ge=1, le=4)] = 3

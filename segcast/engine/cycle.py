@@ -59,7 +59,7 @@ class CycleSelect(nn.Module):
 
 def members(shares: Tensor, size: torch.Size) -> Tensor:
     """Which cells of a coarser grid belong to each class. A class smaller than a cell keeps its fullest ones."""
-    pooled = functional.adaptive_avg_pool2d(shares, tuple(size))
+    pooled = functional.adaptive_avg_pool2d(shares, (size[0], size[1]))
     return pooled > 0.5 * pooled.amax((0, 2, 3), keepdim=True)
 
 
@@ -75,7 +75,9 @@ def contrastive_loss(cosines: list[Tensor], shares: Tensor, labelled: Tensor) ->
     """Algorithm 3, for one view with class shares (K, h, w), of which `labelled` (1, h, w) is known."""
     losses = []
     for cosine in cosines:
-        inside, known = (functional.adaptive_avg_pool2d(x, cosine.shape[2:]) for x in (shares, labelled))
+        inside, known = (
+            functional.adaptive_avg_pool2d(x, (cosine.shape[2], cosine.shape[3])) for x in (shares, labelled)
+        )
         pull, push = mean_over(1 - cosine.mean(1), inside), mean_over(cosine.amax(1).relu(), known - inside)
         losses.append((0.5 * pull + 0.5 * push).mean())
     return torch.stack(losses).mean()

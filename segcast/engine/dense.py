@@ -6,7 +6,7 @@ from torch.nn import functional
 
 CENTRING = 0.3
 """This share of a picture's mean feature is taken out: part of it is the patient and the light, not the organ."""
-CONTEXT_CELLS = 5
+CONTEXT_CELLS = 7
 BALANCE = 0.6
 """Classes are weighted by their area to the minus this, or the small ones would never be predicted."""
 KINSHIP = 7.0

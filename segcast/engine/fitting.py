@@ -40,7 +40,9 @@ class Example:
     """(S / 4, S / 4) logits: the prediction on the picture before, moved onto this one."""
 
 
-def fit(sam: Sam, lessons: Sequence[Sequence[Example]], settings: FitSettings, progress: Progress) -> list[Tensor | None]:
+def fit(
+    sam: Sam, lessons: Sequence[Sequence[Example]], settings: FitSettings, progress: Progress
+) -> list[Tensor | None]:
     """An adapter for each object's list of examples. Seeded, so the same examples give the same adapter."""
     decodes = max(1, MAX_TOKENS // (sam.size // 16) ** 2 // len(lessons))
     steps = min(settings.steps, decodes)

@@ -1,25 +1,139 @@
-"""Reads an annotation file as a label image and the objects' names."""
+"""Reads an annotation file, whichever tool saved it, as a label image and the objects' names."""
 
-from dataclasses import dataclass, field
+import json
+import re
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 
-from segcast import labels
+from segcast import labels, limits
+from segcast.errors import InputError
+from segcast.formats import polygons, segmentations
 from segcast.formats.images import open_image
+from segcast.formats.volumes import is_volume
+
+MAX_JSON_BYTES = 200_000_000
+BLEND_SHARE = 0.35
+"""A colour with less than this share of its pixels away from any edge is a soft brush's rim, not an object."""
+
+Colour = tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Annotation:
     labels: np.ndarray
     names: dict[int, str] = field(default_factory=dict)
+    frame: int = 0
+    """The frame that it belongs to."""
+    cropped: bool = False
+    """Whether it may stop short of its picture's right and bottom edges, as Slicer's do."""
+    colours: dict[Colour, int] = field(default_factory=dict)
+    """For a colour image, which id each colour got."""
 
 
-def read_labels(path: Path, like: Annotation) -> np.ndarray:
-    """A later mask of an annotated clip, which may be empty."""
-    image = np.asarray(open_image(path, str(path)))
-    return labels.normalised(image, str(path)) if image.any() else image
+def read_annotations(path: Path) -> list[Annotation]:
+    """One annotation for each labelled frame of the file, in order. Only volumes and COCO files can have several."""
+    if is_volume(path):
+        frames, names = segmentations.read(path)
+    elif path.suffix.lower() == ".json":
+        frames, names = polygons.read(_json(path), path)
+    else:
+        image, colours = _label_image(path, {})
+        return [Annotation(labels.normalised(image, str(path)), colours=colours)]
+    found = [
+        Annotation(labels.normalised(image, str(path)), names, frame, segmentations.is_segmentation(path))
+        for frame, image in frames
+        if image.any()
+    ]
+    if not found:
+        raise InputError(f"{path} marks no object")
+    return found
 
 
 def read_annotation(path: Path) -> Annotation:
-    return Annotation(labels.normalised(np.asarray(open_image(path, str(path))), str(path)))
+    return read_annotations(path)[0]
+
+
+def read_labels(path: Path, like: Annotation | None = None) -> np.ndarray:
+    """A later mask of an annotated clip. It may be empty, and its colours mean what they did in the annotation."""
+    image, _ = _label_image(path, like.colours if like else {})
+    return labels.normalised(image, str(path)) if image.any() else image
+
+
+def read_references(paths: list[Path]) -> list[Annotation]:
+    """Annotations of several pictures, in which one name or one colour is one class throughout."""
+    found: list[Annotation] = []
+    ids: dict[str | Colour, int] = {}
+    for own in map(read_annotation, paths):
+        meanings = {label: colour for colour, label in own.colours.items()} | own.names
+        table = np.arange(256, dtype=np.uint8)
+        for label, meaning in meanings.items():
+            table[label] = ids.setdefault(meaning, max(ids.values()) + 1 if label in ids.values() else label)
+        found.append(replace(own, labels=table[own.labels], names={int(table[k]): v for k, v in own.names.items()}))
+    return found
+
+
+def _json(path: Path) -> object:
+    try:
+        if path.stat().st_size > MAX_JSON_BYTES:
+            raise InputError(f"{path} is larger than {MAX_JSON_BYTES // 10**6} MB")
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from None
+
+
+def _label_image(path: Path, known: dict[Colour, int]) -> tuple[np.ndarray, dict[Colour, int]]:
+    """Indices and grey values are ids. Colours are numbered from the top of the picture down."""
+    if re.fullmatch(r"\.(jpe?g|jfif)", path.suffix, re.IGNORECASE):
+        raise InputError(f"{path} is a JPEG, whose compression changes label values; save the mask as PNG")
+    image = open_image(path, str(path))
+    rgba = np.array(image.convert("RGBA"))
+    rgb, opaque = rgba[..., :3], rgba[..., 3] > rgba[..., 3].max() // 2
+    lit = np.asarray(rgb.any(2))
+    if image.mode == "P":
+        indices = np.asarray(image)
+        # An editor may order its palette as it likes. Then index 0 is not the black or clear background.
+        blank = ~opaque if not opaque.all() else ~lit
+        grey = (rgb == rgb[..., :1]).all() and rgb.max() == 255
+        if not grey and (not blank.any() or blank[indices == 0].any()):
+            return indices, {}
+    elif image.mode.startswith(("I", "F")):
+        values = np.asarray(image)
+        return (values > 0 if set(np.unique(values).tolist()) == {0, 65535} else values), {}
+
+    painted = lit if opaque.all() else opaque
+    if (rgb[painted] == rgb[painted][:, :1]).all():
+        grey = np.where(opaque, rgb[..., 0], 0)
+        if not opaque.all() and len(np.unique(grey[opaque])) == 1 and grey.max() in (0, 255):
+            return opaque, {}
+        return _without_rims(grey[..., None], grey > 0, path)[..., 0], {}
+    colours = _without_rims(np.dstack([rgb, painted]) * painted[..., None], painted, path)
+    codes, first, inverse = np.unique(colours.view(np.uint32), return_index=True, return_inverse=True)
+    ids, table = dict(known), np.zeros(len(codes), np.uint8)
+    for row in np.argsort(first):
+        if codes[row]:
+            table[row] = ids.setdefault(tuple(colours.reshape(-1, 4)[first[row], :3].tolist()), len(ids) + 1)
+    return table[inverse].reshape(painted.shape), ids
+
+
+def _without_rims(values: np.ndarray, painted: np.ndarray, path: Path) -> np.ndarray:
+    """Gives each pixel of a soft brush's rim the nearest of the solid values. A crisp label image stays as it is."""
+    codes = (values.astype(np.int64) << 8 * np.arange(values.shape[2])).sum(2)
+    distinct, first, inverse, counts = np.unique(codes, return_index=True, return_inverse=True, return_counts=True)
+    if len(distinct) <= 8 or (values.shape[2] == 1 and distinct[-2] <= limits.MAX_OBJECTS):
+        return values
+    ranks, square = inverse.reshape(codes.shape).astype(np.float32), np.ones((3, 3))
+    flat = cv2.erode(ranks, square) == cv2.dilate(ranks, square)
+    solid = (np.bincount(inverse.ravel(), flat.ravel()) > BLEND_SHARE * counts) | (distinct == 0)
+    if counts[~solid].sum() > 0.7 * painted.sum():
+        raise InputError(f"{path} looks like a picture, not a mask: it has {len(distinct)} colours or grey levels")
+    limits.check_count(int(solid.sum()) - 1)
+    palette = values.reshape(-1, values.shape[2])[first].astype(int)
+    distances = abs(palette[:, None, :3] - palette[solid][None, :, :3]).sum(2)
+    return np.where(solid[:, None], palette, palette[solid][distances.argmin(1)]).astype(np.uint8)[
+        inverse.reshape(codes.shape)
+    ]

@@ -11,11 +11,11 @@ from segcast import labels, limits
 from segcast.errors import InputError
 
 
-def open_image(path: Path | io.BytesIO, what: str) -> Image.Image:
+def open_image(path: Path | io.BytesIO, what: str, least_px: int = limits.MIN_SIDE_PX) -> Image.Image:
     """Upright, as viewers show it."""
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
-            limits.check_size(image.height, image.width, what)
+            limits.check_size(image.height, image.width, what, least_px)
             return ImageOps.exif_transpose(image)
     except Image.DecompressionBombError:
         raise InputError(f"{what} is larger than {limits.MAX_SIDE_PX} pixels a side") from None

@@ -22,6 +22,10 @@ class Canvas:
         self.picture, self._sam = picture, sam
         self._whole: Features | None = None
 
+    def prepare(self) -> Features:
+        self._whole = self._whole or self._encode(Window.whole(self.picture.size))
+        return self._whole
+
     def draw(self, mark: Mark) -> np.ndarray:
         """(H, W) bool. SAM finds the object in the whole picture, then outlines it on a crop."""
         size, whole = self.picture.size, Window.whole(self.picture.size)
@@ -32,8 +36,7 @@ class Canvas:
                 )
             return mark.mask.decode()
         points = _points(mark, size)
-        self._whole = self._whole or self._encode(whole)
-        rough = self._logits(self._whole, points, whole, None)
+        rough = self._logits(self.prepare(), points, whole, None)
         wanted = rough > 0
         wanted[points[:, 1].round().astype(int), points[:, 0].round().astype(int)] = True
         window = crop_around(Window.around(wanted), size, ZOOM_TIMES)

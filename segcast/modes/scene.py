@@ -17,6 +17,7 @@ from segcast.engine import backbones, weights
 from segcast.engine.fitting import Progress
 from segcast.engine.profile import Profile
 from segcast.engine.sam import Query, Sam
+from segcast.errors import InputError
 from segcast.modes.state import Anchor, Answer, Job, Track
 from segcast.prompters import cycle_select
 from segcast.prompters.geometry import field_of, resize
@@ -24,8 +25,6 @@ from segcast.prompters.scope import field_of_view
 
 SAM_WEIGHT, SAM_LIMIT = 0.7, 6.0
 """SAM's logits, clipped to the limit and weighted, are added to the head's."""
-MATCH_WEIGHT = 1.0
-"""So is CycleSelect's similarity above its threshold."""
 SMALLEST_SHARE = 0.003
 """Of the picture. Smaller instances are left to the head."""
 STEADINESS = 0.8
@@ -96,12 +95,10 @@ class SceneModel:
     def evidence(self, profile: Profile, rgb: np.ndarray, features: Tensor) -> Evidence:
         side, view = (self.sam.size // 4,) * 2, field_of_view(rgb).astype(np.float32)
         margins = profile.match(features)[0] - profile.thresholds[:, None, None]
-        maps = torch.cat([profile.dense(features), margins, profile.resemblance(features)[None]])
-        maps = torch.nn.functional.interpolate(maps[None], side, mode="bilinear")[0].cpu().numpy()
+        coarse = torch.cat([profile.dense(features), margins, profile.resemblance(features)[None]])
+        maps = torch.nn.functional.interpolate(coarse[None], side, mode="bilinear")[0].cpu().numpy()
         chances, above, lit = maps[: 1 + len(margins)], maps[1 + len(margins) : -1], resize(view, side) > 0.5
-        logits = np.log(chances + 1e-3)
-        logits[1:] += MATCH_WEIGHT * above
-        return Evidence(logits, above, lit, float(maps[-1][lit].mean()) if lit.any() else 0.0)
+        return Evidence(np.log(chances + 1e-3), above, lit, float(maps[-1][lit].mean()) if lit.any() else 0.0)
 
     def prompts(self, evidence: Evidence) -> list[tuple[int, np.ndarray]]:
         """A class's row and a prompt, for each instance that passes its class's threshold."""

@@ -1,12 +1,12 @@
 """segcast as a library: frames in, results out."""
 
+import dataclasses
 import time
 import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import cv2
 import msgspec
 import numpy as np
 import psutil
@@ -18,15 +18,20 @@ from segcast.engine.backends import load_sam
 from segcast.engine.fitting import Progress
 from segcast.engine.profile import Profile
 from segcast.errors import InputError
-from segcast.measures import measure
+from segcast.measures import objects_of
+from segcast.modes import caliper
+from segcast.modes.caliper import Caliper
 from segcast.modes.clicks import Canvas
+from segcast.modes.framing import Framing
 from segcast.modes.oralsam import OralSamModel
 from segcast.modes.scene import SceneModel
 from segcast.modes.state import Model, Picture
 from segcast.modes.teaching import Reference, teach
 from segcast.modes.track import TrackModel
 from segcast.modes.tracker import Tracker
-from segcast.wire import Feed, Mark, Object, Remove, Result, Spacing, rle
+from segcast.prompters import flow
+from segcast.wire import Feed, Mark, Reading, Remove, Result, Spacing
+from segcast.wire.marks import Point
 
 Annotation = np.ndarray | Mark | Remove | Sequence[Mark | Remove]
 
@@ -64,14 +69,18 @@ class Segmenter:
             )
         self.spacing: Spacing | None = None
         """Set this to measure in millimetres."""
+        self.crop: tuple[int, int, int, int] | None = None
+        """Set this to left, top, width and height to look at that part of each frame alone."""
         self.reset()
 
     def reset(self) -> None:
         """Forgets all objects and starts a new run, with the model still loaded."""
         self.tracker = Tracker(self.settings.track.undamping)
         self.names: dict[int, str] = {}
-        self._references: list[Reference] = []
         self.run = uuid.uuid4().hex[:12]
+        self._references: list[Reference] = []
+        self._calipers: dict[int, Caliper] = {}
+        self._framing: Framing | None = None
 
     def step(
         self, rgb: np.ndarray, annotation: Annotation | None = None, reference: np.ndarray | None = None
@@ -81,19 +90,16 @@ class Segmenter:
         An annotation is a label image, or Marks and Removes. It changes only the objects that it names. It belongs to
         this frame, or to the `reference` picture if one is given. Bad input raises InputError and changes nothing.
         """
-        tracker, picture = self.tracker, picture_of(rgb)
+        picture = picture_of(rgb)
         marked = picture if reference is None else picture_of(reference)
         masks, names = ({}, {}) if annotation is None else self.masks_of(annotation, Canvas(self.sam, marked))
         if masks and self.settings.mode == "scene":
             image = labels.normalised(annotation) if isinstance(annotation, np.ndarray) else labels.image_of(masks)
             self.teach([*self._references, (marked.rgb, image)], self.names | names)
-        self.advance(picture, tracker.frame + 1)
+        self.advance(picture, self.tracker.frame + 1)
         if masks and self.settings.mode == "track":
             self.annotate(masks, marked, names)
-        if tracker.wants_answer:
-            tracker.merge(self.model.infer(tracker.job()))
-        if unfitted := tracker.unfitted():
-            tracker.adopt(self.model.fit(unfitted, lambda _: None))
+        self.settle()
         return self.result(time.time())
 
     def teach(
@@ -103,7 +109,11 @@ class Segmenter:
         checked = [(picture_of(rgb).rgb, labels.normalised(image)) for rgb, image in references]
         for rgb, image in checked:
             labels.check_fit(image, rgb.shape)
-        self.use(profile := teach(self._scene(), checked, names, progress))
+        windows = [Framing.of(image.shape, self.crop).window.slices for _, image in checked]
+        cropped = [
+            (rgb[part], labels.normalised(image[part])) for (rgb, image), part in zip(checked, windows, strict=True)
+        ]
+        self.use(profile := teach(self._scene(), cropped, names, progress))
         self._references = checked
         return profile
 
@@ -121,15 +131,28 @@ class Segmenter:
 
     def advance(self, picture: Picture, frame: int, cut: bool = False) -> None:
         """The fast lane's step. After a `cut`, the objects are looked for afresh."""
-        self.tracker.advance(picture, frame, cut)
+        if self._framing and self._framing.size != picture.size:
+            self.spacing, self._calipers = None, {}
+        self._framing = Framing.of(picture.size, self.crop)
+        self.tracker.advance(self._framing.cut(picture), frame, cut)
+        if self.tracker.warp is not None:
+            self._calipers = {
+                label: own.moved(self.tracker.warp, self.tracker.picture.size) for label, own in self._calipers.items()
+            }
 
-    def warm_up(self) -> None:
-        """Runs the model once, so that the first live frame meets no cold code."""
-        if self.tracker.wants_answer:
-            self.tracker.merge(self.model.infer(self.tracker.job()))
+    def settle(self, fit: bool = True) -> None:
+        """The slow lanes' step, done here and now."""
+        tracker = self.tracker
+        if tracker.wants_answer:
+            tracker.merge(self.model.infer(tracker.job()))
+        if fit and (unfitted := tracker.unfitted()):
+            tracker.adopt(self.model.fit(unfitted, lambda _: None))
 
     def describe(self) -> dict[str, Any]:
         return {
+            "objects": dict(self.names),
+            "spacing": msgspec.to_builtins(self.spacing),
+            "crop": self.crop,
             "settings": msgspec.to_builtins(self.settings),
             "backend": self.sam.backend,
             "weights": [weights.describe(name) for name in self.settings.models],
@@ -163,10 +186,36 @@ class Segmenter:
         )
         return masks, names
 
-    def annotate(self, masks: dict[int, np.ndarray | None], picture: Picture, names: Mapping[int, str]) -> None:
-        self.tracker.annotate(masks, picture)
-        removed = {label for label, mask in masks.items() if mask is None}
-        self.names = {label: name for label, name in {**self.names, **names}.items() if label not in removed}
+    def annotate(self, masks: dict[int, np.ndarray | None], picture: Picture | None, names: Mapping[int, str]) -> None:
+        """Applies what `masks_of` returned, for masks that were drawn on `picture`."""
+        framing = self._framed()
+        cut = {label: None if mask is None else framing.cut_mask(label, mask) for label, mask in masks.items()}
+        self.tracker.annotate(cut, framing.cut(picture) if picture else self.tracker.picture)
+        self.names = {label: name for label, name in {**self.names, **names}.items() if label in self.tracker.tracks}
+        self._calipers = {label: own for label, own in self._calipers.items() if label in self.tracker.tracks}
+
+    def place_caliper(
+        self, picture: Picture, image: np.ndarray, start: Point, end: Point
+    ) -> tuple[int, Reading | None]:
+        """Lays a caliper across an object of a picture's label image. Returns the object, and the reading there."""
+        framing, ends = self._framed(), np.array([start, end], float)
+        labels.check_fit(image, framing.size, "that frame")
+        self.check_known(label := caliper.object_under(image, ends))
+        mask = framing.cut_mask(label, image == label)
+        own, edges = Caliper(ends - framing.corner).centred(mask)
+        motion = flow.estimate(framing.cut(picture).grey, self.tracker.picture.grey, mask.view(np.uint8))
+        followed = motion.evidence(1).recognised
+        self._calipers[label] = (
+            own.moved(motion.warp, mask.shape) if followed else dataclasses.replace(own, adrift=True)
+        )
+        return label, None if edges is None else caliper.reading(edges + framing.corner, self.spacing)
+
+    def named(self) -> dict[int, str]:
+        return {label: self.names.get(label, f"object {label}") for label in self.tracker.tracks}
+
+    def _framed(self) -> Framing:
+        assert self._framing is not None
+        return self._framing
 
     def check_known(self, label: int) -> None:
         if label not in self.tracker.tracks:
@@ -174,26 +223,26 @@ class Segmenter:
 
     def result(self, captured_at: float, source_time: float | None = None, feed: Feed = "live") -> Result:
         """The present state of every object."""
-        tracker, objects = self.tracker, []
-        left, top, width, height = cv2.boundingRect(tracker.labels)
-        occupied = tracker.labels[top : top + height, left : left + width]
-        for label, mask in rle.encode(tracker.labels, tracker.tracks).items():
-            measures = measure(occupied == label, self.spacing, (left, top))
-            confidence = round(tracker.confidence(label), 3) if measures else 0.0
-            name = self.names.get(label, f"object {label}")
-            objects.append(Object(label, name, "tracked" if measures else "lost", confidence, mask, measures))
+        tracker, framing = self.tracker, self._framed()
+        image, readings = framing.placed(tracker.labels), {}
+        for label, own in self._calipers.items():
+            self._calipers[label], edges = own.centred(tracker.labels == label)
+            readings[label] = None if edges is None else caliper.reading(edges + framing.corner, self.spacing)
+        objects = objects_of(
+            image, self.named(), {label: tracker.confidence(label) for label in tracker.tracks}, self.spacing
+        )
         result = Result(
             run=self.run,
             frame=tracker.frame,
-            size=tracker.picture.size,
+            size=framing.size,
             source_time=source_time,
             captured_at=captured_at,
             feed=feed,
             model_frame=tracker.model_frame,
-            objects=tuple(objects),
+            objects=tuple(msgspec.structs.replace(own, caliper=readings.get(own.id)) for own in objects),
             spacing=self.spacing,
         )
-        result.labels = tracker.labels.copy()
+        result.labels = image
         return result
 
 

@@ -18,8 +18,8 @@ from segcast.prompters.geometry import resize
 from segcast.prompters.scope import random_view
 
 MAX_REFERENCES = 16
-MATCH_STEPS, MATCH_RATE = 120, 3e-3
-MASK_VIEWS, MASK_STEPS, MASK_RATE = 6, 30, 0.1
+MATCH_STEPS, MATCH_RATE = 80, 4e-3
+MASK_VIEWS, MASK_STEPS, MASK_RATE = 5, 20, 0.1
 
 Reference = tuple[np.ndarray, np.ndarray]
 """A picture and its label image."""
@@ -35,7 +35,7 @@ def teach(model: SceneModel, references: Sequence[Reference], names: Mapping[int
     views = [(resize(rgb, model.size), image) for rgb, image in references]
     extra = round(settings.views * count**0.5)
     views += [random_view(*references[view % count], model.size, random) for view in range(extra)]
-    features = []
+    features: list[Tensor] = []
     for rgb, _ in views:
         progress(0.6 * len(features) / len(views))
         features.append(model.features(rgb))
@@ -99,7 +99,7 @@ def _fit_mask_weights(
         for row in {row for row, _ in masks}:
             parts = model.sam.upload(np.stack([three for of, three in masks if of == row]))
             truth = model.sam.upload(image == profile.ids[row])
-            examples.append((row, parts, functional.adaptive_avg_pool2d(truth[None], parts.shape[2:])[0]))
+            examples.append((row, parts, functional.adaptive_avg_pool2d(truth[None], parts.shape[2])[0]))
     optimiser = torch.optim.Adam([profile.mask_weights], MASK_RATE)
     for _ in range(MASK_STEPS if examples else 0):
         mix = profile.mask_weights.softmax(1)[..., None, None]

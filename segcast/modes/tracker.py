@@ -25,6 +25,8 @@ class Tracker:
         self.labels = np.zeros((1, 1), np.uint8)
         self.still = False
         """Whether the latest frame repeated the one before."""
+        self.warp: np.ndarray | None = None
+        """The motion into the latest frame, if flow followed it."""
         self.tracks: dict[int, Track] = {}
         self.learnt: dict[Anchor, Any] = {}
         self._epoch, self._asked = 0, (-1, -1)
@@ -35,7 +37,7 @@ class Tracker:
     def advance(self, after: Picture, frame: int, cut: bool = False) -> None:
         """Moves the masks to the next frame by flow alone."""
         before = self.picture
-        self.frame = frame
+        self.frame, self.warp = frame, None
         self.still = _same(before, after)
         if self.still:
             return
@@ -44,6 +46,7 @@ class Tracker:
             self.cut()
             return
         motion = flow.estimate(before.grey, after.grey, self.labels, self._undamping)
+        self.warp = motion.warp
         self._since_base = self._since_base.then(motion, self.tracks)
         if self._since_job is not None:
             self._since_job = self._since_job.then(motion, self.tracks)

@@ -44,7 +44,8 @@ def instances(mask: np.ndarray, least_px: float) -> list[np.ndarray]:
 
 def _best(scores: np.ndarray, allowed: np.ndarray, count: int, apart_px: int) -> list[tuple[float, float]]:
     """x and y in 0..1. If too few places are allowed, the best ones repeat, since a prompt has a fixed length."""
-    allowed, points = allowed.astype(np.uint8), []
+    allowed = allowed.astype(np.uint8)
+    points: list[tuple[float, float]] = []
     while len(points) < count and allowed.any():
         x, y = cv2.minMaxLoc(scores, allowed)[3]
         cv2.circle(allowed, (x, y), apart_px, 0, -1)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from segcast.prompters.geometry import Window, pixel_grid, pull, resize
+from segcast.prompters.geometry import Window, pixel_grid, pull, resize, warp_at
 
 GRID_PX = 256
 """The longer side of the pictures that flow sees. Finer grids follow speckle that does not last."""
@@ -99,7 +99,7 @@ def estimate(before: np.ndarray, after: np.ndarray, labels: np.ndarray, undampin
         steps = _regularised(points, moved - points, weights)
         steps += undamping * min(MOST_DAMPED, 1 - float(weights.mean())) * _dilation(points, steps)
         arrivals[label], trusts[label] = points + steps, float(weights.mean())
-        residuals = -steps - _at(warp, arrivals[label])
+        residuals = -steps - warp_at(warp, arrivals[label])
         say = min(1, trusts[label] / GOOD_TRUST) ** 2 / (1 + (residuals**2).sum(1) / OUTLIER_PX**2)
         votes.append(np.c_[arrivals[label], residuals, say * spacing_px])
     if votes:
@@ -108,7 +108,9 @@ def estimate(before: np.ndarray, after: np.ndarray, labels: np.ndarray, undampin
     aligned, objects = pull(before, warp), {}
     for label, points in arrivals.items():
         near = Window(*cv2.boundingRect(points)).grown(WINDOW_PX, after.shape).slices
-        objects[label] = Evidence(trusts[label], correlation(aligned[near], after[near]), _strain(_at(warp, points)))
+        objects[label] = Evidence(
+            trusts[label], correlation(aligned[near], after[near]), _strain(warp_at(warp, points))
+        )
     elsewhere = Evidence(GOOD_TRUST, correlation(aligned, after), _strain(warp[::8, ::8].reshape(-1, 2)))
     return Motion(warp, objects, elsewhere)
 
@@ -196,10 +198,6 @@ def _spread(votes: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     np.add.at(sums, (rows, columns), np.c_[votes[:, 2:4] * votes[:, 4:], votes[:, 4]])
     sums = cv2.GaussianBlur(sums, (0, 0), BEND_PX / cell) * float(np.sqrt(2 * np.pi) * BEND_PX / cell**2)
     return cv2.resize(sums[..., :2] / (sums[..., 2:] + DENSE_WEIGHT), size[::-1])
-
-
-def _at(warp: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return cv2.remap(warp, points[None], None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
 
 
 def _strain(steps: np.ndarray) -> float:

@@ -160,3 +160,16 @@ def carry_labels(labels: np.ndarray, warp: np.ndarray | None) -> np.ndarray:
 
 def carry_field(field: np.ndarray, warp: np.ndarray | None) -> np.ndarray:
     return field if warp is None else carry(field, field > 1 - FIELD_LIMIT_PX, warp, -FIELD_LIMIT_PX)
+
+
+def moved_points(points: np.ndarray, warp: np.ndarray, size: Size) -> np.ndarray:
+    """Where points (P, 2) of the earlier picture are on the later one, which has this size."""
+    scale = np.array(size[::-1]) / warp.shape[1::-1]
+    moved = points
+    for _ in range(3):  # A warp is stored at the place that a point arrives, which is found by iteration.
+        moved = points - scale * warp_at(warp, (moved + 0.5) / scale - 0.5)
+    return moved
+
+
+def warp_at(warp: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return cv2.remap(warp, points[None].astype(np.float32), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]

@@ -14,7 +14,7 @@ BORDER_CHANCE = 0.5
 
 def field_of_view(rgb: np.ndarray) -> np.ndarray:
     """(H, W) bool: the convex hull of what is lit, so that a dark tool stays in and the scope's border stays out."""
-    lit = cv2.morphologyEx(np.uint8(rgb.max(2) > DARK), cv2.MORPH_OPEN, np.ones((7, 7)))
+    lit = cv2.morphologyEx(255 - cv2.inRange(rgb, (0, 0, 0), (DARK,) * 3), cv2.MORPH_OPEN, np.ones((7, 7)))
     view = np.zeros_like(lit)
     if outlines := cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
         cv2.fillConvexPoly(view, cv2.convexHull(np.concatenate(outlines)), 1)

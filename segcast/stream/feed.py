@@ -1,11 +1,13 @@
 """The source's thread: paces a file, reconnects a live feed, and keeps the newest frame for the fast lane."""
 
+import itertools
 import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from segcast.errors import InputError
@@ -13,7 +15,7 @@ from segcast.stream.sources import EndedEarly, Frame, Source
 
 log = logging.getLogger(__name__)
 
-RETRY_S = (0.1, 0.2, 0.5, 1.0)
+RETRY_S = (0.1, 0.2, 0.4, 0.6)
 """Waits between attempts to reconnect. The last repeats."""
 READ_AHEAD = 4
 """A key frame can take longer than a frame's period to decode, and should not make the frames after it late."""
@@ -24,20 +26,28 @@ SILENCE_S = 2.0
 @dataclass(frozen=True)
 class Captured:
     index: int
+    """Counts on through loops and reconnections."""
+    position: int
+    """Its place in a file."""
     frame: Frame
     at: float
     """Unix seconds."""
+    clock_s: float
+    """The feed's own running time, which for a run on every frame is not the wall's."""
     cuts: int
-    """Counts the reconnections and jumps so far. Flow does not bridge one."""
+    """Counts the reconnections so far. Flow does not bridge one."""
 
 
 class Feed:
     """Reads the first frame at once, so that bad input is refused before anything slow, and the rest after `start`."""
 
-    def __init__(self, source: Source, every_frame: bool = False, loop: bool = False) -> None:
-        self.source, self._every_frame, self._loop = source, every_frame, loop
+    def __init__(
+        self, source: Source, every_frame: bool = False, loop: bool = False, keep: Container[int] = (0,)
+    ) -> None:
+        """The frames whose index is in `keep` are never dropped."""
+        self.source, self.every_frame, self._loop, self._keep = source, every_frame, loop, keep
         self.captured = 0
-        self.ended_early = False
+        self.ended_early = self.paused = False
         self._frames = source.frames(0)
         first = next(self._frames, None)
         if first is None:
@@ -45,27 +55,36 @@ class Feed:
         self.first = first
         self._changed = threading.Condition()
         self._slot: Captured | None = None
-        self._cuts = 0
+        self._cuts, self._seek = 0, 0 if not source.live else None
         self._started = self._closed = self._done = False
         self._heard_at: float | None = time.monotonic()
         self._error: BaseException | None = None
         threading.Thread(target=self._run, name="source", daemon=True).start()
 
     def start(self) -> None:
-        with self._changed:
+        with self._changing():
             self._started = True
-            self._changed.notify_all()
 
     def close(self) -> None:
-        with self._changed:
+        with self._changing():
             self._closed = True
-            self._changed.notify_all()
+
+    def pause(self, on: bool) -> None:
+        self._check_playing()
+        with self._changing():
+            self.paused = on
+
+    def seek(self, position: int) -> None:
+        self._check_playing()
+        if self.source.count and position >= self.source.count:
+            raise InputError(f"frame {position} is past the last, which is {self.source.count - 1}")
+        with self._changing():
+            self._seek = position
 
     def take(self, timeout_s: float) -> Captured | None:
-        with self._changed:
+        with self._changing():
             self._changed.wait_for(lambda: self._slot or self._done, timeout_s)
             captured, self._slot = self._slot, None
-            self._changed.notify_all()
         if captured is None and self._error:
             raise self._error
         return captured
@@ -79,24 +98,34 @@ class Feed:
         heard_at = self._heard_at
         return not self.source.live or (heard_at is not None and time.monotonic() - heard_at < SILENCE_S)
 
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self._changed:
+            yield
+            self._changed.notify_all()
+
+    def _check_playing(self) -> None:
+        if self.source.live or self.every_frame:
+            raise InputError("only a file that plays at its own rate can be paused or scrubbed")
+
     def _run(self) -> None:
         try:
             self._listen() if self.source.live else self._play()
         except BaseException as error:
             self._error = error
-        with self._changed:
+        with self._changing():
             self._done = True
-            self._changed.notify_all()
 
-    def _offer(self, frame: Frame, at: float | None = None) -> None:
+    def _offer(self, position: int, frame: Frame, at: float, clock_s: float) -> None:
         """Replaces the frame that is waiting, unless that one must not be dropped."""
-        with self._changed:
-            if self._every_frame or self.captured == 1:
+        with self._changing():
+            if self.every_frame or self.captured - 1 in self._keep:
                 self._changed.wait_for(lambda: self._slot is None or self._closed)
             if not self._closed:
-                self._slot = Captured(self.captured, frame, at or time.time(), self._cuts)
+                self._slot = Captured(
+                    self.captured, position, frame, time.time() if self.every_frame else at, clock_s, self._cuts
+                )
                 self.captured += 1
-                self._changed.notify_all()
 
     def _sleep(self, seconds: float) -> None:
         with self._changed:
@@ -105,6 +134,7 @@ class Feed:
     def _listen(self) -> None:
         attempts = 0
         while not self._closed:
+            cause = ""
             try:
                 for frame in self._frames:
                     if attempts:
@@ -113,51 +143,65 @@ class Feed:
                     if self._closed:
                         return
                     if self._started:
-                        self._offer(frame)
+                        self._offer(self.captured, frame, time.time(), time.monotonic())
             except InputError as error:
-                log.debug("%s", error)
+                cause = f" ({error})"
             if not attempts:
-                log.warning("%s is disconnected; trying again", self.source.label)
+                log.warning("%s is disconnected%s; trying again", self.source.label, cause)
                 self._cuts += 1
             self._heard_at = None
             self._sleep(RETRY_S[min(attempts, len(RETRY_S) - 1)])
             attempts, self._frames = attempts + 1, self.source.frames(0)
 
     def _play(self) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: self._started or self._closed)
-        due, previous = time.monotonic(), None
-        for frame in _ahead(self._recorded()):
-            due += 0 if previous is None else self._gap_s(previous, frame)
-            previous = frame
-            if not self._every_frame:
-                self._sleep(due - time.monotonic())
-            self._offer(frame, None if self._every_frame else time.time() - (time.monotonic() - due))
+        frames: Iterator[tuple[int, Frame]] = iter(())
+        clock_s, origin, previous = 0.0, 0.0, None
+        while True:
+            with self._changed:
+                was_paused = self.paused
+                self._changed.wait_for(
+                    lambda: self._closed or (self._started and (self._seek is not None or not self.paused))
+                )
+                seek, self._seek = self._seek, None
+            if seek is not None:
+                frames = _ahead(self._recorded(seek))
             if self._closed:
                 return
+            if (numbered := next(frames, None)) is None:
+                if self.paused:
+                    continue
+                return
+            position, frame = numbered
+            clock_s += 0 if previous is None else self._gap_s(previous, frame, jumped=seek is not None)
+            if seek is not None or was_paused:
+                origin = time.monotonic() - clock_s
+            if not self.every_frame:
+                self._sleep(origin + clock_s - time.monotonic())
+            self._offer(position, frame, time.time() - (time.monotonic() - origin - clock_s), clock_s)
+            previous = frame
 
-    def _recorded(self) -> Iterator[Frame]:
-        yield self.first
+    def _recorded(self, start: int) -> Iterator[tuple[int, Frame]]:
+        frames = self.source.frames(start) if self.captured or start else itertools.chain([self.first], self._frames)
         while True:
             try:
-                yield from self._frames
+                yield from enumerate(frames, start)
             except EndedEarly as early:
                 if not self.ended_early:
                     log.warning("%s", early)
                 self.ended_early = True
             if not self._loop:
                 return
-            self._frames = self.source.frames(0)
+            start, frames = 0, self.source.frames(0)
 
-    def _gap_s(self, before: Frame, after: Frame) -> float:
-        if before.time is None or after.time is None or after.time <= before.time:
+    def _gap_s(self, before: Frame, after: Frame, jumped: bool) -> float:
+        if jumped or before.time is None or after.time is None or after.time <= before.time:
             return 1 / self.source.fps
         return after.time - before.time
 
 
-def _ahead(frames: Iterator[Frame]) -> Iterator[Frame]:
+def _ahead(frames: Iterator[tuple[int, Frame]]) -> Iterator[tuple[int, Frame]]:
     with ThreadPoolExecutor(1, "decoder") as decoder:
         coming = deque(decoder.submit(next, frames, None) for _ in range(READ_AHEAD))
-        while frame := coming.popleft().result():
+        while numbered := coming.popleft().result():
             coming.append(decoder.submit(next, frames, None))
-            yield frame
+            yield numbered

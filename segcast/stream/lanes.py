@@ -48,6 +48,8 @@ class Lanes:
     def __init__(self, segmenter: Segmenter, stop: threading.Event) -> None:
         self._segmenter, self._stop = segmenter, stop
         self._model, self._fitting = background("model"), background("fitting")
+        self._asked = ThreadPoolExecutor(1, "user")
+        self._urgent: Future | None = None
         self._turn = threading.Lock()
         """The slow lanes take turns. Side by side, they would crowd the fast lane off a small machine."""
         self._answer: Future[Answer] | None = None
@@ -79,8 +81,10 @@ class Lanes:
 
     def settle(self, tick: Callable[[], None]) -> None:
         """Runs the model on the present frame, then any fit, and waits for both unless the run is stopped."""
-        self._start_job()
-        self._await(self._answer, tick)
+        while self._segmenter.tracker.wants_answer and not self._stop.is_set():
+            self._await(self._urgent, tick)
+            self._start_job()
+            self._await(self._answer, tick)
         self._start_fit()
         self._await(self._fit, tick)
 
@@ -89,12 +93,16 @@ class Lanes:
             wait([self._answer], timeout_s)
             self.collect()
 
-    def submit(self, work: Callable[[], Any]) -> Future:
-        """Other work for the model, done before its next job."""
-        return self._model.submit(work)
+    def urgently(self, work: Callable[[], Any]) -> Future:
+        """Work that a user is waiting for. It starts at once, and the other lanes start nothing until it is done."""
+        self._urgent = self._asked.submit(work)
+        return self._urgent
+
+    def _user_waits(self) -> bool:
+        return self._urgent is not None and not self._urgent.done()
 
     def close(self) -> None:
-        for lane in (self._model, self._fitting):
+        for lane in (self._model, self._fitting, self._asked):
             lane.shutdown(wait=False, cancel_futures=True)
 
     def _await(self, future: Future | None, tick: Callable[[], None]) -> None:
@@ -103,7 +111,7 @@ class Lanes:
         self.collect()
 
     def _start_job(self) -> None:
-        if self._answer is None and self._segmenter.tracker.wants_answer:
+        if self._answer is None and self._segmenter.tracker.wants_answer and not self._user_waits():
             self._answer = self._model.submit(self._infer, self._segmenter.tracker.job())
 
     def _start_fit(self) -> None:
@@ -124,6 +132,8 @@ class Lanes:
             self.fitted = share
             self._turn.release()
             time.sleep(0.001)  # A lock is not fair, so give a waiting job the time to take it.
+            while self._user_waits():
+                time.sleep(0.01)
             self._turn.acquire()
 
         with self._turn:

@@ -7,12 +7,15 @@ from typing import Any
 
 import msgspec
 
-from segcast.formats.recorder import Recorder
+from segcast.formats.recorder import Entry, Recorder
 from segcast.modes.segmenter import Segmenter
 from segcast.modes.state import Picture
 from segcast.stream.feed import Captured, Feed
+from segcast.stream.history import History
+from segcast.stream.keyframes import KeyFrames
 from segcast.stream.lanes import Lanes
 from segcast.stream.publisher import Publisher
+from segcast.stream.sources import Frame
 from segcast.stream.stats import Stats
 from segcast.wire import Feed as FeedState
 from segcast.wire import Result
@@ -20,34 +23,30 @@ from segcast.wire import Result
 HEARTBEAT_S = 0.5
 FROZEN_S = 0.5
 """A picture must repeat for this long to be frozen, since grabbers repeat the frames of a slower scanner."""
-IDLE_S = 0.02
+IDLE_S = 0.01
 KEEPS_UP = 0.5
 """A model that takes less than this share of a frame's period runs on every frame before it is published."""
+USERS_SPACINGS = ("user", "calibration")
 
 
 class Pipeline:
     def __init__(
-        self,
-        feed: Feed,
-        segmenter: Segmenter,
-        publisher: Publisher | None = None,
-        recorder: Recorder | None = None,
-        every_frame: bool = False,
+        self, feed: Feed, segmenter: Segmenter, keys: KeyFrames, publisher: Publisher | None, recorder: Recorder | None
     ) -> None:
-        self.feed, self.segmenter, self.publisher, self.recorder = feed, segmenter, publisher, recorder
-        self.every_frame = every_frame
-        self.stop = threading.Event()
-        self.lanes = Lanes(segmenter, self.stop)
-        self.stats = Stats()
+        self.feed, self.segmenter, self.keys, self.publisher, self.recorder = feed, segmenter, keys, publisher, recorder
+        self.every_frame, self.stop = feed.every_frame, threading.Event()
+        self.lanes, self.stats, self.history = Lanes(segmenter, self.stop), Stats(), History()
         self.on_tick: list[Callable[[], None]] = []
         """Called on the fast lane between frames, and while it waits."""
+        self.on_result: list[Callable[[Result, Frame], None]] = []
         self.current: Captured | None = None
         self.last = Result(run=segmenter.run, frame=None, size=feed.first.rgb.shape[:2], captured_at=time.time())
-        self._sent_at = self._still_s = 0.0
+        self._sent_at = self._changed_s = 0.0
 
     def run(self, duration_s: float | None = None) -> None:
         """Until the source ends, `stop` is set, or the time is up."""
         deadline = time.monotonic() + (duration_s or float("inf"))
+        self._sent_at = time.monotonic()
         self.feed.start()
         try:
             while not (self.stop.is_set() or self.feed.ended or time.monotonic() > deadline):
@@ -65,54 +64,69 @@ class Pipeline:
     def _process(self, captured: Captured) -> None:
         """One frame, from the source to the subscribers."""
         self._advance(captured)
-        if self.every_frame:
-            self.lanes.settle(self._tick)
-        else:
+        if not self.every_frame:
             self.lanes.collect()
             self.lanes.dispatch()
             if self.lanes.infer_s < (patience_s := KEEPS_UP / self.feed.source.fps):
                 self.lanes.await_answer(patience_s)
-        if not (self.every_frame and self.stop.is_set()):
-            self.publish()
-            self.stats.count(time.time() - captured.at)
-            if self.recorder:
-                self.recorder.add(self.last, captured.frame.rgb, captured.frame.name, self.summary)
+        elif not {captured.index, captured.index + 1} <= self.keys.at.keys():
+            self.lanes.settle(self._tick)
+            if self.stop.is_set():
+                return
+        self._publish(captured, self.keys.revised(self._result(captured), captured.index))
+        self.stats.count(time.time() - captured.at)
+        if self.recorder:
+            self.recorder.add(Entry(self.last, captured.frame.rgb, captured.frame.name, captured.clock_s, self.summary))
 
     def _advance(self, captured: Captured) -> None:
-        before, self.current = self.current, captured
-        unrelated = self.feed.source.stills and self.segmenter.settings.mode == "scene"
-        cut = before is not None and (unrelated or before.cuts != captured.cuts)
-        self.segmenter.advance(Picture(captured.frame.rgb), captured.index, cut)
-        if before and self.segmenter.tracker.still:
-            self._still_s += (
-                (captured.index - before.index) / self.feed.source.fps if self.every_frame else captured.at - before.at
-            )
-        else:
-            self._still_s = 0
+        segmenter, picture = self.segmenter, Picture(captured.frame.rgb)
+        unrelated = self.feed.source.stills and segmenter.settings.mode == "scene"
+        segmenter.advance(
+            picture, captured.index, self.current is not None and (unrelated or self.current.cuts != captured.cuts)
+        )
+        if not (segmenter.spacing and segmenter.spacing.origin in USERS_SPACINGS):
+            segmenter.spacing = captured.frame.spacing
+        if captured.index == captured.position != 0:
+            self.keys.mark(segmenter, picture, captured.index)
+        if self.current is None or not segmenter.tracker.still:
+            self._changed_s = captured.clock_s
 
     def _idle(self) -> None:
         """With no new frame to carry them, answers go out on the last one."""
-        if self.current and not self.every_frame and time.time() - self.current.at > HEARTBEAT_S:
+        if self.current and not self.every_frame and (self.feed.paused or time.time() - self.current.at > HEARTBEAT_S):
             changed = self.lanes.collect()
             self.lanes.dispatch()
             if changed:
-                self.publish()
+                self.republish()
 
     def _tick(self) -> None:
         if self.publisher:
             self.publisher.greet()
         if time.monotonic() - self._sent_at > HEARTBEAT_S or (self.last.feed == "disconnected") == self.feed.connected:
-            self.publish() if self.current and not self.every_frame else self._send(self.last)
+            self._send(msgspec.structs.replace(self.last, feed=self._state(self.current)))
         for callback in self.on_tick:
             callback()
 
-    def publish(self) -> None:
-        """Sends the present state of the newest frame."""
-        assert self.current is not None
-        self._send(self.segmenter.result(self.current.at, self.current.frame.time, self._state()))
+    def republish(self) -> None:
+        """Sends the newest frame again, after its objects have changed."""
+        if self.current and not self.every_frame:
+            self._publish(self.current, self._result(self.current))
 
-    def _state(self) -> FeedState:
-        return "disconnected" if not self.feed.connected else "frozen" if self._still_s >= FROZEN_S else "live"
+    def _result(self, captured: Captured) -> Result:
+        return self.segmenter.result(captured.at, captured.frame.time, self._state(captured))
+
+    def _state(self, captured: Captured | None) -> FeedState:
+        if not self.feed.connected:
+            return "disconnected"
+        return "frozen" if self.feed.paused or (captured and captured.clock_s - self._changed_s >= FROZEN_S) else "live"
+
+    def _publish(self, captured: Captured, result: Result) -> None:
+        self.current = captured
+        self._send(result)
+        if self.publisher:
+            self.history.note(captured, result)
+        for callback in self.on_result:
+            callback(result, captured.frame)
 
     def _send(self, result: Result) -> None:
         self.last, self._sent_at = result, time.monotonic()
@@ -120,12 +134,13 @@ class Pipeline:
             self.publisher.publish(result, self.current.frame.rgb if self.current else None)
 
     def summary(self) -> dict[str, Any]:
+        published, captured = self.stats.published, self.feed.captured
         return {
             "source": self.feed.source.label,
             "ended_early": self.feed.ended_early,
-            "captured": (captured := self.feed.captured),
-            "published": self.stats.published,
-            "dropped": captured - self.stats.published,
+            "captured": captured,
+            "published": published,
+            "dropped": captured - published,
             "model_frames": self.lanes.answers,
             "latency_ms": self.stats.latency_ms(),
             **self.segmenter.describe(),

@@ -1,8 +1,22 @@
 """What goes over ZeroMQ, and the clients' end of it. Nothing here needs torch."""
 
+from segcast.wire.control import Control
 from segcast.wire.marks import Mark, Remove
-from segcast.wire.results import Feed, Measures, Object, Picture, Result, Spacing
+from segcast.wire.results import Feed, Measures, Object, Picture, Reading, Result, Spacing
 from segcast.wire.rle import Rle
 from segcast.wire.subscriber import Subscriber
 
-__all__ = ["Feed", "Mark", "Measures", "Object", "Picture", "Remove", "Result", "Rle", "Spacing", "Subscriber"]
+__all__ = [
+    "Control",
+    "Feed",
+    "Mark",
+    "Measures",
+    "Object",
+    "Picture",
+    "Reading",
+    "Remove",
+    "Result",
+    "Rle",
+    "Spacing",
+    "Subscriber",
+]

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from segcast.errors import InputError
 
@@ -13,6 +14,7 @@ DEFAULT_STREAM = "main"
 class Address:
     endpoint: str = DEFAULT_ENDPOINT
     stream: str = DEFAULT_STREAM
+    keys: Path | None = None
 
     def __post_init__(self) -> None:
         tcp = re.fullmatch(r"tcp://[^\s/]+:(\d{1,5})", self.endpoint)
@@ -20,6 +22,10 @@ class Address:
             raise InputError(f"endpoint {self.endpoint!r} should look like {DEFAULT_ENDPOINT} (ports 1 to 65533)")
         if not re.fullmatch(r"\S{1,64}", self.stream):
             raise InputError(f"stream name {self.stream!r} must be 1 to 64 characters with no space")
+
+    @property
+    def is_local(self) -> bool:
+        return bool(re.fullmatch(r"ipc://.*|tcp://127(\.\d+){3}:\d+", self.masks))
 
     @property
     def masks(self) -> str:

@@ -1,9 +1,12 @@
 """What a user says about one object."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from segcast.wire.rle import Rle
 
+Name = Annotated[str, Meta(min_length=1, max_length=100)]
 Point = tuple[float, float]
 """x and y in pixels. The centre of the top left pixel is (0, 0)."""
 
@@ -12,7 +15,7 @@ class Mark(Struct, frozen=True, forbid_unknown_fields=True):
     """Adds or corrects an object: by a mask, or by a box, clicks or both, from which SAM draws one."""
 
     id: int
-    name: str | None = None
+    name: Name | None = None
     mask: Rle | None = None
     box: tuple[float, float, float, float] | None = None
     """Left, top, right, bottom."""

@@ -33,6 +33,14 @@ class Measures(Struct, frozen=True):
     centroid_y: float
 
 
+class Reading(Struct, frozen=True):
+    """Where a caliper crosses an object's outline, and the thickness between, in the unit of its measures."""
+
+    start: tuple[float, float]
+    end: tuple[float, float]
+    thickness: float
+
+
 class Object(Struct, frozen=True):
     id: int
     name: str
@@ -40,6 +48,7 @@ class Object(Struct, frozen=True):
     confidence: float
     mask: Rle
     measures: Measures | None = None
+    caliper: Reading | None = None
 
 
 class Result(Struct, kw_only=True, dict=True):

@@ -14,6 +14,10 @@ class Rle(Struct, frozen=True):
     size: tuple[int, int]
     counts: str
 
+    @staticmethod
+    def of(mask: np.ndarray) -> "Rle":
+        return encode((np.asarray(mask) != 0).view(np.uint8), [1])[1]
+
     def decode(self) -> np.ndarray:
         """(H, W) bool. Runs are unpacked here because pycocotools trusts them, and they may come from a client."""
         runs: list[int] = []

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Self
 
 import msgspec
@@ -24,14 +25,16 @@ class Subscriber:
         endpoint: str = DEFAULT_ENDPOINT,
         stream: str = DEFAULT_STREAM,
         *,
+        keys: str | Path | None = None,
         timeout_s: float | None = None,
         max_lag_s: float = 0.25,
     ) -> None:
-        self._address, self._timeout_s, self._max_lag_s = Address(endpoint, stream), timeout_s, max_lag_s
+        self._address = Address(endpoint, stream, Path(keys) if keys else None)
+        self._timeout_s, self._max_lag_s = timeout_s, max_lag_s
         self._topic = self._address.topic("masks")
         self._decoder = msgspec.msgpack.Decoder(Result)
         self._waiting: deque[Result] = deque()
-        self._socket = connected(zmq.SUB, self._address.masks, linger=0)
+        self._socket = connected(zmq.SUB, self._address.masks, self._address.keys)
         self._socket.subscribe(self._topic)
 
     def receive(self, timeout_s: float | None = None) -> Result | None:

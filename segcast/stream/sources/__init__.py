@@ -1,21 +1,24 @@
 """Opens whatever the user names as a source of frames."""
 
 import re
-import sys
 from pathlib import Path
 
 from segcast.errors import InputError
+from segcast.formats.volumes import is_volume
 from segcast.stream.sources import video
 from segcast.stream.sources.folder import open_folder
 from segcast.stream.sources.source import EndedEarly, Frame, Request, Source
+from segcast.stream.sources.volume import open_volume
 
 __all__ = ["EndedEarly", "Frame", "Request", "Source", "open_source"]
-
-DRIVER = {"win32": "dshow", "darwin": "avfoundation"}.get(sys.platform, "v4l2")
 
 
 def open_source(name: str, request: Request = Request()) -> Source:  # noqa: B008
     path = Path(name).expanduser() if name.startswith("~/") else Path(name)
+    if name.startswith("igtl://"):
+        from segcast.stream.igtl import open_igtl
+
+        return open_igtl(name, request)
     if re.match(r"\w{2,}://", name):
         return video.open_url(name, request)
     if device := re.fullmatch(r"(v4l2|dshow|avfoundation|lavfi):(.+)", name):
@@ -31,6 +34,8 @@ def open_source(name: str, request: Request = Request()) -> Source:  # noqa: B00
         raise InputError(f"cannot open {name}: {error.strerror}") from None
     if not start:
         raise InputError(f"{name} is empty")
+    if is_volume(path):
+        return open_volume(path, request)
     if start[128:] == b"DICM":
         from segcast.stream.sources.dicom import open_dicom
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,20 +15,24 @@ DEFAULT_FPS = 30.0
 class Frame:
     rgb: np.ndarray
     time: float | None
-    """Seconds since the source's first frame, where it has a clock."""
+    """Seconds in the source, where it has a clock."""
     name: str | None = None
     spacing: Spacing | None = None
+    geometry: dict[str, Any] | None = None
+    """Where an OpenIGTLink image lies in space and time."""
 
 
 @dataclass(frozen=True)
 class Source:
     label: str
     """Safe to print: it holds no password."""
-    frames: Callable[[float], Iterator[Frame]]
-    """Reads from a time in seconds. A live source ignores the time, and connects anew on each call."""
+    frames: Callable[[int], Iterator[Frame]]
+    """Reads on from a frame number. A live source ignores the number, and connects anew on each call."""
     live: bool = False
     count: int | None = None
     fps: float = DEFAULT_FPS
+    stored_size: tuple[int, int] | None = None
+    """The size before non-square pixels are stretched. An annotation may have been drawn at it."""
     stills: bool = False
     """Whether the frames are files of their own, which need not belong together."""
 
@@ -53,8 +58,8 @@ def indexed(
     rate = (count - 1) / times[-1] if times and times[-1] > 0 else fps or DEFAULT_FPS
     stamps = times or [index / rate for index in range(count)]
 
-    def frames(start_s: float) -> Iterator[Frame]:
-        for index in range(int(np.searchsorted(stamps, start_s)), count):
+    def frames(start: int) -> Iterator[Frame]:
+        for index in range(start, count):
             frame = read(index)
             yield Frame(frame.rgb, stamps[index] if times or fps else None, frame.name, frame.spacing)
 

@@ -1,10 +1,12 @@
 """Video files, network streams and capture devices, through PyAV."""
 
+import itertools
 import logging
 import re
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,8 @@ log = logging.getLogger(__name__)
 TIMEOUTS_S = (5.0, 2.0)
 """For opening and for each read."""
 LOW_DELAY = {"rtsp_transport": "tcp", "probesize": "32768", "analyzeduration": "200000", "flags": "low_delay"}
+SEEKABLE = ("mov", "matroska")
+"""Containers whose index is exact. In others, a later frame is reached by decoding up to it."""
 TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}
 """FFmpeg would render these as video."""
 
@@ -38,7 +42,7 @@ def open_url(url: str, request: Request) -> Source:
             if container.duration:
                 return _recording(label, url, request, timeout=TIMEOUTS_S)
 
-    def frames(_: float) -> Iterator[Frame]:
+    def frames(_: int) -> Iterator[Frame]:
         with _open(label, url, timeout=TIMEOUTS_S, options=LOW_DELAY) as container:
             yield from _frames(label, container)
 
@@ -55,7 +59,7 @@ def open_device(driver: str, name: str, request: Request) -> Source:
     }
     target = f"video={name}" if driver == "dshow" else name
 
-    def frames(_: float) -> Iterator[Frame]:
+    def frames(_: int) -> Iterator[Frame]:
         with _open(label, target, format=driver, options={k: v for k, v in options.items() if v}) as container:
             _report_grant(label, container.streams.video[0], request)
             yield from _frames(label, container)
@@ -83,22 +87,33 @@ def _recording(label: str, target: str, request: Request, **how: Any) -> Source:
         )
         declared_s = _declared_s(container)
         count = stream.frames or round(declared_s * fps) or None
+        stored_size = (stream.height, stream.width) if stream.sample_aspect_ratio not in (None, 1) else None
 
-    def frames(start_s: float) -> Iterator[Frame]:
+    @cache
+    def stamps() -> list[int]:
+        """Each frame's timestamp, from the packets alone, or nothing if some have none."""
+        with _open(label, target, **how) as container:
+            found = [packet.pts for packet in container.demux(video=0) if packet.size and not packet.is_discard]
+        return [] if None in found else sorted(own for own in found if own is not None)
+
+    def frames(start: int) -> Iterator[Frame]:
         with _open(label, target, **how) as container:
             stream, last_s, step_s = container.streams.video[0], -1 / fps, 1 / fps
-            origin_s = float((stream.start_time or 0) * (stream.time_base or 0))
-            if start_s > 0 and not untimed:
-                container.seek(round((origin_s + start_s) * av.time_base))
-            for frame in _frames(label, container, origin_s if start_s > 0 else None):
+            if start and container.format.name.startswith(SEEKABLE) and start < len(stamps()) and stream.time_base:
+                container.seek(stamps()[start], stream=stream)
+                origin_s, start_s = (float(stamps()[at] * stream.time_base) for at in (0, start))
+                decoded = _frames(label, container, origin_s)
+                yield from itertools.dropwhile(lambda own: (own.time or 0) < start_s - origin_s - 1e-6, decoded)
+                return
+            for position, frame in enumerate(_frames(label, container)):
                 time_s = last_s + 1 / fps if untimed or frame.time is None else frame.time
                 step_s, last_s = max(step_s, time_s - last_s), time_s
-                if time_s >= start_s:
+                if position >= start:
                     yield replace(frame, time=time_s)
             if last_s >= 0 and declared_s - last_s > 2.5 * step_s:
                 raise EndedEarly(f"{label} ended early, after {last_s + 1 / fps:.2f} s of {declared_s:.2f} s")
 
-    return Source(label, frames, count=count, fps=fps)
+    return Source(label, frames, count=count, fps=fps, stored_size=stored_size)
 
 
 def _declared_s(container: InputContainer) -> float:

@@ -1,0 +1,222 @@
+"""Runs many clips. A clip is written under a scratch name and renamed when whole, so a folder that exists is done."""
+
+import csv
+import json
+import logging
+import math
+import os
+import re
+import shutil
+import uuid
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from segcast.archive.manifest import Clip
+from segcast.configs import Settings, values
+from segcast.errors import InputError
+from segcast.formats import table
+from segcast.formats.annotations import read_annotations
+from segcast.formats.plots import Series, plot
+from segcast.formats.recorder import check_empty
+from segcast.stream.session import Plan, session
+from segcast.stream.sources import open_source
+from segcast.wire import Spacing
+
+if TYPE_CHECKING:
+    from segcast.modes.segmenter import Segmenter
+
+log = logging.getLogger(__name__)
+
+COLUMNS = (
+    "clip",
+    "status",
+    "error",
+    "id",
+    "name",
+    "frames",
+    "tracked",
+    "unit",
+    "min_area",
+    "mean_area",
+    "max_area",
+    "area_change_percent",
+)
+WORKER_CPUS = 2
+RETRIES = 3
+
+Outcome = tuple[Clip, str | None]
+"""A clip, and why it was skipped if it was."""
+
+
+def run_batch(clips: list[Clip], settings: Settings, out: Path, ray_address: str | None = None) -> Iterator[Outcome]:
+    """Yields each clip as it ends, and writes summary.csv after the last."""
+    out = out.resolve()
+    if not (out / "clips").is_dir():
+        check_empty(out)
+    shutil.rmtree(out / ".unfinished", ignore_errors=True)
+    for name in ("clips", ".unfinished"):
+        (out / name).mkdir(parents=True, exist_ok=True)
+    errors, waiting = {}, []
+    for clip in clips:
+        if (done := out / "clips" / clip.name).exists():
+            same = (done / "inputs.json").is_file() and (done / "inputs.json").read_text() == _inputs(clip, settings)
+            errors[clip.name] = (
+                None if same else f"{done} was made from other inputs or settings; move it away to redo it"
+            )
+            yield clip, errors[clip.name]
+        else:
+            waiting.append(clip)
+    outcomes = (
+        _on_ray(waiting, settings, out, ray_address)
+        if ray_address
+        else ((own, run_clip(own, settings, out)) for own in waiting)
+    )
+    for clip, errors[clip.name] in outcomes:
+        yield clip, errors[clip.name]
+    _summarise(clips, errors, out)
+    shutil.rmtree(out / ".unfinished", ignore_errors=True)
+
+
+def run_clip(clip: Clip, settings: Settings, out: Path) -> str | None:
+    """Returns why the clip is bad, if it is. A fault that would hit every clip, such as missing weights, is raised."""
+    segmenter, scratch, done = _segmenter(settings), out / ".unfinished" / uuid.uuid4().hex, out / "clips" / clip.name
+    try:
+        with session(_plan(clip, settings, scratch), segmenter) as pipeline:
+            pipeline.run()
+    except InputError as error:
+        return str(error)
+    (scratch / "inputs.json").write_text(_inputs(clip, settings))
+    lines: dict[str, Series] = {}
+    unit = "px"
+    for rows in _rows_by_object(scratch).values():
+        unit = rows[0]["unit"]
+        lines[f"{rows[0]['id']}: {rows[-1]['name']}"] = (
+            [int(row["frame"]) for row in rows],
+            [float(row["area"] or math.nan) for row in rows],
+        )
+    plot(scratch / "area.png", clip.name, "frame", {f"area ({unit}\u00b2)": lines})
+    if not done.exists():  # A cluster may run a clip twice, when it loses a node just as that finishes.
+        scratch.rename(done)
+    return None
+
+
+@lru_cache(maxsize=1)
+def _segmenter(settings: Settings) -> "Segmenter":
+    from segcast.stream.lanes import load_segmenter
+
+    return load_segmenter(settings, live=False)
+
+
+def _plan(clip: Clip, settings: Settings, out: Path) -> Plan:
+    if clip.annotation is None:
+        raise InputError("it has no annotation")
+    annotations = read_annotations(clip.annotation)
+    if clip.frame:
+        if not (number := re.fullmatch(r"(\d+)([.,]0{0,2})?", clip.frame)):
+            raise InputError(f"frame {clip.frame!r} should be a whole number, counted from 0")
+        if len(annotations) > 1:
+            raise InputError(f"{clip.annotation} annotates several frames, so the frame column must be empty")
+        annotations = [replace(annotations[0], frame=int(number[1]))]
+    crop = values.crop(clip.crop) if clip.crop else None
+    spacing = Spacing(*values.spacing(clip.spacing)) if clip.spacing else None
+    return Plan(
+        open_source(str(clip.source)), settings, annotations, crop=crop, spacing=spacing, every_frame=True, out=out
+    )
+
+
+def _inputs(clip: Clip, settings: Settings) -> str:
+    """What a finished clip was made from, however the manifest spelt it. A file that is gone counts as changed."""
+    try:
+        plan = _plan(clip, settings, Path())
+    except InputError:
+        return ""
+    marks = [(own.frame, zlib.crc32(own.labels.tobytes()), own.names) for own in plan.annotations]
+    source = clip.source.name, clip.source.stat().st_size
+    return json.dumps(msgspec.to_builtins([source, marks, plan.crop, plan.spacing, settings]))
+
+
+def _on_ray(clips: list[Clip], settings: Settings, out: Path, address: str) -> Iterator[Outcome]:
+    """Every node needs segcast installed, and must see the clips and `out` at the same paths."""
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    try:
+        import ray
+    except ImportError:
+        raise InputError("--ray needs Ray, which comes with segcast's `ray` extra") from None
+    try:
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (ConnectionError, ValueError) as error:
+        raise InputError(f"cannot reach a Ray cluster at {address}: {str(error).splitlines()[0]}") from None
+    try:
+        gpus = int(settings.backend != "cpu" and ray.cluster_resources().get("GPU", 0) > 0)
+        cpus = min(WORKER_CPUS, max(node["Resources"].get("CPU", 0) for node in ray.nodes()) or WORKER_CPUS)
+        # With no limit on its calls, a worker process lives on, and so keeps its model.
+        task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=RETRIES, max_calls=0)(_work)
+        pending = {task.remote(clip, settings, out): clip for clip in clips}
+        while pending:
+            (ready,), _ = ray.wait(list(pending))
+            try:
+                yield pending.pop(ready), ray.get(ready)
+            except ray.exceptions.RayTaskError as error:
+                raise error.cause from None
+    finally:
+        ray.shutdown()
+
+
+def _work(clip: Clip, settings: Settings, out: Path) -> str | None:
+    """Ray sends a task's own code by value. Importing the real one keeps the worker's model between tasks."""
+    from segcast.archive import batch
+
+    return batch.run_clip(clip, settings, out)
+
+
+def _rows_by_object(folder: Path) -> dict[int, list[dict[str, str]]]:
+    found: dict[int, list[dict[str, str]]] = {}
+    with (folder / "measurements.csv").open(newline="", encoding="utf-8") as file:
+        for row in csv.DictReader(file):
+            found.setdefault(int(row["id"]), []).append(row)
+    return dict(sorted(found.items()))
+
+
+def _summarise(clips: list[Clip], errors: dict[str, str | None], out: Path) -> None:
+    """A row for each object of each clip, and one for each bad clip."""
+    rows: list[list[object]] = []
+    for clip in clips:
+        name, own = table.as_text(clip.name), [table.as_text(cell) for cell in clip.own_columns.values()]
+        if error := errors[clip.name]:
+            rows.append([name, "skipped", table.as_text(error), *[None] * (len(COLUMNS) - 3), *own])
+            continue
+        for label, frames in _rows_by_object(out / "clips" / clip.name).items():
+            areas = [float(row["area"]) for row in frames if row["area"] and row["unit"] == frames[0]["unit"]]
+            sizes = (
+                [
+                    min(areas),
+                    round(sum(areas) / len(areas), 3),
+                    max(areas),
+                    round(100 * (1 - min(areas) / max(areas)), 2),
+                ]
+                if areas
+                else [None] * 4
+            )
+            rows.append(
+                [
+                    name,
+                    "done",
+                    None,
+                    label,
+                    frames[-1]["name"],
+                    len(frames),
+                    len(areas),
+                    frames[0]["unit"],
+                    *sizes,
+                    *own,
+                ]
+            )
+    columns = [table.as_text(f"own_{name}" if name.lower() in COLUMNS else name) for name in clips[0].own_columns]
+    table.append(draft := out / ".unfinished" / "summary.csv", [*COLUMNS, *columns], rows)
+    draft.replace(out / "summary.csv")

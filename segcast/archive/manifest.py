@@ -1,0 +1,103 @@
+"""Which clips a batch is made of: a folder, or a CSV file as spreadsheets save it."""
+
+import csv
+import io
+import re
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from segcast.errors import InputError
+from segcast.stream.sources.folder import SUFFIXES as IMAGES
+
+KNOWN = ("source", "annotation", "frame", "crop", "spacing")
+ANNOTATIONS = (".json", ".seg.nrrd", ".png", "_gt.nii.gz", "_gt.nii")
+"""What follows a clip's name in its annotation's, the most preferred first."""
+NOT_CLIPS = (*ANNOTATIONS, *IMAGES, ".csv", ".toml", ".txt", ".md", ".cfg", ".raw", ".zraw", ".xlsx", ".db", ".ini")
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Its values stay text until it runs, so that one bad row stops no other."""
+
+    name: str
+    source: Path
+    annotation: Path | None
+    frame: str = ""
+    crop: str = ""
+    spacing: str = ""
+    own_columns: dict[str, str] = field(default_factory=dict)
+
+
+def stem_of(path: Path) -> str:
+    return re.sub(r"(\.nii)?\.(?=.*[A-Za-z])\w{1,5}$", "", path.name)
+
+
+def read_folder(folder: Path) -> list[Clip]:
+    """Each recording, with the annotation of the same name. A subfolder with video.* and masks/ is a clip too."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder")
+    paths, clips = sorted(path for path in folder.resolve().iterdir() if not path.name.startswith(".")), []
+    by_name = {path.name.lower(): path for path in paths}
+    for path in paths:
+        video, masks = sorted(path.glob("video.*")), sorted(path.glob("masks/[0-9]*.png"))
+        if path.is_dir() and video and masks:
+            clips.append(Clip(path.name, video[0], masks[0], masks[0].stem))
+        elif not path.name.lower().endswith(NOT_CLIPS) and (
+            path.is_file() or any(own.suffix.lower() in IMAGES for own in path.iterdir())
+        ):
+            names = (f"{start}{end}".lower() for start in (path.name, stem_of(path)) for end in ANNOTATIONS)
+            clips.append(Clip(stem_of(path), path, next((by_name[name] for name in names if name in by_name), None)))
+    return _named_apart(clips, folder)
+
+
+def read_manifest(file: Path) -> list[Clip]:
+    try:
+        text = re.sub(r'\A"?sep=."?\r?\n', "", file.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{file} is not UTF-8 text; save it as CSV UTF-8") from None
+    for delimiter in ",;\t":
+        lines = enumerate(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1)
+        rows = [(number, row) for number, row in lines if "".join(row).strip()]
+        header = [cell.strip() for cell in rows[0][1]] if rows else []
+        if "source" in map(str.lower, header):
+            break
+    else:
+        raise InputError(f"{file} has no column named source; the columns are {', '.join(KNOWN)}, and any of your own")
+    if twice := [name for name, count in Counter(map(str.lower, header)).items() if name and count > 1]:
+        raise InputError(f"{file} has two columns named {twice[0]}")
+
+    clips = []
+    for number, row in rows[1:]:
+        if "".join(row[len(header) :]).strip():
+            raise InputError(
+                f"row {number} of {file} has more cells than the header; put quotes around a cell with {delimiter!r}"
+            )
+        cells = {name: cell for name, cell in zip(header, row + [""] * len(header), strict=False) if name}
+        known = {name.lower(): cell.strip() for name, cell in cells.items() if name.lower() in KNOWN}
+        source, annotation = (_path(file, known.pop(name, "")) for name in ("source", "annotation"))
+        if source is None:
+            raise InputError(f"row {number} of {file} has no source")
+        own = {name: cell for name, cell in cells.items() if name.lower() not in KNOWN}
+        clips.append(Clip(stem_of(source), source, annotation, **known, own_columns=own))
+    return _named_apart(clips, file)
+
+
+def _path(manifest: Path, cell: str) -> Path | None:
+    return (manifest.parent / Path(cell.replace("\\", "/")).expanduser()).resolve() if cell else None
+
+
+def _named_apart(clips: list[Clip], where: Path) -> list[Clip]:
+    """Each gets an output folder of its own: a name that repeats takes its folder's name, and then a number."""
+    if not clips:
+        raise InputError(f"{where} lists no clip")
+    counts, named = Counter(clip.name.casefold() for clip in clips), {}
+    for clip in clips:
+        base = name = clip.name if counts[clip.name.casefold()] == 1 else f"{clip.source.parent.name}-{clip.name}"
+        number = 1
+        while name.casefold() in named:
+            name = f"{base}-{(number := number + 1)}"
+        named[name.casefold()] = replace(clip, name=name)
+    return list(named.values())

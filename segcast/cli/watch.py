@@ -1,0 +1,64 @@
+"""`segcast listen` and `segcast view`: the subscribers that come with segcast."""
+
+import subprocess
+import sys
+import threading
+import webbrowser
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import msgspec
+from typer import Option
+
+from segcast.cli import options
+from segcast.wire import Subscriber
+from segcast.wire.address import DEFAULT_ENDPOINT, DEFAULT_STREAM, Address
+
+
+def listen(
+    endpoint: options.Endpoint = DEFAULT_ENDPOINT, stream: options.Stream = DEFAULT_STREAM, keys: options.Keys = None
+) -> None:
+    """Print a stream's results, one JSON line each, until it ends."""
+    with Subscriber(endpoint, stream, keys=keys) as subscriber:
+        try:
+            for result in subscriber:
+                sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
+                sys.stdout.buffer.flush()
+        except BrokenPipeError:  # The reader, such as `head`, has had enough.
+            return
+
+
+def view(
+    endpoint: options.Endpoint = DEFAULT_ENDPOINT,
+    stream: options.Stream = DEFAULT_STREAM,
+    keys: options.Keys = None,
+    browser: options.Browser = True,
+    attached: Annotated[bool, Option(hidden=True, help="Stop when standard input closes.")] = False,
+) -> None:
+    """Watch, mark and measure a stream in the browser."""
+    from segcast.viewer.server import Viewer
+
+    with Viewer(Address(endpoint, stream, keys)) as viewer:
+        print(f"Viewer: {viewer.url}", flush=True)
+        if browser:
+            threading.Thread(target=webbrowser.open, args=[viewer.url], daemon=True).start()
+        sys.stdin.read() if attached else threading.Event().wait()
+
+
+@contextmanager
+def viewer_process(address: Address) -> Iterator[None]:
+    """The viewer in a process of its own, which ends with this one however that ends."""
+    endpoint = address.endpoint.replace("://*:", "://127.0.0.1:").replace("://0.0.0.0:", "://127.0.0.1:")
+    arguments = [
+        "view",
+        endpoint,
+        f"--stream={address.stream}",
+        "--attached",
+        *([f"--keys={address.keys}"] if address.keys else []),
+    ]
+    with subprocess.Popen([sys.executable, "-m", "segcast", *arguments], stdin=subprocess.PIPE) as process:
+        try:
+            yield
+        finally:
+            process.kill()

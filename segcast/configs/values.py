@@ -1,0 +1,32 @@
+"""Sizes, crops and spacings as people type them."""
+
+import re
+
+from segcast.errors import InputError
+
+
+def size(text: str) -> tuple[int, int]:
+    """WIDTHxHEIGHT as height and width."""
+    if not (match := re.fullmatch(r"\s*(\d+)\s*[xX\u00d7,]\s*(\d+)\s*", text)):
+        raise InputError(f"size {text!r} should look like 1920x1080")
+    return int(match[2]), int(match[1])
+
+
+def crop(text: str) -> tuple[int, int, int, int]:
+    if not (match := re.fullmatch(r"[\s(\[]*(\d+)[\s,;]+(\d+)[\s,;]+(\d+)[\s,;x]+(\d+)[\s)\]]*", text)):
+        raise InputError(f"crop {text!r} should be left, top, width and height, such as 100,50,800,600")
+    left, top, width, height = map(int, match.groups())
+    return left, top, width, height
+
+
+def spacing(text: str) -> tuple[float, float]:
+    """Millimetres a pixel in x and y. One comma with no point beside it is a decimal comma."""
+    bare = re.sub(r"\s*mm", "", text.strip())
+    parts = re.split(r"\s*[xX\u00d7;]\s*|,?\s+" + ("|," if "." in bare else ""), bare)
+    try:
+        values = [float(part.replace(",", ".")) for part in parts]
+    except ValueError:
+        values = []
+    if len(values) not in (1, 2) or not all(0 < value < 1000 for value in values):
+        raise InputError(f"spacing {text!r} should be millimetres a pixel, such as 0.3, or 0.3x0.25 for x and y")
+    return values[0], values[-1]

@@ -1,0 +1,63 @@
+"""Videos of a run, in Matroska, flushed as they are written so that a crash leaves them playable."""
+
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+import cv2
+import numpy as np
+
+from segcast.labels import PALETTE
+from segcast.wire import Result
+
+CLOCK = Fraction(1, 1000)
+CRASH_SAFE = {"cluster_time_limit": "100", "flush_packets": "1"}
+LOSSLESS = "libx264rgb", "rgb24", {"qp": "0", "preset": "ultrafast", "tune": "zerolatency", "g": "30"}
+COMPACT = "libx264", "yuv420p", {"crf": "20", "preset": "ultrafast", "tune": "zerolatency", "g": "30"}
+
+
+class VideoWriter:
+    """Each frame keeps its own time. A change of size starts `name.2.mkv` and so on."""
+
+    def __init__(self, file: Path, lossless: bool) -> None:
+        self._file, self._codec = file, LOSSLESS if lossless else COMPACT
+        self._container: Any = None
+        self._shape: tuple[int, ...] = ()
+        self._parts, self._start_s, self._last_pts = 0, 0.0, -1
+
+    def add(self, rgb: np.ndarray, time_s: float) -> None:
+        if self._codec is COMPACT:  # Its chroma needs even sides.
+            rgb = np.pad(rgb, ((0, rgb.shape[0] % 2), (0, rgb.shape[1] % 2), (0, 0)))
+        if rgb.shape != self._shape:
+            self._start(rgb.shape, time_s)
+        frame = av.VideoFrame.from_ndarray(rgb, format="rgb24")
+        frame.pts = self._last_pts = max(self._last_pts + 1, round((time_s - self._start_s) / CLOCK))
+        frame.time_base = CLOCK
+        self._container.mux(self._container.streams[0].encode(frame))
+
+    def close(self) -> None:
+        container, self._container = self._container, None
+        if container:
+            container.mux(container.streams[0].encode())
+            container.close()
+
+    def _start(self, shape: tuple[int, ...], time_s: float) -> None:
+        self.close()
+        self._parts, self._start_s, self._last_pts = self._parts + 1, time_s, -1
+        file = self._file if self._parts == 1 else self._file.with_suffix(f".{self._parts}.mkv")
+        codec, pixels, options = self._codec
+        self._container, self._shape = av.open(str(file.resolve()), "w", container_options=CRASH_SAFE), shape
+        stream = self._container.add_stream(codec, 30, options=options)
+        stream.height, stream.width, stream.pix_fmt = shape[0], shape[1], pixels
+        stream.time_base = stream.codec_context.time_base = CLOCK
+        stream.codec_context.thread_count = 1
+
+
+def overlay(rgb: np.ndarray, result: Result) -> np.ndarray:
+    """Outlines only, since a tint would hide the tissue."""
+    drawn, width = rgb.copy(), max(1, round(max(result.size) / 400))
+    for own in result.objects:
+        outlines = cv2.findContours((result.labels == own.id).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+        cv2.drawContours(drawn, outlines, -1, PALETTE[own.id].tolist(), width, cv2.LINE_AA)
+    return drawn

@@ -1,0 +1,71 @@
+"""A line across a structure, which moves with the tissue and reads the mask's thickness along it."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from segcast.errors import InputError
+from segcast.prompters.geometry import moved_points
+from segcast.wire import Reading, Spacing
+
+STEP_PX = 0.25
+SIDEWAYS_PX = np.linspace(-2, 2, 5)
+"""The reading is the mean of parallel lines, so that one pixel's step in the outline does not show."""
+
+
+@dataclass(frozen=True)
+class Caliper:
+    ends: np.ndarray
+    """(2, 2): x and y of both."""
+    offset: np.ndarray | None = None
+    """Of its middle from the object's centroid, when last read. It puts the line back when a lost object is found."""
+    adrift: bool = False
+
+    def moved(self, warp: np.ndarray, size: tuple[int, int]) -> "Caliper":
+        """It keeps its length, and turns as the tissue at its ends does."""
+        ends = moved_points(self.ends, warp, size)
+        half = (ends[1] - ends[0]) / 2 * np.linalg.norm(self.ends[1] - self.ends[0]) / np.linalg.norm(ends[1] - ends[0])
+        return replace(self, ends=ends.mean(0) + np.array([-half, half]))
+
+    def centred(self, mask: np.ndarray) -> tuple["Caliper", np.ndarray | None]:
+        """The caliper centred on the mask, and the two points where it crosses the outline, if it does."""
+        moments = cv2.moments(mask.view(np.uint8), binaryImage=True)
+        if not moments["m00"]:
+            return replace(self, adrift=True), None
+        centroid, ends = np.array([moments["m10"], moments["m01"]]) / moments["m00"], self.ends
+        if self.adrift and self.offset is not None:
+            ends = ends - ends.mean(0) + centroid + self.offset
+        if (edges := crossing(mask, ends)) is None:
+            return replace(self, adrift=True), None
+        return Caliper(ends - ends.mean(0) + edges.mean(0), edges.mean(0) - centroid), edges
+
+
+def object_under(labels: np.ndarray, ends: np.ndarray) -> int:
+    if not np.isfinite(ends).all() or (ends < 0).any() or (ends >= labels.shape[::-1]).any():
+        raise InputError("the caliper's ends must be in the picture")
+    columns, rows = np.linspace(ends[0], ends[1], 200).astype(int).T
+    counts = np.bincount(labels[rows, columns], minlength=2)[1:]
+    if not counts.any() or np.linalg.norm(ends[1] - ends[0]) < 2:
+        raise InputError("the caliper must be drawn across a tracked object")
+    return int(counts.argmax()) + 1
+
+
+def crossing(mask: np.ndarray, ends: np.ndarray) -> np.ndarray | None:
+    """Where the line enters and leaves the part of the mask nearest its middle. It reaches on past its ends."""
+    length = float(np.linalg.norm(ends[1] - ends[0]))
+    along, reach = (ends[1] - ends[0]) / length, float(np.hypot(*mask.shape))
+    distances = np.arange(-reach / 2, reach / 2, STEP_PX)
+    points = ends.mean(0) + distances[:, None] * along + SIDEWAYS_PX[:, None, None] * (-along[1], along[0])
+    inside = cv2.remap(255 * mask.view(np.uint8), points.astype(np.float32), None, cv2.INTER_LINEAR).mean(0) > 127.5
+    runs = (
+        np.flatnonzero(np.diff(inside, prepend=False, append=False)).reshape(-1, 2) * STEP_PX - reach / 2 - STEP_PX / 2
+    )
+    gaps = np.maximum(runs[:, 0], -runs[:, 1])
+    return ends.mean(0) + runs[gaps.argmin(), :, None] * along if len(runs) and gaps.min() < length / 2 else None
+
+
+def reading(edges: np.ndarray, spacing: Spacing | None) -> Reading:
+    scale = (spacing.x_mm, spacing.y_mm) if spacing else (1, 1)
+    (x0, y0), (x1, y1) = edges.round(2).tolist()
+    return Reading((x0, y0), (x1, y1), round(float(np.linalg.norm((edges[1] - edges[0]) * scale)), 3))

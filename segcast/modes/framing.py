@@ -1,0 +1,42 @@
+"""A crop of the frame: the tracker sees only that, while users and results speak of the whole frame."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from segcast import limits
+from segcast.errors import InputError
+from segcast.modes.state import Picture
+from segcast.prompters.geometry import Size, Window
+
+
+@dataclass(frozen=True)
+class Framing:
+    size: Size
+    window: Window
+
+    @classmethod
+    def of(cls, size: Size, crop: tuple[int, int, int, int] | None) -> "Framing":
+        """A crop that no longer fits, after a change of size, gives way to the whole frame."""
+        return cls(size, Window(*crop) if crop and limits.crop_fits(crop, size) else Window.whole(size))
+
+    @property
+    def corner(self) -> np.ndarray:
+        return np.array(self.window[:2])
+
+    def cut(self, picture: Picture) -> Picture:
+        """A picture of another size is taken to be cropped already."""
+        if picture.size != self.size or self.window == Window.whole(self.size):
+            return picture
+        return Picture(np.ascontiguousarray(picture.rgb[self.window.slices]))
+
+    def cut_mask(self, label: int, mask: np.ndarray) -> np.ndarray:
+        mask = np.ascontiguousarray(mask[self.window.slices]) if mask.shape == self.size else mask
+        if not mask.any():
+            raise InputError(f"object {label} lies outside the crop")
+        return mask
+
+    def placed(self, labels: np.ndarray) -> np.ndarray:
+        whole = np.zeros(self.size, np.uint8)
+        whole[self.window.slices] = labels
+        return whole

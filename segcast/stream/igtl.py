@@ -1,0 +1,116 @@
+"""OpenIGTLink: images in from PLUS or Slicer, and masks out. Only pyigtl's message classes are used, since its
+sockets block while no client is connected and do not notice a clean close."""
+
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from types import ModuleType
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import numpy as np
+import zmq
+
+from segcast import limits
+from segcast.errors import InputError
+from segcast.stream.sources.source import DEFAULT_FPS, Frame, Request, Source, as_rgb, spacing_of
+from segcast.wire import Result
+from segcast.wire.sockets import listening
+
+DEFAULT_PORT, IMAGE_NAME, MASK_NAME = 18944, "Image_Image", "Prediction"
+"""SlicerIGT's conventions."""
+HEADER_BYTES, MAX_BODY_BYTES = 58, 8 * limits.MAX_SIDE_PX**2
+SILENCE_S = 3.0
+
+
+def _pyigtl() -> ModuleType:
+    try:
+        import pyigtl
+    except ImportError:
+        raise InputError("OpenIGTLink needs pyigtl, which comes with segcast's `igtl` extra") from None
+    return pyigtl
+
+
+def open_igtl(url: str, request: Request) -> Source:
+    """igtl://host[:port][/device name]"""
+    pyigtl, parts = _pyigtl(), urlsplit(url)
+    name = unquote(parts.path.strip("/")) or IMAGE_NAME
+    try:
+        address = parts.hostname or "127.0.0.1", parts.port or DEFAULT_PORT
+    except ValueError:
+        raise InputError(f"an OpenIGTLink source looks like igtl://host:{DEFAULT_PORT}/{IMAGE_NAME}") from None
+    label = f"igtl://{address[0]}:{address[1]}"
+
+    def frames(_: int) -> Iterator[Frame]:
+        seen: set[str] = set()
+        heard_at = time.monotonic()
+        try:
+            with socket.create_connection(address, SILENCE_S) as connection, connection.makefile("rb") as stream:
+                while (
+                    time.monotonic() - heard_at < SILENCE_S and len(start := stream.read(HEADER_BYTES)) == HEADER_BYTES
+                ):
+                    header = pyigtl.MessageBase.parse_header(start)
+                    if header["body_size"] > MAX_BODY_BYTES:
+                        raise ValueError("a message is too large")
+                    body = stream.read(header["body_size"])
+                    if header["message_type"] == "IMAGE" and len(body) == header["body_size"]:
+                        seen.add(header["device_name"])
+                        if header["device_name"] == name:
+                            message = pyigtl.ImageMessage()
+                            message.unpack(header, body)
+                            yield _frame(message)
+                            heard_at = time.monotonic()
+        except TimeoutError:
+            pass
+        except OSError as error:
+            raise InputError(f"cannot open {label}: {error.strerror}") from None
+        except Exception as error:  # pyigtl raises whatever its parsing trips on.
+            raise InputError(f"{label} sent no OpenIGTLink image that segcast can use: {error}") from None
+        if name not in seen:
+            raise InputError(
+                f"{label} sends no image named {name}; the names seen are: {', '.join(sorted(seen)) or 'none'}"
+            )
+
+    return Source(label, frames, live=True, fps=request.fps or DEFAULT_FPS)
+
+
+def _frame(message: Any) -> Frame:
+    if len(message.image) != 1:
+        raise ValueError(f"it has {len(message.image)} slices")
+    pixels, matrix = message.image[0], message.ijk_to_world_matrix
+    limits.check_size(pixels.shape[0], pixels.shape[1])
+    rgb = as_rgb(pixels) if pixels.dtype == np.uint8 else as_rgb(pixels, float(pixels.min()), float(pixels.max()))
+    x_mm, y_mm = np.linalg.norm(matrix[:3, :2], axis=0).round(6).tolist()
+    geometry = {
+        "ijk_to_world_matrix": matrix,
+        "world_coordinate_system": message.world_coordinate_system,
+        "timestamp": message.timestamp,
+    }
+    return Frame(rgb.copy(), message.timestamp, spacing=spacing_of(x_mm, y_mm, "OpenIGTLink"), geometry=geometry)
+
+
+class MaskServer:
+    """Serves label images to any number of clients. One that does not read loses images, and holds nothing up."""
+
+    def __init__(self, context: zmq.Context, host: str, port: int) -> None:
+        self._pyigtl = _pyigtl()
+        self._socket = listening(context, zmq.STREAM, f"tcp://{host}:{port}", None, sndhwm=2, rcvhwm=16)
+        self._clients: set[bytes] = set()
+
+    def send(self, result: Result, frame: Frame) -> None:
+        """The image has the geometry and the timestamp of the frame that it belongs to."""
+        for _ in range(64):
+            if not self._socket.poll(0):
+                break
+            client, data = self._socket.recv_multipart()
+            if not data:  # An empty message marks both a connection and its end.
+                self._clients ^= {client}
+        if not self._clients:
+            return
+        scale = (result.spacing.x_mm, result.spacing.y_mm) if result.spacing else (1, 1)
+        geometry = frame.geometry or {"ijk_to_world_matrix": np.diag([*scale, 1, 1]), "timestamp": result.captured_at}
+        data = self._pyigtl.ImageMessage(result.labels[None], device_name=MASK_NAME, **geometry).pack()
+        for client in self._clients:
+            with suppress(zmq.ZMQError):
+                self._socket.send_multipart([client, data], zmq.NOBLOCK)

@@ -1,0 +1,32 @@
+"""NIfTI cines and PLUS sequences (Lasso et al., 2014)."""
+
+import itertools
+from pathlib import Path
+
+from segcast import limits
+from segcast.formats.volumes import Volume, read_volume
+from segcast.stream.sources.source import Frame, Request, Source, as_rgb, indexed, spacing_of
+
+
+def open_volume(path: Path, request: Request) -> Source:
+    volume = read_volume(path)
+    pixels = volume.pixels
+    limits.check_size(pixels.shape[1], pixels.shape[2], str(path))
+    x_mm, y_mm, *_ = (round(side, 7) for side in volume.image.GetSpacing())
+    spacing = spacing_of(x_mm, y_mm, "volume header")
+    low, high = float(pixels.min()), float(pixels.max())
+    levels = (0, 255) if low >= 0 and (pixels.dtype == "uint8" or 1 < high <= 255) else (low, high)
+
+    def read(index: int) -> Frame:
+        return Frame(as_rgb(volume.pixels[index], *levels).copy(), None, spacing=spacing)
+
+    return indexed(str(path), len(pixels), read, _times(volume), request.fps)
+
+
+def _times(volume: Volume) -> list[float] | None:
+    try:
+        stamps = [float(volume.fields[f"Seq_Frame{index:04d}_Timestamp"]) for index in range(len(volume.pixels))]
+    except (KeyError, ValueError):
+        return None
+    rising = all(before <= after for before, after in itertools.pairwise(stamps)) and stamps[-1] > stamps[0]
+    return [stamp - stamps[0] for stamp in stamps] if rising else None

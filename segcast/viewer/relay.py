@@ -1,0 +1,91 @@
+"""Subscribes to a stream, and keeps the newest picture together with its own masks."""
+
+import threading
+import time
+from collections import OrderedDict
+
+import msgspec
+import zmq
+
+from segcast.wire import Picture, Result
+from segcast.wire.address import Address
+from segcast.wire.sockets import connected
+
+WATCHED_S = 3.0
+"""Pictures are asked for only while a page has looked this recently, since they cost the publisher time."""
+HELD = 64
+
+
+class Update(msgspec.Struct):
+    number: int
+    result: Result | None
+    jpeg: bytes | None
+    """None if the page has this frame's picture already."""
+    silent_s: float
+    latency_ms: float
+
+
+class Relay:
+    def __init__(self, address: Address) -> None:
+        self._address, self._changed = address, threading.Condition()
+        self._masks, self._pictures = (connected(zmq.SUB, at, address.keys) for at in (address.masks, address.pictures))
+        self._results: OrderedDict[tuple[str, int | None], Result] = OrderedDict()
+        self._early: Picture | None = None
+        self._shown: tuple[Result, Picture] | None = None
+        self._number = self._picture_number = 0
+        self._heard_at = self._watched_at = time.monotonic() - WATCHED_S
+        self._latency_ms, self._closed = 0.0, False
+        self._thread = threading.Thread(target=self._run, name="relay", daemon=True)
+        self._thread.start()
+
+    def after(self, number: int, timeout_s: float) -> Update:
+        """The newest update, once it is newer than `number` or the time is up."""
+        with self._changed:
+            self._watched_at = time.monotonic()
+            self._changed.wait_for(lambda: self._number != number, timeout_s)
+            result, picture = self._shown or (None, None)
+            jpeg = picture.jpeg if picture and number < self._picture_number else None
+            return Update(self._number, result, jpeg, time.monotonic() - self._heard_at, self._latency_ms)
+
+    def close(self) -> None:
+        self._closed = True
+        self._thread.join()
+
+    def _run(self) -> None:
+        masks_topic, pictures_topic, subscribed = self._address.topic("masks"), self._address.topic("frames"), False
+        self._masks.subscribe(masks_topic)
+        with self._masks, self._pictures:
+            while not self._closed:
+                if subscribed != (subscribed := time.monotonic() - self._watched_at < WATCHED_S):
+                    (self._pictures.subscribe if subscribed else self._pictures.unsubscribe)(pictures_topic)
+                for socket in zmq.select([self._masks, self._pictures], [], [], 0.1)[0]:
+                    data = socket.recv()
+                    with self._changed:
+                        if socket is self._masks:
+                            self._on_result(msgspec.msgpack.decode(data[len(masks_topic) :], type=Result))
+                        else:
+                            self._on_picture(msgspec.msgpack.decode(data[len(pictures_topic) :], type=Picture))
+
+    def _on_result(self, result: Result) -> None:
+        key, self._heard_at = (result.run, result.frame), time.monotonic()
+        if key not in self._results and result.feed == "live":
+            self._latency_ms = 1000 * (time.time() - result.captured_at)
+        self._results[key] = result
+        if len(self._results) > HELD:
+            self._results.popitem(last=False)
+        if self._early:
+            self._on_picture(self._early)
+        if self._shown and (self._shown[1].run, self._shown[1].frame) == key:
+            self._show(result, self._shown[1])
+
+    def _on_picture(self, picture: Picture) -> None:
+        """The two sockets race, so a picture may come before its masks."""
+        result = self._results.get((picture.run, picture.frame))
+        self._early = None if result else picture
+        if result:
+            self._picture_number = self._number + 1
+            self._show(result, picture)
+
+    def _show(self, result: Result, picture: Picture) -> None:
+        self._shown, self._number = (result, picture), self._number + 1
+        self._changed.notify_all()

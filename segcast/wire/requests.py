@@ -1,0 +1,122 @@
+"""The control channel's messages. docs/wire.md describes each field."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from segcast.wire.marks import Mark, Name, Point
+from segcast.wire.results import Result
+from segcast.wire.rle import Rle
+
+MAX_BYTES = 2**20
+
+
+class Request(Struct, frozen=True, forbid_unknown_fields=True, tag_field="op", tag=str.lower):
+    pass
+
+
+class Status(Request, frozen=True):
+    pass
+
+
+class Pin(Request, frozen=True):
+    """Keeps a recent frame, or the newest, for as long as the user needs to mark it."""
+
+    frame: int | None = None
+
+
+class Preview(Request, frozen=True):
+    frame: int
+    mark: Mark
+
+
+class Annotate(Request, frozen=True):
+    frame: int
+    marks: tuple[Mark, ...]
+
+
+class Correct(Request, frozen=True):
+    """As Annotate, for an object that must already exist."""
+
+    frame: int
+    mark: Mark
+
+
+class Rename(Request, frozen=True):
+    id: int
+    name: Name
+
+
+class Drop(Request, frozen=True, tag="remove"):
+    id: int
+
+
+class Reset(Request, frozen=True):
+    pass
+
+
+class Record(Request, frozen=True):
+    on: bool
+
+
+class Calibrate(Request, frozen=True):
+    start: Point
+    end: Point
+    mm: Annotated[float, Meta(gt=0, lt=10_000)]
+
+
+class PlaceCaliper(Request, frozen=True, tag="caliper"):
+    frame: int
+    start: Point
+    end: Point
+
+
+class Take(Request, frozen=True):
+    name: Name
+    frame: int | None = None
+
+
+class Reference(Request, frozen=True):
+    frame: int
+
+
+class Pause(Request, frozen=True):
+    on: bool
+
+
+class Seek(Request, frozen=True):
+    position: Annotated[int, Meta(ge=0)]
+
+
+class Next(Request, frozen=True):
+    """Under `segcast annotate`: saves this clip's annotations, and goes on to the next."""
+
+
+AnyRequest = (
+    Status | Pin | Preview | Annotate | Correct | Rename | Drop | Reset | Record | Calibrate | PlaceCaliper | Take
+    | Reference | Pause | Seek | Next
+)  # fmt: skip
+
+
+class State(Struct, frozen=True):
+    source: str
+    mode: str
+    backend: str
+    position: int | None
+    """The newest frame's place in a file, and None for a live source."""
+    count: int | None
+    paused: bool
+    recording: bool | None
+    """None when the run has no output folder."""
+    takes: int
+    annotating: bool
+
+
+class Reply(Struct, frozen=True, omit_defaults=True):
+    error: str | None = None
+    state: State | None = None
+    result: Result | None = None
+    """The named frame's objects."""
+    mask: Rle | None = None
+    picture_png: bytes | None = None
+    mask_png: bytes | None = None

@@ -1,0 +1,180 @@
+"""Live sources, against servers on loopback that the tests start."""
+
+import itertools
+import shutil
+import signal
+import socket
+import subprocess
+import threading
+import time
+from contextlib import ExitStack, contextmanager, suppress
+
+import av
+import numpy as np
+import pytest
+
+from segcast import InputError, Subscriber
+from segcast.formats.annotations import Annotation
+from segcast.prompters.geometry import dice
+from segcast.stream.sources import open_source
+from segcast.wire.address import Address
+from tests.helpers import first, free_port, overlap, running, segcast, started, until
+
+MEDIAMTX = """
+rtspAddress: 127.0.0.1:{port}
+rtspTransports: [tcp]
+rtmp: no
+hls: no
+webrtc: no
+srt: no
+paths:
+  probe:
+"""
+
+
+@contextmanager
+def sending(url, format, frames, **options):
+    """A camera: it sends H.264 at 30 fps, and starts over whenever it is cut off."""
+    done = threading.Event()
+
+    def send():
+        while not done.wait(0.1):
+            with suppress(av.FFmpegError, OSError), av.open(url, "w", format, options=options) as container:
+                stream = container.add_stream(
+                    "libx264", 30, options={"tune": "zerolatency", "g": "10", "preset": "ultrafast"}
+                )
+                stream.height, stream.width = frames[0].shape[:2]
+                for rgb in itertools.takewhile(lambda _: not done.wait(1 / 32), itertools.cycle(frames)):
+                    container.mux(stream.encode(av.VideoFrame.from_ndarray(rgb, format="rgb24")))
+
+    threading.Thread(target=send, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+
+
+@pytest.fixture(scope="module")
+def frames(phantom):
+    return [phantom.frame(index)[0] for index in range(60)]
+
+
+def marked(phantom, endpoint):
+    rgb, labels = phantom.frame(0)
+    return {"annotations": [Annotation(labels)], "references": [rgb], "address": Address(endpoint)}
+
+
+def tracked(result):
+    return result.feed == "live" and result.objects and result.objects[0].state == "tracked"
+
+
+def opens(url):
+    with suppress(InputError):
+        return next(open_source(url).frames(0), None)
+
+
+@pytest.mark.skipif(not shutil.which("mediamtx"), reason="mediamtx is not installed")
+def test_masks_resume_after_an_rtsp_server_stalls_or_is_killed(segmenter, phantom, frames, endpoint, tmp_path):
+    (config := tmp_path / "mediamtx.yml").write_text(MEDIAMTX.format(port=(port := free_port())))
+    url = f"rtsp://127.0.0.1:{port}/probe"
+
+    def server():
+        return started(["mediamtx", config], stdout=subprocess.DEVNULL)
+
+    def resumes(what):
+        since = time.time()
+        back = first(subscriber, tracked)
+        later = [first(subscriber, tracked) for _ in range(30)]
+        print(f"{what}: masks after {back.captured_at - since:.2f} s; then latency {pipeline.stats.latency_ms()}")
+        assert back.run == before.run and back.frame > gone.frame
+        assert max(overlap(later[-1], phantom.frame(index)[1]) for index in range(60)) > 0.93
+
+    with sending(url, "rtsp", frames, rtsp_transport="tcp"), Subscriber(endpoint) as subscriber, server() as process:
+        until(lambda: opens(url))
+        with running(open_source(url), segmenter, **marked(phantom, endpoint)) as pipeline:
+            before = first(subscriber, lambda result: tracked(result) and result.frame > 30)
+            print("before:", pipeline.stats.latency_ms())
+            process.send_signal(signal.SIGSTOP)
+            gone = first(subscriber, lambda result: result.feed == "disconnected")
+            process.send_signal(signal.SIGCONT)
+            resumes("stalled")
+            process.kill()
+            gone = first(subscriber, lambda result: result.feed == "disconnected")
+            with server():
+                resumes("restarted")
+
+
+@pytest.mark.parametrize("scheme", ["udp", "http"])
+def test_a_sender_that_stops_and_returns(segmenter, phantom, frames, endpoint, scheme):
+    url = f"{scheme}://127.0.0.1:{free_port()}"
+    options, query = ({"listen": "1"}, "") if scheme == "http" else ({"pkt_size": "1316"}, "?localaddr=127.0.0.1")
+    with Subscriber(endpoint) as subscriber, ExitStack() as stack:
+        with sending(url, "mpegts", frames, **options):
+            time.sleep(0.5)
+            stack.enter_context(running(open_source(url + query), segmenter, **marked(phantom, endpoint)))
+            first(subscriber, tracked)
+        gone = first(subscriber, lambda result: result.feed == "disconnected")
+        with sending(url, "mpegts", frames, **options):
+            assert first(subscriber, tracked).frame > gone.frame
+
+
+def test_a_password_is_never_printed():
+    process = segcast("run", f"rtsp://ann:hun@ter2@127.0.0.1:{(port := free_port())}/a?key=hunter2")
+    assert (process.returncode, process.stdout) == (2, "")
+    assert process.stderr == f"segcast: cannot open rtsp://127.0.0.1:{port}: Connection refused\n"
+
+
+@pytest.fixture
+def pyigtl():
+    return pytest.importorskip("pyigtl")
+
+
+MATRIX = np.array([[0, -0.3, 0, 5], [0.2, 0, 0, -7], [0, 0, 1, 2], [0, 0, 0, 1]])
+
+
+@contextmanager
+def plus(pyigtl, port, frames, name="Image_Image"):
+    """pyigtl's own server, sending images. It takes over the signal handlers, which are put back."""
+    handlers = {stop: signal.getsignal(stop) for stop in (signal.SIGINT, signal.SIGTERM)}
+    server, done = pyigtl.OpenIGTLinkServer(port), threading.Event()
+    for stop, handler in handlers.items():
+        signal.signal(stop, handler)
+
+    def send():
+        for rgb in itertools.takewhile(lambda _: not done.wait(1 / 30), itertools.cycle(frames)):
+            if server.is_connected():
+                server.send_message(pyigtl.ImageMessage(rgb[None, ..., 0], MATRIX, "ras", device_name=name), wait=False)
+
+    threading.Thread(target=send, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+        server.stop()
+
+
+def test_openigtlink_both_ways_with_a_reconnection(pyigtl, segmenter, phantom, frames, endpoint):
+    port = free_port()
+    plan = marked(phantom, endpoint) | {"igtl": ("127.0.0.1", port + 1)}
+    with Subscriber(endpoint) as subscriber, ExitStack() as stack:
+        with plus(pyigtl, port, frames):
+            stack.enter_context(running(open_source(f"igtl://127.0.0.1:{port}"), segmenter, **plan))
+            with socket.create_connection(("127.0.0.1", port + 1)):  # A client that never reads.
+                alone = first(subscriber, lambda result: tracked(result) and result.frame > 20)
+        assert (alone.spacing.x_mm, alone.spacing.y_mm) == (0.2, 0.3)
+        first(subscriber, lambda result: result.feed == "disconnected")
+        with plus(pyigtl, port, frames):
+            first(subscriber, tracked)
+            stack.callback((client := pyigtl.OpenIGTLinkClient("127.0.0.1", port + 1)).stop)
+            message = client.wait_for_message("Prediction", 60)
+    assert message.world_coordinate_system == "ras"
+    np.testing.assert_allclose(message.ijk_to_world_matrix, MATRIX, atol=1e-4)
+    assert max(dice(message.image[0] == 1, phantom.frame(index)[1] == 1) for index in range(60)) > 0.9
+
+
+def test_a_wrong_device_name_lists_those_seen(pyigtl, frames):
+    with (
+        plus(pyigtl, port := free_port(), frames, "Image_Probe"),
+        pytest.raises(InputError, match="seen are: Image_Probe"),
+    ):
+        next(open_source(f"igtl://127.0.0.1:{port}/Nothing").frames(0))

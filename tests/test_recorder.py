@@ -1,0 +1,94 @@
+import errno
+import json
+import subprocess
+import threading
+from contextlib import nullcontext
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+from pycocotools.coco import COCO
+
+from segcast import Spacing, Subscriber
+from segcast.formats import recorder
+from segcast.formats.annotations import Annotation, read_annotation
+from segcast.stream.sources import Frame, Source, open_source
+from tests.helpers import command, first, overlap, played, rows_of, running, scripted, started, until
+
+
+def test_a_run_is_recorded_whole_and_can_be_replayed(segmenter, phantom, tmp_path):
+    frames = [phantom.frame(0)[0], phantom.frame(2)[0], 0 * phantom.frame(0)[0]]
+    source = Source("phantom", lambda _: (Frame(rgb, index / 10) for index, rgb in enumerate(frames)))
+    annotation = Annotation(phantom.frame(0)[1], {1: '=HYPERLINK("x"), é'})
+    results = played(
+        source,
+        segmenter,
+        annotations=[annotation],
+        out=tmp_path,
+        filming={"overlay", "feed"},
+        spacing=Spacing(0.5, 0.5),
+    )
+
+    rows = rows_of(tmp_path / "measurements.csv")
+    assert rows[0]["name"] == '\'=HYPERLINK("x"), é'
+    assert [(row["source_time"], row["state"], row["unit"]) for row in rows[1:]] == [
+        ("0.1", "tracked", "mm"),
+        ("0.2", "lost", "mm"),
+    ]
+    assert (float(rows[0]["area"]), rows[2]["area"], rows[2]["perimeter"]) == (annotation.labels.sum() / 4, "", "")
+    assert json.loads((tmp_path / "summary.json").read_text())["spacing"] == {
+        "x_mm": 0.5,
+        "y_mm": 0.5,
+        "origin": "user",
+    }
+    coco = COCO(tmp_path / "masks.json")
+    assert len(coco.imgs) == 3 and np.array_equal(coco.annToMask(coco.imgToAnns[1][0]), results[1].labels)
+
+    feed, overlay = (list(open_source(str(tmp_path / name)).frames(0)) for name in ("feed.mkv", "overlay.mkv"))
+    assert [(frame.time, frame.rgb.tobytes()) for frame in feed] == [
+        (i / 10, rgb.tobytes()) for i, rgb in enumerate(frames)
+    ]
+    assert [np.ptp(frame.rgb, axis=2).max() > 50 for frame in overlay] == [True, True, False]
+    again = played(
+        open_source(str(tmp_path / "feed.mkv")), segmenter, annotations=[read_annotation(tmp_path / "masks/000000.png")]
+    )
+    assert overlap(again[1], results[1].labels) == 1
+
+
+def test_after_a_kill_the_output_opens(clip, endpoint, tmp_path):
+    run = command(
+        "run", clip / "video.mp4", "--annotation", clip / "mask.png", "--config", clip / "quick.toml", "--loop"
+    )
+    with (
+        Subscriber(endpoint) as subscriber,
+        started([*run, "--publish", endpoint, "--out", tmp_path, "--record-feed"], stdout=subprocess.DEVNULL),
+    ):
+        first(subscriber, lambda result: (result.frame or 0) > 75)
+    masks = [np.asarray(Image.open(file)) for file in tmp_path.glob("masks/[0-9]*")]
+    with av.open(str(tmp_path / "feed.mkv")) as video:
+        filmed = len(list(video.decode(video=0)))
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert not summary["complete"] and summary["recorded"] > 0
+    assert len(masks) - 1 <= len(rows_of(tmp_path / "measurements.csv")) <= len(masks) <= filmed + 8
+
+
+@pytest.mark.parametrize("fault", ["slow", "full"])
+def test_a_bad_disk_is_reported_and_never_stalls_the_masks(segmenter, phantom, tmp_path, monkeypatch, caplog, fault):
+    mended, write = threading.Event(), recorder.write_whole
+
+    def faulty(file, data):
+        if fault == "full" and not mended.is_set():
+            raise OSError(errno.ENOSPC, "No space left on device")
+        mended.wait()
+        write(file, data)
+
+    monkeypatch.setattr(recorder, "write_whole", faulty)
+    monkeypatch.setattr(recorder, "CLOSE_S", 60)
+    ending = pytest.raises(OSError, match="No space left") if fault == "full" else nullcontext()
+    with ending, running(scripted(phantom, range(5)), segmenter, loop=True, out=tmp_path) as pipeline:
+        until(lambda: pipeline.stats.published > 30)
+        assert {"slow": "too slow", "full": "No space left"}[fault] in caplog.text
+        mended.set()
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert summary["unrecorded"] > 10 and summary["recorded"] + summary["unrecorded"] == summary["published"]

@@ -1,0 +1,182 @@
+"""The page in a real browser, on a running feed."""
+
+import http.client
+import shutil
+import threading
+from contextlib import ExitStack
+from urllib.parse import urlsplit
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from segcast import Subscriber
+from segcast.formats.annotations import Annotation, read_annotation
+from segcast.prompters.geometry import dice
+from segcast.viewer.server import Viewer
+from segcast.wire.address import Address
+from tests.helpers import PATIENCE_S, first, overlap, rows_of, running, scripted, until
+
+playwright = pytest.importorskip("playwright.sync_api")
+expect = playwright.expect
+expect.set_options(timeout=30_000)
+MARKUP = "<img src=x onerror=document.title='run'>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not shutil.which("chromium"):
+        pytest.skip("Chromium is not installed")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+
+
+@pytest.fixture
+def viewer(endpoint):
+    with Viewer(Address(endpoint)) as viewer:
+        yield viewer
+
+
+@pytest.fixture
+def page(browser):
+    errors = []
+    with browser.new_page(viewport={"width": 1100, "height": 700}) as page:
+        page.set_default_timeout(1000 * PATIENCE_S)
+        page.on("pageerror", lambda error: errors.append(error))
+        yield page
+    assert not errors
+
+
+@pytest.fixture
+def subscriber(segmenter, phantom, endpoint, viewer, page, tmp_path):
+    """The page is open on a running feed with nothing marked."""
+    plan = {"address": Address(endpoint), "loop": True, "out": tmp_path / "out"}
+    with Subscriber(endpoint) as subscriber, running(scripted(phantom, range(60)), segmenter, **plan):
+        page.goto(viewer.url)
+        expect(page.locator("#rate")).to_contain_text("fps")
+        yield subscriber
+
+
+def on_screen(page, x, y):
+    box = page.locator("#picture").bounding_box()
+    scale = min(box["width"] / 320, box["height"] / 240)
+    return box["x"] + box["width"] / 2 + (x + 0.5 - 160) * scale, box["y"] + box["height"] / 2 + (y + 0.5 - 120) * scale
+
+
+def click(page, *points):
+    for point in points:
+        page.mouse.click(*on_screen(page, *point))
+
+
+def drag(page, start, end):
+    page.mouse.move(*on_screen(page, *start))
+    page.mouse.down()
+    page.mouse.move(*on_screen(page, *end), steps=3)
+    page.mouse.up()
+
+
+def accept(page):
+    page.keyboard.press("Enter")
+    expect(page.locator("#banner")).not_to_contain_text("Frozen here")
+
+
+def coloured_pixels(page):
+    return page.evaluate("""() => {
+        const canvas = document.getElementById("picture");
+        const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+        return data.filter((red, at) => at % 4 === 0 && data[at + 1] - red > 90).length;
+    }""")
+
+
+def test_mark_by_clicks_then_correct_and_remove(page, subscriber, phantom):
+    click(page, (160, 120))
+    until(lambda: coloured_pixels(page) > 200)
+    accept(page)
+    expect(page.locator("#objects li")).to_contain_text("tracked")
+    result = first(subscriber, lambda result: result.objects)
+    result = first(subscriber, lambda later: later.model_frame and later.model_frame > result.frame)
+    assert overlap(result, phantom.frame(result.frame % 60)[1]) > 0.88
+
+    page.locator("#objects input").fill(MARKUP)
+    page.keyboard.press("Enter")
+    first(subscriber, lambda result: result.objects[0].name == MARKUP)
+    expect(page.locator("#objects input")).to_have_value(MARKUP)
+    assert page.title() == "segcast" and page.locator("img").count() == 0
+
+    page.get_by_role("button", name="Correct").click()
+    page.keyboard.press("d")
+    drag(page, (160, 120), (160, 215))
+    accept(page)
+    first(subscriber, lambda result: result.labels[200:].any() and result.labels[:120].any())
+    page.get_by_role("button", name="Remove").click()
+    first(subscriber, lambda result: not result.objects)
+    until(lambda: coloured_pixels(page) == 0)
+
+
+def test_draw_measure_and_keep_on_a_paused_file(page, subscriber, phantom, tmp_path):
+    page.locator("#scrub").fill("30")
+    expect(page.locator("#position")).to_have_text("30 / 59")
+    page.locator("#forward").click()
+    expect(page.locator("#position")).to_have_text("31 / 59")
+    expect(page.locator("#banner")).to_have_text("The feed is frozen")
+    page.keyboard.press("p")
+    click(page, (19.5, 19.5), (99.5, 19.5), (99.5, 59.5), (200, 200))
+    page.keyboard.press("z")
+    click(page, (19.5, 59.5))
+    accept(page)
+    page.keyboard.press("b")
+    drag(page, (110, 85), (205, 155))
+    accept(page)
+    result, polygon = first(subscriber, lambda result: len(result.objects) == 2), np.zeros((240, 320), bool)
+    polygon[20:60, 20:100] = True
+    assert dice(result.labels == 1, polygon) > 0.98 and dice(result.labels == 2, phantom.frame(31)[1] > 0) > 0.9
+
+    page.keyboard.press("s")
+    click(page, (300, 20), (300, 220))
+    page.locator("#mm").fill("20,0")
+    page.keyboard.press("Enter")
+    expect(page.locator("#unit")).to_have_text("mm²")
+    page.keyboard.press("m")
+    click(page, (60, 10), (60, 70))
+    expect(page.locator("#objects li").first).to_contain_text("caliper 4.0")
+
+    saved = []
+    page.on("download", lambda download: saved.append(download))
+    page.keyboard.press("e")
+    until(lambda: page.wait_for_timeout(50) or len(saved) == 2)
+    picture, mask = (download.path() for download in sorted(saved, key=lambda own: len(own.suggested_filename)))
+    assert np.array_equal(Image.open(picture), phantom.frame(31)[0])
+    assert np.array_equal(read_annotation(mask).labels, result.labels)
+
+    page.keyboard.press("t")
+    expect(page.locator("#take-name")).to_have_value("take 2")
+    expect(page.locator("#objects li")).to_have_count(0)
+    assert [(row["take"], row["caliper"][:3]) for row in rows_of(tmp_path / "out/takes.csv")] == [
+        ("take 1", "4.0"),
+        ("take 1", ""),
+    ]
+
+
+def test_the_monitor_clears_stale_masks(segmenter, phantom, endpoint, viewer, page):
+    plan = {"annotations": [Annotation(phantom.frame(0)[1])], "address": Address(endpoint), "loop": True}
+    with running(scripted(phantom, range(60)), segmenter, **plan) as pipeline, ExitStack() as stack:
+        page.goto(f"{viewer.url}monitor.html")
+        until(lambda: coloured_pixels(page) > 200)
+        stack.callback((hung := threading.Event()).set)
+        pipeline.on_tick.append(hung.wait)
+        expect(page.locator("#banner")).to_contain_text("stale")
+        assert coloured_pixels(page) == 0
+
+
+def test_the_page_needs_its_token_host_and_origin(viewer):
+    def status(path, method="GET", **headers):
+        connection = http.client.HTTPConnection("127.0.0.1", viewer.server_port)
+        connection.request(method, path, headers=headers)
+        return connection.getresponse().status
+
+    own = urlsplit(viewer.url).path
+    assert viewer.server_address[0] == "127.0.0.1"
+    assert status(own) == status(f"{own}after/0") == 200
+    assert status("/") == status("/wrong/after/0") == status("/wrong/control", "POST") == 403
+    assert status(own, Host="other.example") == status(f"{own}control", "POST", Origin="http://other.example") == 403
+    assert status(f"{own}../server.py") == 404
