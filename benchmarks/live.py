@@ -5,17 +5,23 @@ import json
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+import urllib.request
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import psutil
 
 from benchmarks import common
-from segcast import Result, Subscriber
+from segcast import Control, InputError, Mark, Result, Subscriber
 from segcast.phantom import PERIOD_FRAMES, Phantom
 from segcast.prompters.geometry import dice
+from segcast.viewer.server import Viewer
+from segcast.wire.address import Address
 
 ENDPOINT = "tcp://127.0.0.1:5655"
 
@@ -109,8 +115,43 @@ def vanish(options: argparse.Namespace, extra: list[str]) -> dict:
     return report | {"lost_after_s": lost, "found_after_s": found}
 
 
+def viewed(options: argparse.Namespace, extra: list[str]) -> dict:
+    """With the viewer's server relaying pictures to a client, and a click previewed on a fresh frame every 3 s."""
+    pictures, previews, done = [], [], threading.Event()
+
+    def look(url: str) -> None:
+        number = 0
+        while not done.is_set():
+            update = json.load(urllib.request.urlopen(f"{url}after/{number}"))
+            number = update["number"]
+            pictures.append(bool(update["jpeg"]))
+
+    def click() -> None:
+        control = Control(ENDPOINT, timeout_s=2)
+        while not done.wait(3):
+            with suppress(TimeoutError, InputError):
+                started = time.perf_counter()
+                control.preview(control.pin(), Mark(2, inside=((options.size[0] / 2, options.size[1] / 2),)))
+                previews.append(round(time.perf_counter() - started, 2))
+
+    with Viewer(Address(ENDPOINT)) as viewer, ThreadPoolExecutor() as pool:
+        pool.submit(look, viewer.url), pool.submit(click)
+        try:
+            report = latency(options, extra)
+        finally:
+            done.set()
+    return report | {"pictures": sum(pictures), "preview_s": previews[1:]}
+
+
+def scene(options: argparse.Namespace, extra: list[str]) -> dict:
+    """A labelled clip in scene mode, forward and back, with its first frame as the reference."""
+    frames, truths = common.load(options.clip)
+    video = (frames[index] for index in common.there_and_back(len(frames)))
+    return watch(video, truths[0], options.fps, options.seconds, ["--preset", "surgery", *extra])
+
+
 def main() -> None:
-    scenarios = {scenario.__name__: scenario for scenario in (latency, memory, clip, vanish)}
+    scenarios = {scenario.__name__: scenario for scenario in (latency, memory, clip, vanish, viewed, scene)}
     parser = argparse.ArgumentParser(
         description=__doc__, epilog="Other options go to `segcast run`.", allow_abbrev=False
     )

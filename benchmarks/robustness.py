@@ -1,4 +1,4 @@
-"""What happens over time: late answers, and a clip played again and again."""
+"""What happens over time: late answers, a clip played again and again, and a second key frame."""
 
 import argparse
 from pathlib import Path
@@ -7,9 +7,12 @@ import numpy as np
 
 from benchmarks import common
 from segcast import Segmenter
+from segcast.formats.annotations import Annotation
 from segcast.labels import ids, masks
 from segcast.modes.state import Drift, Picture
 from segcast.prompters.geometry import dice
+from segcast.stream.session import Plan, session
+from segcast.stream.sources import open_source
 
 DELAY_FRAMES = 3
 PASSES = 20
@@ -54,9 +57,25 @@ def drift(clip: Path) -> None:
     print(f"Dice by pass: {passes}; first less last: {passes[0] - passes[-1]:.3f}")
 
 
+def keys(suite: Path) -> None:
+    """One key frame at the start, against a second at the end. Only the frames between are scored."""
+    segmenter, scores = Segmenter(fit={"steps": 0}), {1: [], 2: []}
+    for clip in common.clips(suite)[::3]:
+        truths = common.load(clip)[1]
+        annotations = [Annotation(truths[0]), Annotation(truths[-1], frame=len(truths) - 1)]
+        for count, own in scores.items():
+            plan = Plan(open_source(str(clip / "video.mp4")), segmenter.settings, annotations[:count], every_frame=True)
+            with session(plan, segmenter) as pipeline:
+                found = []
+                pipeline.on_result.append(lambda result, _, found=found: found.append(result.labels))
+                pipeline.run()
+            own.append(np.mean([mean_dice(*pair) for pair in zip(found[1:-1], truths[1:-1], strict=True)]))
+    print(f"Dice with one key frame {np.mean(scores[1]):.3f}, with two {np.mean(scores[2]):.3f}")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenario", choices=["late", "drift"])
-    parser.add_argument("folder", type=Path, help="a suite for `late`, and one clip for `drift`")
+    parser.add_argument("scenario", choices=["late", "drift", "keys"])
+    parser.add_argument("folder", type=Path, help="one clip for `drift`, and else a suite")
     options = parser.parse_args()
-    {"late": late, "drift": drift}[options.scenario](options.folder)
+    {"late": late, "drift": drift, "keys": keys}[options.scenario](options.folder)

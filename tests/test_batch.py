@@ -1,5 +1,6 @@
 import json
 import os
+import secrets
 import shutil
 import subprocess
 from contextlib import suppress
@@ -15,7 +16,10 @@ from segcast.wire import requests
 from tests.helpers import QUICK, QUICK_TOML, command, rows_of, started, until
 
 CLEAN = 'source,annotation,frame,crop,spacing,Site\na.mp4,a.png,0,"0,0,300,200",0.25,Malmö\nb.mp4,b.png,1,,,=1+1\n'
-SAVED = "\ufeffSource; ANNOTATION ;Frame;Crop;Spacing;Site;\r\n;;;;;;\r\n.\\a.mp4;a.png ;0,0;0 0 300 200;0,25;Malmö;\r\n\r\nb.mp4;b.png;1;;;=1+1\r\n"
+SAVED = (
+    "\ufeffSource; ANNOTATION ;Frame;Crop;Spacing;Site;\r\n;;;;;;\r\n"
+    ".\\a.mp4;a.png ;0,0;0 0 300 200;0,25;Malmö;\r\n\r\nb.mp4;b.png;1;;;=1+1\r\n"
+)
 
 
 @pytest.fixture
@@ -83,7 +87,8 @@ def test_a_killed_batch_resumes_and_bad_clips_are_skipped(archive, locally, tmp_
 
 def test_a_ray_cluster_that_loses_a_node_gives_the_local_masks(archive, locally, tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
+    monkeypatch.setenv("RAY_AUTH_MODE", "token")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Which keeps every node on loopback.
     small = {"num_cpus": 2, "object_store_memory": 100_000_000, "node_ip_address": "127.0.0.1"}
     cluster = pytest.importorskip("ray.cluster_utils").Cluster(

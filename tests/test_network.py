@@ -8,6 +8,8 @@ import subprocess
 import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 import av
 import numpy as np
@@ -32,26 +34,36 @@ paths:
 """
 
 
+def send(target, format, frames, done, **options):
+    """H.264 at about 30 fps, until it is done or cut off."""
+    with suppress(av.FFmpegError, OSError), av.open(target, "w", format, options=options) as container:
+        stream = container.add_stream("libx264", 30, options={"tune": "zerolatency", "g": "10", "preset": "ultrafast"})
+        stream.height, stream.width = frames[0].shape[:2]
+        for rgb in itertools.takewhile(lambda _: not done.wait(1 / 32), itertools.cycle(frames)):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(rgb, format="rgb24")))
+
+
 @contextmanager
-def sending(url, format, frames, **options):
-    """A camera: it sends H.264 at 30 fps, and starts over whenever it is cut off."""
+def camera(url, frames):
+    """Serves an HTTP address, or pushes to any other and starts over whenever it is cut off."""
     done = threading.Event()
 
-    def send():
-        while not done.wait(0.1):
-            with suppress(av.FFmpegError, OSError), av.open(url, "w", format, options=options) as container:
-                stream = container.add_stream(
-                    "libx264", 30, options={"tune": "zerolatency", "g": "10", "preset": "ultrafast"}
-                )
-                stream.height, stream.width = frames[0].shape[:2]
-                for rgb in itertools.takewhile(lambda _: not done.wait(1 / 32), itertools.cycle(frames)):
-                    container.mux(stream.encode(av.VideoFrame.from_ndarray(rgb, format="rgb24")))
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
+            send(self.wfile, "mpegts", frames, done)
 
-    threading.Thread(target=send, daemon=True).start()
-    try:
+    def push():
+        while not done.wait(0.1):
+            send(url, "rtsp" if url.startswith("rtsp") else "mpegts", frames, done, rtsp_transport="tcp")
+
+    with ExitStack() as stack:
+        if url.startswith("http"):
+            server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", urlsplit(url).port), Handler))
+            stack.callback(server.shutdown)
+        threading.Thread(target=server.serve_forever if url.startswith("http") else push, daemon=True).start()
+        stack.callback(done.set)
         yield
-    finally:
-        done.set()
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +101,7 @@ def test_masks_resume_after_an_rtsp_server_stalls_or_is_killed(segmenter, phanto
         assert back.run == before.run and back.frame > gone.frame
         assert max(overlap(later[-1], phantom.frame(index)[1]) for index in range(60)) > 0.93
 
-    with sending(url, "rtsp", frames, rtsp_transport="tcp"), Subscriber(endpoint) as subscriber, server() as process:
+    with camera(url, frames), Subscriber(endpoint) as subscriber, server() as process:
         until(lambda: opens(url))
         with running(open_source(url), segmenter, **marked(phantom, endpoint)) as pipeline:
             before = first(subscriber, lambda result: tracked(result) and result.frame > 30)
@@ -107,14 +119,13 @@ def test_masks_resume_after_an_rtsp_server_stalls_or_is_killed(segmenter, phanto
 @pytest.mark.parametrize("scheme", ["udp", "http"])
 def test_a_sender_that_stops_and_returns(segmenter, phantom, frames, endpoint, scheme):
     url = f"{scheme}://127.0.0.1:{free_port()}"
-    options, query = ({"listen": "1"}, "") if scheme == "http" else ({"pkt_size": "1316"}, "?localaddr=127.0.0.1")
+    query = "?localaddr=127.0.0.1" if scheme == "udp" else ""
     with Subscriber(endpoint) as subscriber, ExitStack() as stack:
-        with sending(url, "mpegts", frames, **options):
-            time.sleep(0.5)
+        with camera(url, frames):
             stack.enter_context(running(open_source(url + query), segmenter, **marked(phantom, endpoint)))
             first(subscriber, tracked)
         gone = first(subscriber, lambda result: result.feed == "disconnected")
-        with sending(url, "mpegts", frames, **options):
+        with camera(url, frames):
             assert first(subscriber, tracked).frame > gone.frame
 
 

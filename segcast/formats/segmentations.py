@@ -39,7 +39,7 @@ def is_segmentation(path: Path) -> bool:
 
 
 def _segments(fields: dict[str, str]) -> dict[int, tuple[int, int, str]]:
-    """Each segment's layer, value and name, by id. Slicer renumbers values, so segcast's ids ride in the segment's ID."""
+    """Each segment's layer, value and name, by id. Slicer renumbers values, so our ids ride in its ID field."""
     numbers = sorted(int(match[1]) for key in fields if (match := re.fullmatch(r"Segment(\d+)_ID", key)))
     ours = {number: re.fullmatch(r"segcast_(\d+)", fields[f"Segment{number}_ID"]) for number in numbers}
     taken, segments = {int(match[1]) for match in ours.values() if match}, {}

@@ -32,6 +32,8 @@ OUTLIER_PX = 3.0
 """A point this far from the dense flow has half its say."""
 GOOD_TRUST = 0.4
 """Below this mean weight, an outline's points leave more and more to the dense flow."""
+CLEAN_TRUST = 0.9
+"""Above this, an outline's turn is a turn of the probe, measured well, and does not count as strain."""
 JUMP_PX = 8
 """A shift longer than this is found by template matching, and taken out before flow is estimated."""
 JUMP_COST = 0.5
@@ -49,7 +51,7 @@ class Evidence:
     likeness: float
     """-1..1: the correlation of the two pictures around it, once they are aligned."""
     strain_px: float
-    """How far its outline moved, beyond a plain shift."""
+    """How far its outline moved, beyond a plain shift or a clean turn."""
 
     @property
     def variance(self) -> float:
@@ -97,7 +99,7 @@ def estimate(before: np.ndarray, after: np.ndarray, labels: np.ndarray, undampin
     for label, points in outlines.items():
         moved, weights = follow(shifted, after, points + jump)
         steps = _regularised(points, moved - points, weights)
-        steps += undamping * min(MOST_DAMPED, 1 - float(weights.mean())) * _dilation(points, steps)
+        steps += undamping * min(MOST_DAMPED, 1 - float(weights.mean())) * _along(points, steps)
         arrivals[label], trusts[label] = points + steps, float(weights.mean())
         residuals = -steps - warp_at(warp, arrivals[label])
         say = min(1, trusts[label] / GOOD_TRUST) ** 2 / (1 + (residuals**2).sum(1) / OUTLIER_PX**2)
@@ -107,10 +109,11 @@ def estimate(before: np.ndarray, after: np.ndarray, labels: np.ndarray, undampin
 
     aligned, objects = pull(before, warp), {}
     for label, points in arrivals.items():
+        steps = warp_at(warp, points)
+        if trusts[label] > CLEAN_TRUST:
+            steps -= _along(points[:, ::-1] * np.array([-1, 1], np.float32), steps)
         near = Window(*cv2.boundingRect(points)).grown(WINDOW_PX, after.shape).slices
-        objects[label] = Evidence(
-            trusts[label], correlation(aligned[near], after[near]), _strain(warp_at(warp, points))
-        )
+        objects[label] = Evidence(trusts[label], correlation(aligned[near], after[near]), _strain(steps))
     elsewhere = Evidence(GOOD_TRUST, correlation(aligned, after), _strain(warp[::8, ::8].reshape(-1, 2)))
     return Motion(warp, objects, elsewhere)
 
@@ -184,9 +187,9 @@ def _regularised(points: np.ndarray, steps: np.ndarray, weights: np.ndarray) -> 
     return (affine + agreed[:, None] * (steps - affine)).astype(np.float32)
 
 
-def _dilation(points: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """The part of the steps that scales the outline about its centre."""
-    centred = points - points.mean(0)
+def _along(pattern: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """The part of the steps that follows a pattern: the points themselves for a dilation, their normals for a turn."""
+    centred = pattern - pattern.mean(0)
     return centred * ((centred * steps).sum() / ((centred**2).sum() + 1e-6))
 
 

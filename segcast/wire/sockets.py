@@ -11,6 +11,8 @@ from segcast.errors import InputError
 from segcast.wire import keys as curve
 from segcast.wire.address import Address
 
+DOMAIN = "segcast"
+"""Naming one also turns off ZeroMQ's oldest protocol, which a web page could speak by posting to a local port."""
 LINGER_MS = 300
 """Long enough for a last message to leave, short enough for Ctrl-C."""
 
@@ -28,14 +30,13 @@ def serving(address: Address) -> Iterator[zmq.Context]:
             doorkeeper = ThreadAuthenticator(context)
             doorkeeper.start()
             stack.callback(doorkeeper.stop)
-            doorkeeper.configure_curve(location=address.keys)
+            doorkeeper.configure_curve(DOMAIN, address.keys)
         yield context
 
 
 def listening(context: zmq.Context, kind: int, endpoint: str, keys: Path | None, **options: object) -> zmq.Socket:
-    # A domain turns off ZeroMQ's oldest protocol, which a web page could speak by posting to a local port.
     socket = _socket(
-        context, kind, {"zap_domain": b"segcast", **options, **(curve.server_options(keys) if keys else {})}
+        context, kind, {"zap_domain": DOMAIN.encode(), **options, **(curve.server_options(keys) if keys else {})}
     )
     try:
         socket.bind(endpoint)

@@ -57,10 +57,11 @@ def open_device(driver: str, name: str, request: Request) -> Source:
         "framerate": request.fps and f"{request.fps:g}",
         "input_format" if driver == "v4l2" else "pixel_format": None if compressed else request.pixel_format,
     }
+    asked = {key: value for key, value in options.items() if value}
     target = f"video={name}" if driver == "dshow" else name
 
     def frames(_: int) -> Iterator[Frame]:
-        with _open(label, target, format=driver, options={k: v for k, v in options.items() if v}) as container:
+        with _open(label, target, format=driver, container_options=asked) as container:
             _report_grant(label, container.streams.video[0], request)
             yield from _frames(label, container)
 
