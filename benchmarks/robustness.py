@@ -24,7 +24,7 @@ def mean_dice(labels: np.ndarray, truth: np.ndarray) -> float:
 
 def late(suite: Path) -> None:
     """Each answer arrives three frames after its own, and the next job starts then."""
-    segmenter = Segmenter(fit={"steps": 0})
+    segmenter = Segmenter(threads=1, fit={"steps": 0})
     for carried in (True, False):
         scores = []
         for frames, truths in map(common.load, common.clips(suite)):
@@ -46,7 +46,7 @@ def late(suite: Path) -> None:
 
 def drift(clip: Path) -> None:
     """Forward and back twenty times, with fresh noise on each frame."""
-    (frames, truths), segmenter, random = common.load(clip), Segmenter(), np.random.default_rng(0)
+    (frames, truths), segmenter, random = common.load(clip), Segmenter(threads=1), np.random.default_rng(0)
     passes = []
     for turn in range(PASSES):
         scores = []
@@ -59,7 +59,7 @@ def drift(clip: Path) -> None:
 
 def keys(suite: Path) -> None:
     """One key frame at the start, against a second at the end. Only the frames between are scored."""
-    segmenter, scores = Segmenter(fit={"steps": 0}), {1: [], 2: []}
+    segmenter, scores = Segmenter(threads=1, fit={"steps": 0}), {1: [], 2: []}
     for clip in common.clips(suite)[::3]:
         truths = common.load(clip)[1]
         annotations = [Annotation(truths[0]), Annotation(truths[-1], frame=len(truths) - 1)]
