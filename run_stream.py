@@ -2,7 +2,7 @@
 
 import sys
 
-from segcast.cli import main
+from segcast.__main__ import main
 
 if __name__ == "__main__":
     main(["run", *sys.argv[1:]])

@@ -1,20 +1,19 @@
 """Mark a structure once on a live ultrasound or endoscope feed, and get its mask on every later frame."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from segcast.errors import InputError
-from segcast.wire import Control, Mark, Remove, Result, Rle, Spacing, Subscriber
 
 if TYPE_CHECKING:
     from segcast.modes.segmenter import Segmenter
+    from segcast.wire import Control, Mark, Remove, Result, Rle, Spacing, Subscriber
 
 __all__ = ["Control", "InputError", "Mark", "Remove", "Result", "Rle", "Segmenter", "Spacing", "Subscriber"]
 
 
 def __getattr__(name: str) -> Any:
-    """Imports Segmenter, and with it torch, only for those who use it."""
-    if name == "Segmenter":
-        from segcast.modes.segmenter import Segmenter
-
-        return Segmenter
-    raise AttributeError(f"module 'segcast' has no attribute {name!r}")
+    """Each name is imported when it is first used, so that only those who segment wait for torch."""
+    if name not in __all__:
+        raise AttributeError(f"module 'segcast' has no attribute {name!r}")
+    return getattr(import_module("segcast.modes.segmenter" if name == "Segmenter" else "segcast.wire"), name)

@@ -1,3 +1,15 @@
-from segcast.cli import main
+"""The `segcast` command."""
 
-main()
+import os
+import signal
+
+
+def main(arguments: list[str] | None = None) -> None:
+    signal.signal(signal.SIGINT, lambda *_: os._exit(0))  # Until the command line is imported and sets its own.
+    from segcast import cli
+
+    cli.main(arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -21,9 +21,9 @@ COLOURS = np.array([(0, 0, 0), (255, 0, 0), (0, 128, 255)], np.uint8)
 OUTLINES = [[[10, 10], [40, 10], [40, 30], [10, 30]], [[50, 35], [70, 35], [70, 50], [50, 50]]]
 
 
-def reordered():
-    image = Image.fromarray(np.array([2, 0, 1], np.uint8)[TWO])
-    image.putpalette(COLOURS[[1, 2, 0]].tobytes())
+def paletted(indices, palette):
+    image = Image.fromarray(indices)
+    image.putpalette(palette)
     return image
 
 
@@ -37,7 +37,10 @@ IMAGES = {
         Image.fromarray(np.dstack([np.where(TWO[..., None], COLOURS[TWO], 255), np.uint8(TWO > 0) * 128])),
         TWO,
     ),
-    "an editor's palette": (reordered(), TWO),
+    "colour on white": (Image.fromarray(np.where(TWO[..., None], COLOURS[TWO], 255)), TWO),
+    "a colour map": (Image.fromarray(np.array([(68, 1, 84), (33, 145, 140), (253, 231, 37)], np.uint8)[TWO]), TWO),
+    "a grey palette": (paletted(TWO, [0] * 3 + [128] * 3 + [255] * 3), TWO),
+    "an editor's palette": (paletted(np.array([2, 0, 1], np.uint8)[TWO], COLOURS[[1, 2, 0]].tobytes()), TWO),
     "white": (Image.fromarray(255 * ONE), ONE),
     "white as a palette": (Image.fromarray(255 * ONE).convert("RGB").convert("P"), ONE),
     "one bit": (Image.fromarray(ONE > 0), ONE),
@@ -114,6 +117,7 @@ def test_a_name_is_one_class_across_references(tmp_path):
         ("a.jpg", Image.fromarray(255 * ONE), "save the mask as PNG"),
         ("a.png", Image.fromarray(np.random.default_rng(0).integers(0, 255, (60, 80, 3), np.uint8)), "not a mask"),
         ("a.png", Image.new("1", (9000, 20)), "4096"),
+        ("a.png", Image.fromarray(255 - 255 * ONE), "invert it"),
         ("a.png", "text", "not a whole image"),
         ("a.json", "{", "not valid JSON"),
         ("a.json", "[]", "neither LabelMe"),

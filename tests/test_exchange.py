@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from segcast import InputError, Spacing
-from segcast.archive.exchange import export_clip, measure_masks
+from segcast.archive.exchange import export_clip, measure_masks, read_masks
 from segcast.formats.annotations import Annotation, read_annotations
 from segcast.labels import PALETTE
 from segcast.phantom import Phantom
@@ -55,6 +56,13 @@ def test_export_and_read_back_give_the_same_masks(segmenter, clip, tmp_path):
         for file in (tmp_path / "run/measurements.csv", tmp_path / "again.csv")
     )
     assert before == after
+
+    edited = tmp_path / "run/masks/000001.png"
+    Image.open(edited).convert("RGB").save(edited)
+    assert np.array_equal(read_masks(tmp_path / "run").images["000001"](), keys[1].labels)
+    Image.open(edited).convert("L").save(edited)
+    with pytest.raises(InputError, match="none of the run's objects"):
+        read_masks(tmp_path / "run")
 
 
 def test_a_cropped_and_layered_segmentation_is_read_in_place(segmenter, clip, tmp_path):

@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 from segcast import InputError, Subscriber
+from segcast.errors import without_secrets
 from segcast.formats.annotations import Annotation
 from segcast.prompters.geometry import dice
 from segcast.stream.sources import open_source
@@ -189,3 +190,10 @@ def test_a_wrong_device_name_lists_those_seen(pyigtl, frames):
         pytest.raises(InputError, match="seen are: Image_Probe"),
     ):
         next(open_source(f"igtl://127.0.0.1:{port}/Nothing").frames(0))
+
+
+@pytest.mark.parametrize(
+    "url", ["rtsp://ann:se/cret@cam", "http://cam/a?key=se@cret", "http://cam/secret", "rtsp://a:cret@cam"]
+)
+def test_no_part_of_a_password_is_in_a_label(url):
+    assert without_secrets(url).partition("://")[2] in ("cam", "...")

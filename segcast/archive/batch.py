@@ -1,9 +1,7 @@
 """Runs many clips. A clip is written under a scratch name and renamed when whole, so a folder that exists is done."""
 
-import csv
 import json
 import logging
-import math
 import os
 import re
 import shutil
@@ -18,11 +16,10 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from segcast.archive.manifest import Clip
+from segcast.archive.report import plot_areas, summarise
 from segcast.configs import Settings, values
 from segcast.errors import InputError
-from segcast.formats import table
 from segcast.formats.annotations import read_annotations
-from segcast.formats.plots import Series, plot
 from segcast.formats.recorder import check_empty
 from segcast.stream.session import Plan, session
 from segcast.stream.sources import open_source
@@ -33,20 +30,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-COLUMNS = (
-    "clip",
-    "status",
-    "error",
-    "id",
-    "name",
-    "frames",
-    "tracked",
-    "unit",
-    "min_area",
-    "mean_area",
-    "max_area",
-    "area_change_percent",
-)
 WORKER_CPUS = 2
 RETRIES = 3
 
@@ -79,28 +62,22 @@ def run_batch(clips: list[Clip], settings: Settings, out: Path, ray_address: str
     )
     for clip, errors[clip.name] in outcomes:
         yield clip, errors[clip.name]
-    _summarise(clips, errors, out)
+    summarise(clips, errors, out)
     shutil.rmtree(out / ".unfinished", ignore_errors=True)
 
 
 def run_clip(clip: Clip, settings: Settings, out: Path) -> str | None:
-    """Returns why the clip is bad, if it is. A fault that would hit every clip, such as missing weights, is raised."""
+    """Returns why the clip is bad, if it is. A fault that would hit every clip, such as a full disk, is raised."""
     segmenter, scratch, done = _segmenter(settings), out / ".unfinished" / uuid.uuid4().hex, out / "clips" / clip.name
     try:
         with session(_plan(clip, settings, scratch), segmenter) as pipeline:
             pipeline.run()
-    except InputError as error:
-        return str(error)
+    except OSError:
+        raise
+    except Exception as error:  # One odd file among thousands must not end the batch.
+        return str(error) if isinstance(error, InputError) else repr(error)
     (scratch / "inputs.json").write_text(_inputs(clip, settings))
-    lines: dict[str, Series] = {}
-    unit = "px"
-    for rows in _rows_by_object(scratch).values():
-        unit = rows[0]["unit"]
-        lines[f"{rows[0]['id']}: {rows[-1]['name']}"] = (
-            [int(row["frame"]) for row in rows],
-            [float(row["area"] or math.nan) for row in rows],
-        )
-    plot(scratch / "area.png", clip.name, "frame", {f"area ({unit}\u00b2)": lines})
+    plot_areas(scratch, clip.name)
     if not done.exists():  # A cluster may run a clip twice, when it loses a node just as that finishes.
         scratch.rename(done)
     return None
@@ -173,50 +150,3 @@ def _work(clip: Clip, settings: Settings, out: Path) -> str | None:
     from segcast.archive import batch
 
     return batch.run_clip(clip, settings, out)
-
-
-def _rows_by_object(folder: Path) -> dict[int, list[dict[str, str]]]:
-    found: dict[int, list[dict[str, str]]] = {}
-    with (folder / "measurements.csv").open(newline="", encoding="utf-8") as file:
-        for row in csv.DictReader(file):
-            found.setdefault(int(row["id"]), []).append(row)
-    return dict(sorted(found.items()))
-
-
-def _summarise(clips: list[Clip], errors: dict[str, str | None], out: Path) -> None:
-    """A row for each object of each clip, and one for each bad clip."""
-    rows: list[list[object]] = []
-    for clip in clips:
-        name, own = table.as_text(clip.name), [table.as_text(cell) for cell in clip.own_columns.values()]
-        if error := errors[clip.name]:
-            rows.append([name, "skipped", table.as_text(error), *[None] * (len(COLUMNS) - 3), *own])
-            continue
-        for label, frames in _rows_by_object(out / "clips" / clip.name).items():
-            areas = [float(row["area"]) for row in frames if row["area"] and row["unit"] == frames[0]["unit"]]
-            sizes = (
-                [
-                    min(areas),
-                    round(sum(areas) / len(areas), 3),
-                    max(areas),
-                    round(100 * (1 - min(areas) / max(areas)), 2),
-                ]
-                if areas
-                else [None] * 4
-            )
-            rows.append(
-                [
-                    name,
-                    "done",
-                    None,
-                    label,
-                    frames[-1]["name"],
-                    len(frames),
-                    len(areas),
-                    frames[0]["unit"],
-                    *sizes,
-                    *own,
-                ]
-            )
-    columns = [table.as_text(f"own_{name}" if name.lower() in COLUMNS else name) for name in clips[0].own_columns]
-    table.append(draft := out / ".unfinished" / "summary.csv", [*COLUMNS, *columns], rows)
-    draft.replace(out / "summary.csv")

@@ -48,7 +48,7 @@ def evaluate(clip: Clip, segmenter: Segmenter) -> Iterator[tuple[int, int, Score
                 continue
             result = segmenter.step(frame.rgb, annotation.labels if index == start else None)
             if index > start and index in clip.masks:
-                truth = read_labels(clip.masks[index], like=annotation)
+                truth = read_labels(clip.masks[index], annotation.colours)
                 labels.check_fit(truth, result.size, str(clip.masks[index]))
                 for label in labels.ids(annotation.labels):
                     yield index, label, score((result.labels == label) & (truth != labels.UNLABELLED), truth == label)

@@ -15,7 +15,7 @@ from segcast.errors import InputError
 from segcast.formats import segmentations, table
 from segcast.formats.annotations import read_annotations, read_labels
 from segcast.formats.coco import CocoWriter
-from segcast.formats.recorder import FORMAT_VERSION, check_empty
+from segcast.formats.recorder import FORMAT_VERSION, check_empty, check_new
 from segcast.formats.volumes import is_volume
 from segcast.measures import objects_of
 from segcast.stream.sources import EndedEarly, Frame, open_source
@@ -55,7 +55,7 @@ def read_masks(path: Path) -> Masks:
         files = sorted(path.glob("masks/[!.]*.png"))
         names = {int(label): name for label, name in summary["objects"].items()}
         masks = Masks(
-            {file.stem: partial(read_labels, file) for file in files},
+            {file.stem: partial(_edited_mask, file, names) for file in files},
             names,
             msgspec.convert(summary["spacing"], Spacing | None),
         )
@@ -63,6 +63,16 @@ def read_masks(path: Path) -> Masks:
     return Masks(
         masks.images, {label: f"object {label}" for label in present} | masks.names, masks.spacing, masks.cropped
     )
+
+
+def _edited_mask(file: Path, names: dict[int, str]) -> np.ndarray:
+    """An image editor may have saved it in colour, which keeps its meaning, or in grey, which does not."""
+    image = read_labels(file, {tuple(labels.PALETTE[label].tolist()): label for label in names})
+    if unknown := set(labels.ids(image)) - names.keys():
+        raise InputError(
+            f"{file} has a colour or value ({min(unknown)}) that is none of the run's objects {list(names)}"
+        )
+    return image
 
 
 def export_clip(name: str, path: Path | None, out: Path, spacing: Spacing | None) -> None:
@@ -99,8 +109,7 @@ def export_clip(name: str, path: Path | None, out: Path, spacing: Spacing | None
 
 def measure_masks(path: Path, source: str | None, out: Path, spacing: Spacing | None) -> None:
     """A row for each object on each frame that has a mask."""
-    if out.exists():
-        raise InputError(f"{out} already exists")
+    check_new(out)
     masks = read_masks(path)
     if source:
         results = [

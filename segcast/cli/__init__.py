@@ -2,17 +2,20 @@
 
 import logging
 import os
+import re
 import signal
 import sys
 import traceback
 from collections.abc import Callable
-from typing import NoReturn
+from importlib import metadata
+from typing import Annotated, NoReturn
 
+import rich
 import typer
 
 from segcast.cli import archive, bench, evaluate, prepare, run, watch
 from segcast.cli.display import Lines
-from segcast.errors import InputError
+from segcast.errors import InputError, without_secrets
 
 app = typer.Typer(
     help="Mark a structure once on an ultrasound or endoscope feed, and get its mask on every later frame.",
@@ -29,6 +32,12 @@ for command in (archive.annotate, archive.batch, archive.export, archive.measure
 app.command("eval", rich_help_panel="Recordings")(evaluate.evaluate)
 
 
+@app.callback(invoke_without_command=True)
+def about(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+    if version:
+        print(metadata.version("segcast"))
+
+
 def main(arguments: list[str] | None = None) -> NoReturn:
     """Exits with 0 when done or stopped, 2 on bad input, and 1 on any other failure."""
     arguments = sys.argv[1:] if arguments is None else arguments
@@ -42,7 +51,7 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     except InputError as error:
         _leave(2, str(error))
     except typer.TyperException as error:
-        _leave(2, error.format_message())
+        _leave(2, re.sub(r"\w+://\S+", lambda url: without_secrets(url[0]), error.format_message()))
     except OSError as error:
         _leave(1, str(error))
     except Exception:
@@ -53,6 +62,7 @@ def main(arguments: list[str] | None = None) -> NoReturn:
 def _leave(status: int, message: str = "") -> NoReturn:
     """Leaves at once. Output is closed by now, and Python's own exit would wait for a model step that nobody needs."""
     try:
+        rich.get_console().show_cursor()
         if message:
             print("segcast:", *message.split(), file=sys.stderr)
         sys.stdout.flush()

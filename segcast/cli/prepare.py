@@ -46,11 +46,11 @@ def fit(
     from segcast import labels
     from segcast.formats.annotations import read_references
     from segcast.formats.images import read_picture, write_whole
+    from segcast.formats.recorder import check_new
 
     if not reference or len(reference) != len(annotation or []):
         raise InputError("give one or more --reference pictures, each with its --annotation")
-    if out.exists() or not out.parent.is_dir():
-        raise InputError(f"{out} already exists" if out.exists() else f"there is no folder {out.parent}")
+    check_new(out)
     annotations = read_references(annotation or [])
     references = [(read_picture(file), own.labels) for file, own in zip(reference, annotations, strict=True)]
     for rgb, image in references:

@@ -53,7 +53,8 @@ def run(
     ] = False,
     view: Annotated[bool, Option("--view", help="Open the viewer.", rich_help_panel=OUTPUT)] = False,
     publish: Annotated[
-        str | None, Option(metavar="ENDPOINT", show_default=DEFAULT_ENDPOINT, rich_help_panel=OUTPUT)
+        str | None,
+        Option(help="Where masks go.", metavar="ENDPOINT", show_default=DEFAULT_ENDPOINT, rich_help_panel=OUTPUT),
     ] = None,
     stream: options.Stream = DEFAULT_STREAM,
     keys: options.Keys = None,

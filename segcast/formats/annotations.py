@@ -56,9 +56,9 @@ def read_annotation(path: Path) -> Annotation:
     return read_annotations(path)[0]
 
 
-def read_labels(path: Path, like: Annotation | None = None) -> np.ndarray:
-    """A later mask of an annotated clip. It may be empty, and its colours mean what they did in the annotation."""
-    image, _ = _label_image(path, like.colours if like else {})
+def read_labels(path: Path, colours: dict[Colour, int]) -> np.ndarray:
+    """One of a series of masks. It may be empty, and the `colours` that are known keep their ids."""
+    image, _ = _label_image(path, colours)
     return labels.normalised(image, str(path)) if image.any() else image
 
 
@@ -98,8 +98,9 @@ def _label_image(path: Path, known: dict[Colour, int]) -> tuple[np.ndarray, dict
         indices = np.asarray(image)
         # An editor may order its palette as it likes. Then index 0 is not the black or clear background.
         blank = ~opaque if not opaque.all() else ~lit
-        grey = (rgb == rgb[..., :1]).all() and rgb.max() == 255
-        if not grey and (not blank.any() or blank[indices == 0].any()):
+        levels = np.unique(rgb) if (rgb == rgb[..., :1]).all() and lit.any() else [128]
+        greys_are_ids = all(level <= limits.MAX_OBJECTS or level == 255 for level in levels)
+        if not greys_are_ids and (not blank.any() or blank[indices == 0].any()):
             return indices, {}
     elif image.mode.startswith(("I", "F")):
         values = np.asarray(image)
@@ -110,14 +111,24 @@ def _label_image(path: Path, known: dict[Colour, int]) -> tuple[np.ndarray, dict
         grey = np.where(opaque, rgb[..., 0], 0)
         if not opaque.all() and len(np.unique(grey[opaque])) == 1 and grey.max() in (0, 255):
             return opaque, {}
+        if grey[0, 0] == 255 and grey.min() == 0 and _framed_in_one_colour(rgb) and len(np.unique(grey)) == 2:
+            raise InputError(f"{path} is black on white; invert it, since white marks the object")
         return _without_rims(grey[..., None], grey > 0, path)[..., 0], {}
+    if painted.all():  # With nothing black or clear, the paper is the colour that runs all round, or else white.
+        painted = np.asarray((rgb != (rgb[0, 0] if _framed_in_one_colour(rgb) else 255)).any(2))
     colours = _without_rims(np.dstack([rgb, painted]) * painted[..., None], painted, path)
     codes, first, inverse = np.unique(colours.view(np.uint32), return_index=True, return_inverse=True)
     ids, table = dict(known), np.zeros(len(codes), np.uint8)
     for row in np.argsort(first):
         if codes[row]:
-            table[row] = ids.setdefault(tuple(colours.reshape(-1, 4)[first[row], :3].tolist()), len(ids) + 1)
+            table[row] = ids.setdefault(
+                tuple(colours.reshape(-1, 4)[first[row], :3].tolist()), max(ids.values(), default=0) + 1
+            )
     return table[inverse].reshape(painted.shape), ids
+
+
+def _framed_in_one_colour(rgb: np.ndarray) -> bool:
+    return bool((rgb[[0, -1]] == rgb[0, 0]).all() and (rgb[:, [0, -1]] == rgb[0, 0]).all())
 
 
 def _without_rims(values: np.ndarray, painted: np.ndarray, path: Path) -> np.ndarray:

@@ -15,14 +15,14 @@ class CocoWriter:
 
     def __init__(self, file: Path) -> None:
         self._file, self._count = file, 0
-        self._names: dict[int, str] = {}
+        self.names: dict[int, str] = {}
         self._lists = {key: tempfile.TemporaryFile("w+", dir=file.parent) for key in ("images", "annotations")}  # noqa: SIM115
 
     def add(self, result: Result, name: str) -> None:
         height, width = result.size
         self._append("images", id=result.frame, frame=result.frame, file_name=f"{name}.png", height=height, width=width)
         for own in result.objects:
-            self._names[own.id] = own.name
+            self.names[own.id] = own.name
             if own.state == "tracked":
                 self._count += 1
                 mask = {"size": list(own.mask.size), "counts": own.mask.counts}
@@ -31,7 +31,7 @@ class CocoWriter:
                 self._append("annotations", **links, **shape, iscrowd=0, score=own.confidence)
 
     def close(self) -> None:
-        categories = [{"id": label, "name": name} for label, name in sorted(self._names.items())]
+        categories = [{"id": label, "name": name} for label, name in sorted(self.names.items())]
         draft = self._file.with_name(f".{self._file.name}.part")
         with draft.open("w") as file:
             file.write(f'{{"info": {{"description": "Masks by segcast"}}, "categories": {json.dumps(categories)}')

@@ -46,6 +46,11 @@ def check_empty(folder: Path) -> None:
         raise InputError(f"the output folder {folder} is not empty" if folder.is_dir() else f"{folder} is not a folder")
 
 
+def check_new(file: Path) -> None:
+    if file.exists() or not file.parent.is_dir():
+        raise InputError(f"{file} already exists" if file.exists() else f"there is no folder {file.parent}")
+
+
 class Recorder:
     """With `lossless`, adding a frame waits for the disk. Without, frames that the disk cannot take are counted."""
 
@@ -83,11 +88,11 @@ class Recorder:
         rows = [[table.as_text(name), *row] for row in table.rows_of(result)]
         return self._disk.submit(table.append, self.folder / "takes.csv", ("take", *table.COLUMNS), rows)
 
-    def close(self, summary: Summary) -> None:
+    def close(self, summary: Summary, in_order: bool) -> None:
         """Raises OSError if the disk failed at any time."""
         for close in (self._file.close, self._coco.close, *(video.close for video in self._videos.values())):
             self._disk.submit(self._attempt, close)
-        last = self._disk.submit(self._attempt, self._summarise, summary, True)
+        last = self._disk.submit(self._attempt, self._summarise, summary, in_order)
         self._disk.shutdown(wait=False)
         if not wait([last], None if self._lossless else CLOSE_S).done:
             raise OSError(f"the disk did not take the last frames of {self.folder} in time")
@@ -131,5 +136,5 @@ class Recorder:
             "recorded": self.recorded,
             "unrecorded": self._refused + self._failed,
         }
-        text = json.dumps({"format_version": FORMAT_VERSION, **own, **summary()}, indent=2)
+        text = json.dumps({"format_version": FORMAT_VERSION, **own, "objects": self._coco.names, **summary()}, indent=2)
         write_whole(self.folder / "summary.json", text.encode())

@@ -1,14 +1,19 @@
-"""Draws a mask from a box or clicks."""
+"""Turns what a user marked on a picture into masks. SAM draws those of boxes and clicks."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
+from segcast import labels, limits
 from segcast.engine.sam import Features, Query, Sam
 from segcast.errors import InputError
 from segcast.modes.fusion import without_specks
 from segcast.modes.state import Picture
 from segcast.prompters.geometry import Window, resize
 from segcast.prompters.self_prompts import BOTTOM_RIGHT, INSIDE, OUTSIDE, PADDING, TOP_LEFT, crop_around
-from segcast.wire import Mark
+from segcast.wire import Mark, Remove
+
+Annotation = np.ndarray | Mark | Remove | Sequence[Mark | Remove]
 
 MAX_CLICKS = 64
 ZOOM_TIMES = 1.6
@@ -25,6 +30,25 @@ class Canvas:
     def prepare(self) -> Features:
         self._whole = self._whole or self._encode(Window.whole(self.picture.size))
         return self._whole
+
+    def read(self, annotation: Annotation) -> tuple[dict[int, np.ndarray | None], dict[int, str]]:
+        """Each named object's mask, or None to remove it, and any new names."""
+        if not isinstance(annotation, Mark | Remove | Sequence):
+            image = labels.normalised(np.asarray(annotation))
+            labels.check_fit(image, self.picture.size)
+            return labels.masks(image), {}
+        masks: dict[int, np.ndarray | None] = {}
+        marks = [annotation] if isinstance(annotation, Mark | Remove) else annotation
+        for mark in marks:
+            if not isinstance(mark, Mark | Remove):
+                raise InputError(f"an annotation is a label image, Marks or Removes, not {type(mark).__name__}")
+            if not 1 <= mark.id <= limits.MAX_ID:
+                raise InputError(f"object id {mark.id} is outside 1 to {limits.MAX_ID}")
+            limits.check_count(sum(mask is not None for mask in masks.values()))
+            masks[mark.id] = mask = self.draw(mark) if isinstance(mark, Mark) else None
+            if mask is not None and not mask.any():
+                raise InputError(f"the mark for object {mark.id} gives an empty mask")
+        return masks, {mark.id: mark.name for mark in marks if isinstance(mark, Mark) and mark.name}
 
     def draw(self, mark: Mark) -> np.ndarray:
         """(H, W) bool. SAM finds the object in the whole picture, then outlines it on a crop."""

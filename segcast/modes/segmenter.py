@@ -21,7 +21,7 @@ from segcast.errors import InputError
 from segcast.measures import objects_of
 from segcast.modes import caliper
 from segcast.modes.caliper import Caliper
-from segcast.modes.clicks import Canvas
+from segcast.modes.clicks import Annotation, Canvas
 from segcast.modes.framing import Framing
 from segcast.modes.oralsam import OralSamModel
 from segcast.modes.scene import SceneModel
@@ -30,10 +30,8 @@ from segcast.modes.teaching import Reference, teach
 from segcast.modes.track import TrackModel
 from segcast.modes.tracker import Tracker
 from segcast.prompters import flow
-from segcast.wire import Feed, Mark, Reading, Remove, Result, Spacing
+from segcast.wire import Feed, Reading, Result, Spacing
 from segcast.wire.marks import Point
-
-Annotation = np.ndarray | Mark | Remove | Sequence[Mark | Remove]
 
 
 def cores() -> int:
@@ -90,6 +88,8 @@ class Segmenter:
         An annotation is a label image, or Marks and Removes. It changes only the objects that it names. It belongs to
         this frame, or to the `reference` picture if one is given. Bad input raises InputError and changes nothing.
         """
+        if not isinstance(self.spacing, Spacing | None):
+            raise InputError(f"the spacing is {self.spacing!r}, and should look like Spacing(0.3, 0.3)")
         picture = picture_of(rgb)
         marked = picture if reference is None else picture_of(reference)
         masks, names = ({}, {}) if annotation is None else self.masks_of(annotation, Canvas(self.sam, marked))
@@ -109,7 +109,11 @@ class Segmenter:
         checked = [(picture_of(rgb).rgb, labels.normalised(image)) for rgb, image in references]
         for rgb, image in checked:
             labels.check_fit(image, rgb.shape)
-        windows = [Framing.of(image.shape, self.crop).window.slices for _, image in checked]
+        framings = [self._framing or Framing.of(image.shape, self.crop) for _, image in checked]
+        windows = [
+            own.window.slices if own.size == image.shape else ...
+            for own, (_, image) in zip(framings, checked, strict=True)
+        ]
         cropped = [
             (rgb[part], labels.normalised(image[part])) for (rgb, image), part in zip(checked, windows, strict=True)
         ]
@@ -150,7 +154,6 @@ class Segmenter:
 
     def describe(self) -> dict[str, Any]:
         return {
-            "objects": dict(self.names),
             "spacing": msgspec.to_builtins(self.spacing),
             "crop": self.crop,
             "settings": msgspec.to_builtins(self.settings),
@@ -160,27 +163,9 @@ class Segmenter:
 
     def masks_of(self, annotation: Annotation, canvas: Canvas) -> tuple[dict[int, np.ndarray | None], dict[int, str]]:
         """Each named object's mask, or None to remove it, and any new names. It may run SAM, and changes nothing."""
-        masks: dict[int, np.ndarray | None] = {}
-        names = {}
-        if isinstance(annotation, np.ndarray):
-            image = labels.normalised(annotation)
-            labels.check_fit(image, canvas.picture.size)
-            masks = labels.masks(image)
-        else:
-            for mark in [annotation] if isinstance(annotation, Mark | Remove) else annotation:
-                if not isinstance(mark, Mark | Remove):
-                    raise InputError(f"an annotation is a label image, Marks or Removes, not {type(mark).__name__}")
-                if not 1 <= mark.id <= limits.MAX_ID:
-                    raise InputError(f"object id {mark.id} is outside 1 to {limits.MAX_ID}")
-                if isinstance(mark, Remove):
-                    self.check_known(mark.id)
-                    masks[mark.id] = None
-                    continue
-                masks[mark.id] = mask = canvas.draw(mark)
-                if not mask.any():
-                    raise InputError(f"the mark for object {mark.id} gives an empty mask")
-                if mark.name:
-                    names[mark.id] = mark.name
+        masks, names = canvas.read(annotation)
+        for label in (label for label, mask in masks.items() if mask is None):
+            self.check_known(label)
         limits.check_count(
             sum(mask is not None for mask in (dict.fromkeys(self.tracker.tracks, True) | masks).values())
         )

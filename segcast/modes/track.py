@@ -82,8 +82,12 @@ class TrackModel:
     def _expected(self, tracks: dict[int, Track], job: Job) -> dict[int, Track]:
         """Where flow puts the objects."""
         tracks = {label: job.drift.carry(label, track) for label, track in tracks.items()}
-        unmoved = job.drift.warp is None and all(track.field is not None for track in tracks.values())
-        return tracks if unmoved or self.settings.track.method == "sam" else revisited(tracks, job.picture)
+        if self.settings.track.method == "sam":
+            return tracks
+        moved = job.drift.warp is not None
+        return tracks | revisited(
+            {label: own for label, own in tracks.items() if moved or own.field is None}, job.picture
+        )
 
     def _corrected(self, tracks: dict[int, Track], job: Job) -> dict[int, Track]:
         """One encoding and one batched decoding, whatever the number of objects."""

@@ -135,7 +135,8 @@ class Tracker:
         size = self.picture.size
         if anchor.picture.size == size:
             return anchor
-        return Anchor(Picture(resize(anchor.picture.rgb, size)), resize(anchor.mask.astype(np.float32), size) >= 0.5)
+        shares = resize(anchor.mask.astype(np.float32), size)
+        return Anchor(Picture(resize(anchor.picture.rgb, size)), shares >= shares.max() / 2)
 
     def _brought_over(self, anchor: Anchor) -> Track:
         motion = flow.estimate(anchor.picture.grey, self.picture.grey, anchor.mask.view(np.uint8))

@@ -70,14 +70,16 @@ def session(
             stack.callback((context := zmq.Context()).destroy)
             masks = MaskServer(context, *plan.igtl)
 
+        from segcast.engine.profile import Profile
         from segcast.stream import commands, lanes, pipeline, startup
 
+        profile = Profile.load(plan.profile) if plan.profile else None
         segmenter = segmenter or lanes.load_segmenter(plan.settings, live=not plan.every_frame)
-        keys = startup.prepare(segmenter, plan, feed.first.rgb, progress)
+        keys = startup.prepare(segmenter, plan, profile, feed.first.rgb, progress)
         recorder = Recorder(plan.out, plan.every_frame, plan.filming) if plan.out else None
         running = pipeline.Pipeline(feed, segmenter, keys, publisher, recorder)
         if recorder:
-            stack.callback(recorder.close, running.summary)
+            stack.push(lambda failure, *_: recorder.close(running.summary, in_order=failure is None))
         if control:
             handler = commands.Commands(running, plan.notebook)
             running.on_tick.append(lambda: control.serve(handler.handle))

@@ -7,6 +7,7 @@ import numpy as np
 
 from segcast import labels
 from segcast.engine.fitting import Progress
+from segcast.engine.profile import Profile
 from segcast.errors import InputError
 from segcast.modes.segmenter import Segmenter
 from segcast.modes.state import Picture
@@ -16,7 +17,9 @@ if TYPE_CHECKING:
     from segcast.stream.session import Plan
 
 
-def prepare(segmenter: Segmenter, plan: "Plan", first: np.ndarray, progress: Progress) -> KeyFrames:
+def prepare(
+    segmenter: Segmenter, plan: "Plan", profile: Profile | None, first: np.ndarray, progress: Progress
+) -> KeyFrames:
     """Returns the annotations that wait for later frames."""
     tracking = plan.settings.mode == "track"
     keys = KeyFrames(plan.annotations if tracking and not plan.references else ())
@@ -30,8 +33,8 @@ def prepare(segmenter: Segmenter, plan: "Plan", first: np.ndarray, progress: Pro
         keys.mark(segmenter, picture, 0)
         for rgb, annotation in zip(plan.references, plan.annotations, strict=False):
             segmenter.annotate(labels.masks(annotation.labels), Picture(rgb), annotation.names)
-    elif plan.profile:
-        segmenter.use(plan.profile)
+    elif profile:
+        segmenter.use(profile)
     else:
         pictures = plan.references or [_frame(plan, own.frame) if own.frame else first for own in plan.annotations]
         names = dict(itertools.chain.from_iterable(own.names.items() for own in plan.annotations))

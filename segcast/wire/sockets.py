@@ -35,29 +35,22 @@ def serving(address: Address) -> Iterator[zmq.Context]:
 
 
 def listening(context: zmq.Context, kind: int, endpoint: str, keys: Path | None, **options: object) -> zmq.Socket:
-    socket = _socket(
-        context, kind, {"zap_domain": DOMAIN.encode(), **options, **(curve.server_options(keys) if keys else {})}
-    )
-    try:
-        socket.bind(endpoint)
-    except zmq.ZMQError as error:
-        socket.close(0)
-        raise InputError(f"cannot listen on {endpoint}: {zmq.strerror(error.errno or 0).lower()}") from None
-    return socket
+    options |= {"zap_domain": DOMAIN.encode(), "linger": LINGER_MS, **(curve.server_options(keys) if keys else {})}
+    return _opened(context.socket(kind), options, endpoint, listen=True)
 
 
 def connected(kind: int, endpoint: str, keys: Path | None) -> zmq.Socket:
-    socket = _socket(zmq.Context.instance(), kind, {"linger": 0, **(curve.client_options(keys) if keys else {})})
+    options = {"linger": 0, **(curve.client_options(keys) if keys else {})}
+    return _opened(zmq.Context.instance().socket(kind), options, endpoint, listen=False)
+
+
+def _opened(socket: zmq.Socket, options: dict[str, object], endpoint: str, listen: bool) -> zmq.Socket:
+    for name, value in options.items():
+        setattr(socket, name, value)
     try:
-        socket.connect(endpoint)
+        socket.bind(endpoint) if listen else socket.connect(endpoint)
     except zmq.ZMQError as error:
         socket.close(0)
-        raise InputError(f"cannot connect to {endpoint}: {zmq.strerror(error.errno or 0).lower()}") from None
-    return socket
-
-
-def _socket(context: zmq.Context, kind: int, options: dict[str, object]) -> zmq.Socket:
-    socket = context.socket(kind)
-    for name, value in {"linger": LINGER_MS, **options}.items():
-        setattr(socket, name, value)
+        cause = zmq.strerror(error.errno or 0).lower()
+        raise InputError(f"cannot {'listen on' if listen else 'connect to'} {endpoint}: {cause}") from None
     return socket

@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import re
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,7 +16,7 @@ from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
 from segcast import limits
-from segcast.errors import InputError
+from segcast.errors import InputError, without_secrets
 from segcast.stream.sources.source import DEFAULT_FPS, EndedEarly, Frame, Request, Source
 
 log = logging.getLogger(__name__)
@@ -36,7 +35,7 @@ def open_file(path: Path, request: Request) -> Source:
 
 
 def open_url(url: str, request: Request) -> Source:
-    label = re.sub(r"^(\w+://)(?:.*@)?([^/?#]*).*", r"\1\2", url, flags=re.DOTALL)
+    label = without_secrets(url)
     if url.lower().startswith("http"):
         with _open(label, url, timeout=TIMEOUTS_S, options=LOW_DELAY) as container:
             if container.duration:
