@@ -131,8 +131,11 @@ def viewed(options: argparse.Namespace, extra: list[str]) -> dict:
         while not done.wait(3):
             with suppress(TimeoutError, InputError):
                 started = time.perf_counter()
-                control.preview(control.pin(), Mark(2, inside=((options.size[0] / 2, options.size[1] / 2),)))
-                previews.append(round(time.perf_counter() - started, 2))
+                frame, mark, times = control.pin(), Mark(2, inside=((options.size[0] / 2, options.size[1] / 2),)), []
+                for quick in (True, False):
+                    control.preview(frame, mark, quick)
+                    times.append(round(time.perf_counter() - started, 2))
+                previews.append(times)
 
     with Viewer(Address(ENDPOINT)) as viewer, ThreadPoolExecutor() as pool:
         pool.submit(look, viewer.url), pool.submit(click)
@@ -140,7 +143,7 @@ def viewed(options: argparse.Namespace, extra: list[str]) -> dict:
             report = latency(options, extra)
         finally:
             done.set()
-    return report | {"pictures": sum(pictures), "preview_s": previews[1:]}
+    return report | {"pictures": sum(pictures), "preview_and_refined_s": previews[1:]}
 
 
 def scene(options: argparse.Namespace, extra: list[str]) -> dict:

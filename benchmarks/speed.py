@@ -39,6 +39,11 @@ def main() -> None:
         print(
             f"{objects} objects: {many:.0f} ms; each further one costs {(many - one) / (objects - 1) / one:.0%} of one"
         )
+    for objects in (1, 3):  # Whether or not the fit would be worth it.
+        fitted = Segmenter(options.preset, fit={"least_gain": -1})
+        print(
+            f"the first step and a full fit, objects: {objects}: {step_ms(fitted.step, objects, range(1)) / 1000:.1f} s"
+        )
     for size in options.peer:
         theirs = step_ms(peer.Peer(peer.load(size)).step)
         print(f"peer at {size} px: {theirs:.0f} ms a frame; segcast is {theirs / one:.1f} times as fast")

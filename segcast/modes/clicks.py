@@ -50,8 +50,8 @@ class Canvas:
                 raise InputError(f"the mark for object {mark.id} gives an empty mask")
         return masks, {mark.id: mark.name for mark in marks if isinstance(mark, Mark) and mark.name}
 
-    def draw(self, mark: Mark) -> np.ndarray:
-        """(H, W) bool. SAM finds the object in the whole picture, then outlines it on a crop."""
+    def draw(self, mark: Mark, quick: bool = False) -> np.ndarray:
+        """(H, W) bool. SAM finds the object in the whole picture, then, unless `quick`, outlines it on a crop."""
         size, whole = self.picture.size, Window.whole(self.picture.size)
         if mark.mask:
             if mark.mask.size != size:
@@ -63,7 +63,7 @@ class Canvas:
         rough = self._logits(self.prepare(), points, whole, None)
         wanted = rough > 0
         wanted[points[:, 1].round().astype(int), points[:, 0].round().astype(int)] = True
-        window = crop_around(Window.around(wanted), size, ZOOM_TIMES)
+        window = whole if quick else crop_around(Window.around(wanted), size, ZOOM_TIMES)
         logits = rough if window == whole else self._logits(self._encode(window), points, window, rough[window.slices])
         mask, clicked = np.zeros(size, bool), np.zeros(size, bool)
         for x, y in mark.inside:

@@ -44,9 +44,9 @@ class Commands:
                 if segmenter.settings.mode == "track":
                     lanes.urgently(self._canvas(moment).prepare)
                 return Reply(result=moment.result)
-            case requests.Preview(frame, mark):
+            case requests.Preview(frame, mark, quick):
                 canvas = self._canvas(self._history.pin(frame))
-                mask = yield lanes.urgently(lambda: canvas.draw(mark))
+                mask = yield lanes.urgently(lambda: canvas.draw(mark, quick))
                 return Reply(mask=Rle.of(mask))
             case requests.Annotate(frame, marks):
                 return (yield from self._annotate(self._history.pin(frame), marks))

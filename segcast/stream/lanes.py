@@ -33,8 +33,9 @@ def background(name: str) -> ThreadPoolExecutor:
 
 def load_segmenter(settings: Settings, live: bool) -> Segmenter:
     """Shares out the cores. The engine's workers inherit a low priority from the thread that loads it, and can then
-    use whatever the fast lane leaves. Where there are no such priorities, they leave it a whole core."""
-    threads = max(1, cores() - (live and sys.platform != "linux"))
+    use whatever the fast lane leaves. They leave it a whole core where there are no such priorities, and in scene
+    mode, whose many outlines keep it so busy that a worker beside it would only hold up the others."""
+    threads = max(1, cores() - (live and (sys.platform != "linux" or settings.mode == "scene")))
     with background("loading") as loading:
         segmenter = loading.submit(Segmenter, settings, threads=threads).result()
     cv2.setNumThreads(1)

@@ -47,8 +47,8 @@ class Control:
     def pin(self, frame: int | None = None) -> int:
         return _given(_given(self.send(requests.Pin(frame)).result).frame)
 
-    def preview(self, frame: int, mark: Mark) -> np.ndarray:
-        return _given(self.send(requests.Preview(frame, mark)).mask).decode()
+    def preview(self, frame: int, mark: Mark, quick: bool = False) -> np.ndarray:
+        return _given(self.send(requests.Preview(frame, mark, quick)).mask).decode()
 
     def annotate(self, frame: int, *marks: Mark) -> Result:
         return _given(self.send(requests.Annotate(frame, marks)).result)

@@ -28,6 +28,8 @@ class Pin(Request, frozen=True):
 class Preview(Request, frozen=True):
     frame: int
     mark: Mark
+    quick: bool = False
+    """A rougher outline, in half the time or less."""
 
 
 class Annotate(Request, frozen=True):

@@ -96,8 +96,12 @@ function preview() {
   if (!mark || asked === own.asked) return own.pending;
   own.asked = asked;
   return (own.pending = freeze().then(async (frame) => {
-    const { mask } = await send("preview", { frame, mark });
-    if (asked === own.asked) own.preview = mask;
+    for (const quick of [true, false]) {
+      const { mask } = await send("preview", { frame, mark, quick });
+      if (asked !== own.asked) return;
+      own.preview = mask;
+      render();
+    }
   }));
 }
 
