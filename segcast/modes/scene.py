@@ -134,11 +134,13 @@ class SceneModel:
         for row, three in masks:
             best[row] = np.maximum(best.get(row, -np.inf), (mix[row, :, None, None] * three).sum(0))
         logits = evidence.logits.copy() if self.settings.dense else np.zeros_like(evidence.logits)
+        # A class that the head names nowhere is absent. It must not inherit the rim that SAM trims from another.
+        named = np.unique(evidence.logits.argmax(0)[evidence.view])
         for row, margin in enumerate(evidence.margins):
             if row in best:
                 logits[row + 1] += SAM_WEIGHT * (
                     best[row].clip(-SAM_LIMIT, SAM_LIMIT) if self.settings.dense else best[row]
                 )
-            elif not self.settings.dense or (self.settings.threshold and margin.max() <= 0):
+            elif not (self.settings.dense and row + 1 in named) or (self.settings.threshold and margin.max() <= 0):
                 logits[row + 1] = -100
         return logits
