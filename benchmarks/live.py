@@ -153,8 +153,21 @@ def scene(options: argparse.Namespace, extra: list[str]) -> dict:
     return watch(video, truths[0], options.fps, options.seconds, ["--preset", "surgery", *extra])
 
 
+def length(options: argparse.Namespace, extra: list[str]) -> dict:
+    """Resident memory for a file of 400 frames and one of 4,000, each played once and recorded, with no fit."""
+    phantom, sizes = Phantom(tuple(options.size[::-1])), {}
+    period = [phantom.frame(index)[0] for index in range(PERIOD_FRAMES)]
+    for count in (400, 4000):
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "own.toml").write_text("[fit]\nsteps = 0")
+            recorded = ["--out", f"{folder}/out", "--record", "--config", f"{folder}/own.toml", *extra]
+            frames = (period[index % PERIOD_FRAMES] for index in range(count))
+            sizes[count] = watch(frames, phantom.frame(0)[1], options.fps, count / options.fps, recorded)["resident_mb"]
+    return {"resident_mb_by_frames": sizes}
+
+
 def main() -> None:
-    scenarios = {scenario.__name__: scenario for scenario in (latency, memory, clip, vanish, viewed, scene)}
+    scenarios = {scenario.__name__: scenario for scenario in (latency, memory, clip, vanish, viewed, scene, length)}
     parser = argparse.ArgumentParser(
         description=__doc__, epilog="Other options go to `segcast run`.", allow_abbrev=False
     )
