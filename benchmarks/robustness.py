@@ -9,10 +9,10 @@ from benchmarks import common
 from segcast import Segmenter
 from segcast.formats.annotations import Annotation
 from segcast.labels import ids, masks
-from segcast.modes.state import Drift, Picture
 from segcast.prompters.geometry import dice
 from segcast.stream.session import Plan, session
 from segcast.stream.sources import open_source
+from segcast.tracking.state import Drift, Picture
 
 DELAY_FRAMES = 3
 PASSES = 20

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from segcast.errors import InputError
 
 if TYPE_CHECKING:
-    from segcast.modes.segmenter import Segmenter
+    from segcast.segmenter import Segmenter
     from segcast.wire import Control, Mark, Remove, Result, Rle, Spacing, Subscriber
 
 __all__ = ["Control", "InputError", "Mark", "Remove", "Result", "Rle", "Segmenter", "Spacing", "Subscriber"]
@@ -16,4 +16,4 @@ def __getattr__(name: str) -> Any:
     """Each name is imported when it is first used, so that only those who segment wait for torch."""
     if name not in __all__:
         raise AttributeError(f"module 'segcast' has no attribute {name!r}")
-    return getattr(import_module("segcast.modes.segmenter" if name == "Segmenter" else "segcast.wire"), name)
+    return getattr(import_module("segcast.segmenter" if name == "Segmenter" else "segcast.wire"), name)

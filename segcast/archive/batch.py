@@ -26,7 +26,7 @@ from segcast.stream.sources import open_source
 from segcast.wire import Spacing
 
 if TYPE_CHECKING:
-    from segcast.modes.segmenter import Segmenter
+    from segcast.segmenter import Segmenter
 
 log = logging.getLogger(__name__)
 

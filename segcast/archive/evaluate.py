@@ -9,7 +9,7 @@ from segcast import labels
 from segcast.archive.metrics import Scores, score
 from segcast.errors import InputError
 from segcast.formats.annotations import read_annotation, read_labels
-from segcast.modes.segmenter import Segmenter
+from segcast.segmenter import Segmenter
 from segcast.stream.sources import EndedEarly, open_source
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from segcast.archive.manifest import Clip
 from segcast.formats.coco import CocoWriter
-from segcast.modes.segmenter import Segmenter
+from segcast.segmenter import Segmenter
 from segcast.stream.commands import Notebook
 from segcast.stream.pipeline import Pipeline
 from segcast.stream.session import Plan, session

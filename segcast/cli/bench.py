@@ -26,8 +26,8 @@ def bench(
     import torch
 
     from segcast import Segmenter
-    from segcast.modes.state import Picture
     from segcast.phantom import Phantom
+    from segcast.tracking.state import Picture
 
     segmenter = Segmenter(options.settings(preset, config, backend, fit={"steps": 0}))
     times: dict[str, list[float]] = defaultdict(list)

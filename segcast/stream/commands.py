@@ -12,10 +12,10 @@ from segcast.formats.images import png_of
 from segcast.formats.recorder import Recorder
 from segcast.measures import redrawn
 from segcast.modes.clicks import Canvas
-from segcast.modes.state import Picture
 from segcast.stream.control import Handling
 from segcast.stream.history import Moment
 from segcast.stream.pipeline import Pipeline
+from segcast.tracking.state import Picture
 from segcast.wire import Mark, Rle, Spacing, requests
 from segcast.wire.requests import Reply
 

@@ -12,10 +12,10 @@ from segcast import labels
 from segcast.errors import InputError
 from segcast.formats.annotations import Annotation
 from segcast.measures import redrawn
-from segcast.modes.segmenter import Segmenter
-from segcast.modes.state import Picture
 from segcast.prompters.geometry import field_of, labels_of
+from segcast.segmenter import Segmenter
 from segcast.stream.sources import EndedEarly, Source
+from segcast.tracking.state import Picture
 from segcast.wire import Result
 
 

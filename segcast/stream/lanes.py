@@ -12,8 +12,8 @@ import cv2
 import torch
 
 from segcast.configs import Settings
-from segcast.modes.segmenter import Segmenter, cores
-from segcast.modes.state import Anchor, Answer, Job, Track
+from segcast.segmenter import Segmenter, cores
+from segcast.tracking.state import Anchor, Answer, Job, Track
 
 ANSWERS_BEFORE_FITTING = 4
 """Live, a fit waits for a few real frames to learn from."""

@@ -8,8 +8,7 @@ from typing import Any
 import msgspec
 
 from segcast.formats.recorder import Entry, Recorder
-from segcast.modes.segmenter import Segmenter
-from segcast.modes.state import Picture
+from segcast.segmenter import Segmenter
 from segcast.stream.feed import Captured, Feed
 from segcast.stream.history import History
 from segcast.stream.keyframes import KeyFrames
@@ -17,6 +16,7 @@ from segcast.stream.lanes import Lanes
 from segcast.stream.publisher import Publisher
 from segcast.stream.sources import Frame
 from segcast.stream.stats import Stats
+from segcast.tracking.state import Picture
 from segcast.wire import Feed as FeedState
 from segcast.wire import Result
 

@@ -25,7 +25,7 @@ from segcast.wire.address import Address
 from segcast.wire.sockets import serving
 
 if TYPE_CHECKING:
-    from segcast.modes.segmenter import Segmenter
+    from segcast.segmenter import Segmenter
     from segcast.stream.commands import Notebook
     from segcast.stream.pipeline import Pipeline
 

@@ -9,9 +9,9 @@ from segcast import labels
 from segcast.engine.fitting import Progress
 from segcast.engine.profile import Profile
 from segcast.errors import InputError
-from segcast.modes.segmenter import Segmenter
-from segcast.modes.state import Picture
+from segcast.segmenter import Segmenter
 from segcast.stream.keyframes import KeyFrames
+from segcast.tracking.state import Picture
 
 if TYPE_CHECKING:
     from segcast.stream.session import Plan

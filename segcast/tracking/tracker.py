@@ -6,9 +6,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from segcast.modes.state import Anchor, Answer, Drift, Job, Picture, Track
 from segcast.prompters import flow
 from segcast.prompters.geometry import carry_field, carry_labels, labels_of, resize
+from segcast.tracking.state import Anchor, Answer, Drift, Job, Picture, Track
 
 CONFIDENCE_HALF_LIFE_FRAMES = 300
 """Ten seconds of ordinary video with no model answer."""

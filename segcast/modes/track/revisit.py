@@ -3,10 +3,10 @@
 import math
 from dataclasses import replace
 
-from segcast.modes.fusion import APART
-from segcast.modes.state import Anchor, Picture, Track
+from segcast.modes.track.fusion import APART
 from segcast.prompters import flow
 from segcast.prompters.geometry import carry_field, dice, labels_of
+from segcast.tracking.state import Anchor, Picture, Track
 
 REVISIT_PX = 0.7
 """A registration with this likely error, on the flow grid, gets a share of 1/e."""

@@ -9,13 +9,13 @@ import numpy as np
 from segcast.configs import Settings
 from segcast.engine import fitting
 from segcast.engine.sam import Features, Glimpse, Query, Sam
-from segcast.modes import fusion
-from segcast.modes.lessons import rehearse
-from segcast.modes.revisit import by_picture, revisited
-from segcast.modes.state import Anchor, Answer, Job, Picture, Track
+from segcast.modes.track import fusion
+from segcast.modes.track.lessons import rehearse
+from segcast.modes.track.revisit import by_picture, revisited
 from segcast.prompters.geometry import Window, dice, resize
 from segcast.prompters.search import Sighting
 from segcast.prompters.self_prompts import NO_POINTS, crop_around, deepest_point
+from segcast.tracking.state import Anchor, Answer, Job, Picture, Track
 
 SURE_IOU = 0.6
 """SAM's own estimate of its IoU, from which its mask can stand without flow's support."""

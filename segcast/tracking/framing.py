@@ -6,8 +6,8 @@ import numpy as np
 
 from segcast import limits
 from segcast.errors import InputError
-from segcast.modes.state import Picture
 from segcast.prompters.geometry import Size, Window
+from segcast.tracking.state import Picture
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,10 @@ from segcast.engine.fitting import Progress
 from segcast.engine.profile import Profile
 from segcast.engine.sam import Query, Sam
 from segcast.errors import InputError
-from segcast.modes.state import Anchor, Answer, Job, Track
 from segcast.prompters import cycle_select
 from segcast.prompters.geometry import field_of, resize
 from segcast.prompters.scope import field_of_view
+from segcast.tracking.state import Anchor, Answer, Job, Track
 
 SAM_WEIGHT, SAM_LIMIT = 0.7, 6.0
 """SAM's logits, clipped to the limit and weighted, are added to the head's."""

@@ -22,14 +22,14 @@ from segcast.measures import objects_of
 from segcast.modes import caliper
 from segcast.modes.caliper import Caliper
 from segcast.modes.clicks import Annotation, Canvas
-from segcast.modes.framing import Framing
-from segcast.modes.oralsam import OralSamModel
-from segcast.modes.scene import SceneModel
-from segcast.modes.state import Model, Picture
-from segcast.modes.teaching import Reference, teach
-from segcast.modes.track import TrackModel
-from segcast.modes.tracker import Tracker
+from segcast.modes.scene.fitting import Reference, teach
+from segcast.modes.scene.model import SceneModel
+from segcast.modes.track.model import TrackModel
+from segcast.modes.track.oralsam import OralSamModel
 from segcast.prompters import flow
+from segcast.tracking.framing import Framing
+from segcast.tracking.state import Model, Picture
+from segcast.tracking.tracker import Tracker
 from segcast.wire import Feed, Reading, Result, Spacing
 from segcast.wire.marks import Point
 

@@ -13,7 +13,7 @@ from segcast.engine import cycle, weights
 from segcast.engine.fitting import Progress, segmentation_loss
 from segcast.engine.profile import Header, Profile
 from segcast.errors import InputError
-from segcast.modes.scene import SceneModel
+from segcast.modes.scene.model import SceneModel
 from segcast.prompters.geometry import resize
 from segcast.prompters.scope import random_view
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from segcast.modes import fusion
-from segcast.modes.state import Anchor, Job, Picture, Track
-from segcast.modes.track import TrackModel
+from segcast.modes.track import fusion
+from segcast.modes.track.model import TrackModel
 from segcast.prompters.affine import affine_warp
 from segcast.prompters.geometry import Window, carry_field, resize
 from segcast.prompters.self_prompts import NO_POINTS, point_at
+from segcast.tracking.state import Anchor, Job, Picture, Track
 
 
 class OralSamModel(TrackModel):

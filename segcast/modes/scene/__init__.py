@@ -1,0 +1,1 @@
+"""SAM's lane for the classes of labelled pictures."""

@@ -1,0 +1,1 @@
+"""SAM's lane for marked objects."""

@@ -1,0 +1,1 @@
+"""The fast lane: what happens to the masks on every frame."""
