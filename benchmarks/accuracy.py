@@ -1,31 +1,33 @@
-"""Scores segcast, a variant of it, or the peer on labelled clips, with the model on every frame."""
+"""Scores segcast or a variant of it on labelled clips, with the model on every frame."""
 
 import argparse
 import json
 import tempfile
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-import numpy as np
+from benchmarks import common
+from segcast import Result, Segmenter
 
-from benchmarks import common, peer
-from segcast import Segmenter
-from segcast.prompters.geometry import dice
-
-UNFITTED = {"fit": {"steps": 0}}
 VARIANTS = {
     "default": {},
+    "every-8": {"model": {"every": 8}},
     "flow": {"track": {"method": "flow"}},
-    "sam": {"track": {"method": "sam", "self_prompts": False}, **UNFITTED},
-    "fused": {"track": {"self_prompts": False}, **UNFITTED},
-    "self-prompts": UNFITTED,
-    "afc": {"fit": {"self_correction": 0}},
-    "always-fitted": {"fit": {"least_gain": -1}},
+    "sam": {"track": {"method": "sam", "self_prompts": False}},
+    "no-self-prompts": {"track": {"self_prompts": False}},
+    "fitted": {"fit": {"steps": 40}},
     "no-undamping": {"track": {"method": "flow", "undamping": 0}},
     "fp32": {"model": {"exact": True}},
     "oralsam": {},
-    "peer": {},
 }
+
+
+def results(segmenter: Segmenter, clip: Path) -> Iterator[Result]:
+    (frames, truths), seconds = common.load(clip), 1 / common.fps(clip)
+    segmenter.reset()
+    for index, rgb in enumerate(frames[: common.labelled(clip)[-1] + 1]):
+        yield segmenter.step(rgb, None if index else truths[0], seconds=seconds)
 
 
 def main() -> None:
@@ -42,30 +44,11 @@ def main() -> None:
         return Segmenter(preset, threads=options.threads, **VARIANTS[options.variant])
 
     for name in options.suites:
-        suite, pairs = options.data / name, []
+        suite, segmenter = options.data / name, segmenter_for(common.PRESETS[name])
         with tempfile.TemporaryDirectory() as out:
             for clip in common.clips(suite):
-                frames, truths = common.load(clip)
-                if options.variant == "peer":
-                    tracker = peer.Peer(peer.load(512))
-                    masks = [tracker.step(rgb, None if i else truths[0]) for i, rgb in enumerate(frames)]
-                else:
-                    segmenter = segmenter_for(common.PRESETS[name])
-                    segmenter.reset()
-                    results = [segmenter.step(rgb, None if i else truths[0]) for i, rgb in enumerate(frames)]
-                    masks = [result.labels for result in results]
-                    pairs += [
-                        (own.confidence, dice(result.labels == own.id, truth == own.id))
-                        for result, truth in zip(results[1:], truths[1:], strict=True)
-                        for own in result.objects
-                        if own.state == "tracked"
-                    ]
-                for index, labels in enumerate(masks):
-                    common.save(labels, Path(out, clip.name, "masks", f"{index:06d}.png"))
-            scores = common.score(suite, Path(out))
-        if pairs and options.variant == "default":
-            scores["confidence_r"] = round(float(np.corrcoef(np.transpose(pairs))[0, 1]), 2)
-        print(name, options.variant, json.dumps(scores), flush=True)
+                common.write(results(segmenter, clip), common.labelled(clip), Path(out, clip.name))
+            print(name, options.variant, json.dumps(common.score(suite, Path(out))), flush=True)
 
 
 if __name__ == "__main__":

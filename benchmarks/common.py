@@ -3,17 +3,22 @@
 import json
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 
 import av
 import numpy as np
 from PIL import Image
 
+from segcast import Result
+from segcast.formats import table
 from segcast.formats.images import png_of
 from segcast.stream.sources import open_source
 
-PRESETS = {"echo": "ultrasound", "carotid": "ultrasound", "polyp": "endoscope", "cholec": "endoscope"}
+PRESETS = {
+    **dict.fromkeys(("echo", "carotid", "nerve"), "ultrasound"),
+    **dict.fromkeys(("polyp", "cholec", "surgery", "davis"), "endoscope"),
+}
 
 
 def clips(suite: Path) -> list[Path]:
@@ -26,9 +31,28 @@ def load(clip: Path) -> tuple[list[np.ndarray], list[np.ndarray]]:
     return frames, [np.array(Image.open(file)) for file in sorted(clip.glob("masks/*.png"))]
 
 
+def fps(clip: Path) -> float:
+    return open_source(str(clip / "video.mp4")).fps
+
+
+def labelled(clip: Path) -> list[int]:
+    """The frames that have a true mask."""
+    return sorted(int(file.stem) for file in clip.glob("masks/*.png"))
+
+
 def save(labels: np.ndarray, file: Path) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(png_of(labels))
+
+
+def write(results: Iterable[Result], scored: Container[int], folder: Path) -> None:
+    """As much of an output folder as the scorer reads."""
+    rows = []
+    for result in results:
+        if result.frame in scored:
+            save(result.labels, folder / "masks" / f"{result.frame:06d}.png")
+            rows += table.rows_of(result)
+    table.append(folder / "measurements.csv", table.COLUMNS, rows)
 
 
 def score(suite: Path, predictions: Path) -> dict:

@@ -56,6 +56,7 @@ def watch(
             zip(("p50", "p95", "p99"), np.percentile(latencies, (50, 95, 99)).round(1).tolist(), strict=True)
         ),
         "answers_a_second": round((len(answers) - 1) / seconds, 2),
+        "answers_in_the_first_second": sum(at - min(answers.values()) <= 1 for at in answers.values()) - 1,
         "longest_between_answers_s": round(float(np.diff(list(answers.values())).max(initial=0)), 2),
         "resident_mb": round(peak / 1e6),
     }
@@ -146,6 +147,17 @@ def viewed(options: argparse.Namespace, extra: list[str]) -> dict:
     return report | {"pictures": sum(pictures), "preview_and_refined_s": previews[1:]}
 
 
+def busy(options: argparse.Namespace, extra: list[str]) -> dict:
+    """Beside one process that never rests for each core."""
+    hogs = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(psutil.cpu_count())]
+    try:
+        return latency(options, extra)
+    finally:
+        for hog in hogs:
+            hog.kill()
+            hog.wait()
+
+
 def scene(options: argparse.Namespace, extra: list[str]) -> dict:
     """A labelled clip in scene mode, forward and back, with its first frame as the reference."""
     frames, truths = common.load(options.clip)
@@ -154,20 +166,19 @@ def scene(options: argparse.Namespace, extra: list[str]) -> dict:
 
 
 def length(options: argparse.Namespace, extra: list[str]) -> dict:
-    """Resident memory for a file of 400 frames and one of 4,000, each played once and recorded, with no fit."""
+    """Resident memory for a file of 400 frames and one of 4,000, each played once and recorded."""
     phantom, sizes = Phantom(tuple(options.size[::-1])), {}
     period = [phantom.frame(index)[0] for index in range(PERIOD_FRAMES)]
     for count in (400, 4000):
         with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "own.toml").write_text("[fit]\nsteps = 0")
-            recorded = ["--out", f"{folder}/out", "--record", "--config", f"{folder}/own.toml", *extra]
+            recorded = ["--out", f"{folder}/out", "--record", *extra]
             frames = (period[index % PERIOD_FRAMES] for index in range(count))
             sizes[count] = watch(frames, phantom.frame(0)[1], options.fps, count / options.fps, recorded)["resident_mb"]
     return {"resident_mb_by_frames": sizes}
 
 
 def main() -> None:
-    scenarios = {scenario.__name__: scenario for scenario in (latency, memory, clip, vanish, viewed, scene, length)}
+    scenarios = {own.__name__: own for own in (latency, memory, clip, vanish, viewed, busy, scene, length)}
     parser = argparse.ArgumentParser(
         description=__doc__, epilog="Other options go to `segcast run`.", allow_abbrev=False
     )

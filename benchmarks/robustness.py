@@ -1,4 +1,4 @@
-"""What happens over time: late answers, a clip played again and again, and a second key frame."""
+"""What happens over time: a clip played again and again, and a second key frame."""
 
 import argparse
 from pathlib import Path
@@ -8,40 +8,16 @@ import numpy as np
 from benchmarks import common
 from segcast import Segmenter
 from segcast.formats.annotations import Annotation
-from segcast.labels import ids, masks
+from segcast.labels import ids
 from segcast.prompters.geometry import dice
 from segcast.stream.session import Plan, session
 from segcast.stream.sources import open_source
-from segcast.tracking.state import Drift, Picture
 
-DELAY_FRAMES = 3
 PASSES = 20
 
 
 def mean_dice(labels: np.ndarray, truth: np.ndarray) -> float:
     return float(np.mean([dice(labels == label, truth == label) for label in ids(truth)]))
-
-
-def late(suite: Path) -> None:
-    """Each answer arrives three frames after its own, and the next job starts then."""
-    segmenter = Segmenter(threads=1, fit={"steps": 0})
-    for carried in (True, False):
-        scores = []
-        for frames, truths in map(common.load, common.clips(suite)):
-            segmenter.reset()
-            tracker, pending, own = segmenter.tracker, None, []
-            for index, rgb in enumerate(frames):
-                tracker.advance(Picture(rgb), index)
-                if not index:
-                    tracker.annotate(masks(truths[0]), tracker.picture)
-                if index % DELAY_FRAMES == 0:
-                    if pending:
-                        tracker._since_job = tracker._since_job if carried else Drift()
-                        tracker.merge(pending)
-                    pending = segmenter.model.infer(tracker.job())
-                own.append(mean_dice(tracker.labels, truths[index]))
-            scores.append(np.mean(own[1:]))
-        print(f"{'carried forward' if carried else 'merged as they are'}: Dice {np.mean(scores):.3f}")
 
 
 def drift(clip: Path) -> None:
@@ -59,7 +35,7 @@ def drift(clip: Path) -> None:
 
 def keys(suite: Path) -> None:
     """One key frame at the start, against a second at the end. Only the frames between are scored."""
-    segmenter, scores = Segmenter(threads=1, fit={"steps": 0}), {1: [], 2: []}
+    segmenter, scores = Segmenter(threads=1), {1: [], 2: []}
     for clip in common.clips(suite)[::3]:
         truths = common.load(clip)[1]
         annotations = [Annotation(truths[0]), Annotation(truths[-1], frame=len(truths) - 1)]
@@ -75,7 +51,7 @@ def keys(suite: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenario", choices=["late", "drift", "keys"])
+    parser.add_argument("scenario", choices=["drift", "keys"])
     parser.add_argument("folder", type=Path, help="one clip for `drift`, and else a suite")
     options = parser.parse_args()
-    {"late": late, "drift": drift, "keys": keys}[options.scenario](options.folder)
+    {"drift": drift, "keys": keys}[options.scenario](options.folder)

@@ -1,4 +1,4 @@
-"""Frames a second with the model on every frame, beside the peer, in one run. Fitting is not timed."""
+"""Frames a second with the model on every frame, beside the peer, in one run."""
 
 import argparse
 import time
@@ -30,7 +30,7 @@ def main() -> None:
     parser.add_argument("--peer", type=int, nargs="*", default=[1024, 512], help="the peer's input sizes")
     options = parser.parse_args()
 
-    segmenter = Segmenter(options.preset, fit={"steps": 0})
+    segmenter = Segmenter(options.preset)
     one = step_ms(segmenter.step, timed=range(8, 40))
     print(f"segcast ({segmenter.sam.backend}): {one:.0f} ms a frame")
     for objects in (4, 16):
@@ -39,14 +39,11 @@ def main() -> None:
         print(
             f"{objects} objects: {many:.0f} ms; each further one costs {(many - one) / (objects - 1) / one:.0%} of one"
         )
-    for objects in (1, 3):  # Whether or not the fit would be worth it.
-        fitted = Segmenter(options.preset, fit={"least_gain": -1})
-        print(
-            f"the first step and a full fit, objects: {objects}: {step_ms(fitted.step, objects, range(1)) / 1000:.1f} s"
-        )
+    sparse = step_ms(Segmenter(options.preset, model={"every": 8}).step, timed=range(9, 129))
+    print(f"with model.every = 8: {sparse:.1f} ms a frame")
     for size in options.peer:
         theirs = step_ms(peer.Peer(peer.load(size)).step)
-        print(f"peer at {size} px: {theirs:.0f} ms a frame; segcast is {theirs / one:.1f} times as fast")
+        print(f"peer at {size} px: {theirs:.0f} ms a frame, {theirs / one:.1f} and {theirs / sparse:.0f} times those")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,8 @@ def objects_of(
     labels: np.ndarray, names: Mapping[int, str], confidences: Mapping[int, float], spacing: Spacing | None
 ) -> tuple[Object, ...]:
     """The named objects of a label image, measured. One with no pixel is lost."""
-    left, top, width, height = cv2.boundingRect(labels)
+    _, top, _, height = cv2.boundingRect(labels.max(1, keepdims=True))
+    left, _, width, _ = cv2.boundingRect(labels.max(0, keepdims=True))
     occupied, objects = labels[top : top + height, left : left + width], []
     for label, mask in rle.encode(labels, sorted(names)).items():
         measures = measure(occupied == label, spacing, (left, top))

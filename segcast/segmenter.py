@@ -1,6 +1,7 @@
 """segcast as a library: frames in, results out."""
 
 import dataclasses
+import math
 import time
 import uuid
 from collections.abc import Mapping, Sequence
@@ -14,7 +15,7 @@ import torch
 
 from segcast import configs, labels, limits
 from segcast.engine import weights
-from segcast.engine.backends import load_sam
+from segcast.engine.backends import load_engines
 from segcast.engine.fitting import Progress
 from segcast.engine.profile import Profile
 from segcast.errors import InputError
@@ -27,8 +28,11 @@ from segcast.modes.scene.model import SceneModel
 from segcast.modes.track.model import TrackModel
 from segcast.modes.track.oralsam import OralSamModel
 from segcast.prompters import flow
+from segcast.tracking.confidence import confidence
 from segcast.tracking.framing import Framing
-from segcast.tracking.state import Model, Picture
+from segcast.tracking.picture import Picture
+from segcast.tracking.state import Model
+from segcast.tracking.student import Student
 from segcast.tracking.tracker import Tracker
 from segcast.wire import Feed, Reading, Result, Spacing
 from segcast.wire.marks import Point
@@ -57,13 +61,14 @@ class Segmenter:
         self.settings = configs.load(preset, config, **overrides) if isinstance(preset, str) else preset
         if threads:
             torch.set_num_threads(threads)
-        self.sam = load_sam(self.settings, threads or cores())
+        self.sam, network = load_engines(self.settings, threads or cores())
+        self.student = Student(network, self.sam.device)
         self.model: Model
         if self.settings.mode == "scene":
-            self.model = SceneModel(self.sam, self.settings.scene)
+            self.model = SceneModel(self.sam, self.student, self.settings.scene)
         else:
             self.model = (OralSamModel if self.settings.track.method == "oralsam" else TrackModel)(
-                self.sam, self.settings
+                self.sam, self.student, self.settings
             )
         self.spacing: Spacing | None = None
         """Set this to measure in millimetres."""
@@ -73,29 +78,38 @@ class Segmenter:
 
     def reset(self) -> None:
         """Forgets all objects and starts a new run, with the model still loaded."""
-        self.tracker = Tracker(self.settings.track.undamping)
+        self.tracker = Tracker(self.student, self.settings.track)
         self.names: dict[int, str] = {}
         self.run = uuid.uuid4().hex[:12]
         self._references: list[Reference] = []
         self._calipers: dict[int, Caliper] = {}
         self._framing: Framing | None = None
+        self._clock_s = 0.0
 
     def step(
-        self, rgb: np.ndarray, annotation: Annotation | None = None, reference: np.ndarray | None = None
+        self,
+        rgb: np.ndarray,
+        annotation: Annotation | None = None,
+        reference: np.ndarray | None = None,
+        seconds: float = 1 / 30,
     ) -> Result:
         """Segments the next frame, (H, W, 3) or (H, W) uint8.
 
         An annotation is a label image, or Marks and Removes. It changes only the objects that it names. It belongs to
         this frame, or to the `reference` picture if one is given. Bad input raises InputError and changes nothing.
+        `seconds` is the time since the frame before.
         """
+        if not 0 < seconds < math.inf:
+            raise InputError(f"the time since the frame before must be more than 0 seconds, not {seconds}")
         if not isinstance(self.spacing, Spacing | None):
             raise InputError(f"the spacing is {self.spacing!r}, and should look like Spacing(0.3, 0.3)")
-        picture = picture_of(rgb)
+        picture = picture_of(rgb, self._clock_s + seconds)
         marked = picture if reference is None else picture_of(reference)
         masks, names = ({}, {}) if annotation is None else self.masks_of(annotation, Canvas(self.sam, marked))
         if masks and self.settings.mode == "scene":
             image = labels.normalised(annotation) if isinstance(annotation, np.ndarray) else labels.image_of(masks)
             self.teach([*self._references, (marked.rgb, image)], self.names | names)
+        self._clock_s = picture.clock_s
         self.advance(picture, self.tracker.frame + 1)
         if masks and self.settings.mode == "track":
             self.annotate(masks, marked, names)
@@ -147,10 +161,20 @@ class Segmenter:
     def settle(self, fit: bool = True) -> None:
         """The slow lanes' step, done here and now."""
         tracker = self.tracker
-        if tracker.wants_answer:
+        if tracker.wants_look:
+            tracker.look()
+        if self.answer_due:
             tracker.merge(self.model.infer(tracker.job()))
         if fit and (unfitted := tracker.unfitted()):
             tracker.adopt(self.model.fit(unfitted, lambda _: None))
+
+    @property
+    def answer_due(self) -> bool:
+        """In a run on every frame: whether this is one of the frames that SAM sees."""
+        tracker = self.tracker
+        return tracker.wants_answer and (
+            tracker.edited or tracker.frame - (tracker.model_frame or 0) >= self.settings.model.every
+        )
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -209,12 +233,13 @@ class Segmenter:
     def result(self, captured_at: float, source_time: float | None = None, feed: Feed = "live") -> Result:
         """The present state of every object."""
         tracker, framing = self.tracker, self._framed()
-        image, readings = framing.placed(tracker.labels), {}
+        cropped = tracker.labels()
+        image, readings = framing.placed(cropped), {}
         for label, own in self._calipers.items():
-            self._calipers[label], edges = own.centred(tracker.labels == label)
+            self._calipers[label], edges = own.centred(cropped == label)
             readings[label] = None if edges is None else caliper.reading(edges + framing.corner, self.spacing)
         objects = objects_of(
-            image, self.named(), {label: tracker.confidence(label) for label in tracker.tracks}, self.spacing
+            image, self.named(), {label: confidence(track) for label, track in tracker.tracks.items()}, self.spacing
         )
         result = Result(
             run=self.run,
@@ -231,10 +256,10 @@ class Segmenter:
         return result
 
 
-def picture_of(image: np.ndarray) -> Picture:
+def picture_of(image: np.ndarray, clock_s: float = 0) -> Picture:
     """A checked copy, since callers reuse their buffers."""
     image = np.asarray(image)
     if image.dtype != np.uint8 or image.shape[2:] not in ((), (3,)) or image.ndim < 2:
         raise InputError(f"a frame is (H, W, 3) or (H, W) uint8, not {image.shape} {image.dtype}")
     limits.check_size(image.shape[0], image.shape[1])
-    return Picture(np.array(image, order="C") if image.ndim == 3 else np.dstack([image] * 3))
+    return Picture(np.array(image, order="C") if image.ndim == 3 else np.dstack([image] * 3), clock_s)

@@ -1,4 +1,4 @@
-"""Every stage that a back end compiles, small and with seeded weights."""
+"""Every stage that a back end compiles, small and with seeded weights. The student is small as it is."""
 
 from functools import cache
 
@@ -6,7 +6,7 @@ import torch
 from torchvision.models import resnet50
 from transformers import Dinov2Config, Dinov2Model, Sam2VideoConfig, Sam2VideoModel
 
-from segcast.engine import afc, backbones, sam1, sam2
+from segcast.engine import afc, backbones, mobilenet, sam1, sam2
 
 NAMES = [
     "sam2 encode",
@@ -18,6 +18,7 @@ NAMES = [
     "afc",
     "dino",
     "resnet",
+    "student",
 ]
 
 
@@ -32,4 +33,5 @@ def small_stages():
     size, dino = (56, 84), Dinov2Model(Dinov2Config(hidden_size=48, num_hidden_layers=2, num_attention_heads=2))
     with torch.no_grad():
         extractors = {"dino": backbones.Dino(dino, size), "resnet": backbones.ResNet(resnet50(), size)}
-    return stages | {"afc": afc.stage(4)} | {name: backbones.stage(own, size) for name, own in extractors.items()}
+    stages |= {"afc": afc.stage(4), "student": mobilenet.load()}
+    return stages | {name: backbones.stage(own, size) for name, own in extractors.items()}

@@ -132,7 +132,7 @@ def test_half_precision_is_finite_and_gives_float32s_masks():
 @pytest.mark.parametrize("backend", ["cuda", "tensorrt"])
 def test_a_named_back_end_never_falls_back(backend):
     with pytest.raises(InputError, match=f"the {backend} back end cannot run: .*CUDA"):
-        backends.load_sam(configs.load(backend=backend), 1)
+        backends.load_engines(configs.load(backend=backend), 1)
 
 
 def test_auto_passes_over_a_wrong_engine_and_says_why(monkeypatch, caplog):
@@ -145,7 +145,7 @@ def test_auto_passes_over_a_wrong_engine_and_says_why(monkeypatch, caplog):
     monkeypatch.setattr(backends, "obstacle", {"tensorrt": "it is not installed"}.get)
     monkeypatch.setattr(backends, "Cuda", Wrong)
     with caplog.at_level("INFO", "segcast"):
-        assert backends.load_sam(configs.load(), 2).backend == "cpu-int8"
+        assert backends.load_engines(configs.load(), 2)[0].backend == "cpu-int8"
     assert "it is not installed; wrong gave an IoU of" in caplog.text
 
 

@@ -15,7 +15,7 @@ from segcast import Control, InputError, Mark, Rle, Spacing, Subscriber
 from segcast.formats.annotations import Annotation
 from segcast.phantom import Phantom
 from segcast.prompters.geometry import dice
-from segcast.tracking.state import Picture
+from segcast.tracking.picture import Picture
 from segcast.wire import keys, requests
 from segcast.wire.address import Address
 from tests.helpers import first, free_port, overlap, rows_of, running, scripted, segcast, started, until

@@ -43,7 +43,7 @@ def test_afc_matches_the_papers_equations():
     mask = torch.zeros(1, 1, 4, 4)
     mask[..., 1, 2] = mask[..., 3, 0] = 1
     inside = support[0, :, [1, 3], [2, 0]]
-    similarity, prototype = afc.correlate(coarse, support, mask)
+    similarity, prototype = afc.similarity(coarse, support, mask), afc.prototype(support, mask)
     cosines = torch.cosine_similarity(coarse[0].flatten(1)[:, None], inside[..., None], dim=0)
     torch.testing.assert_close(similarity[0, 0], cosines.amax(0).clamp(min=0))
     torch.testing.assert_close(prototype[0, :, 0], inside.sum(1) / (2 + 5e-4))

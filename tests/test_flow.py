@@ -12,10 +12,10 @@ from segcast.prompters.geometry import Window, dice
 
 
 def followed(frames, labels, undamping=0):
-    warp, present = None, labels
+    warp, present = np.zeros((*flow.grey_of(frames[0]).shape, 2), np.float32), labels
     for before, after in pairwise(frames):
         warp = geometry.chain(warp, flow.estimate(flow.grey_of(before), flow.grey_of(after), present, undamping).warp)
-        present = geometry.carry_labels(labels, warp)
+        present = geometry.labels_of({1: geometry.carry_field(geometry.field_of(labels > 0), warp)}, labels.shape)
     return present
 
 

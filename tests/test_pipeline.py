@@ -1,12 +1,14 @@
 """The two lanes, on threads, with real sockets."""
 
 import time
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 from segcast import Subscriber, configs
 from segcast.formats.annotations import Annotation
+from segcast.stream import feed, pacing
 from segcast.stream.session import Plan, session
 from segcast.stream.stats import Stats
 from segcast.wire.address import Address
@@ -73,3 +75,27 @@ def test_percentiles_match_numpy():
     for latency in latencies:
         stats.count(latency)
     assert list(stats.latency_ms().values()) == pytest.approx(1000 * np.percentile(latencies, [50, 95, 99]), rel=0.02)
+
+
+@pytest.mark.parametrize(("held_s", "dropped"), [(0.05, False), (0.5, True)])
+def test_a_short_hold_up_costs_no_frame_and_a_long_one_skips_to_the_newest(phantom, monkeypatch, held_s, dropped):
+    monkeypatch.setattr(feed, "GRACE_S", 0.25)
+    playing, taken = feed.Feed(scripted(phantom, range(20))), []
+    playing.start()
+    while not playing.ended:
+        if captured := playing.take(0.1):
+            taken.append(captured.index)
+            time.sleep(held_s * (captured.index == 2))
+    assert taken == sorted(taken) and taken[-1] == 19
+    assert (len(taken) < 20) == dropped
+
+
+def test_the_student_looks_when_there_is_time_and_at_last_when_there_is_none():
+    tracker, looks = Mock(needs_look=True, wants_look=True, unseen_s=0.1), pacing.Looks(fps=1)
+    looks.before_publishing(tracker, captured_at=time.time() - 0.8)
+    looks.after_publishing(tracker, captured_at=time.time() - 1.1)
+    assert tracker.look.call_count == 0
+    looks.before_publishing(tracker, captured_at=time.time())
+    tracker.unseen_s = pacing.OVERDUE_S
+    looks.after_publishing(tracker, captured_at=time.time() - 1.1)
+    assert tracker.look.call_count == 2

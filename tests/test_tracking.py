@@ -8,7 +8,8 @@ from segcast import InputError, Mark, Remove, Segmenter
 from segcast.modes.track.fusion import without_specks
 from segcast.phantom import Phantom
 from segcast.prompters.geometry import Window, dice
-from segcast.tracking.state import Picture
+from segcast.tracking.confidence import confidence
+from segcast.tracking.picture import Picture
 from tests.helpers import overlap
 
 
@@ -123,14 +124,14 @@ def test_a_box_or_a_click_marks_an_object(segmenter, phantom, how):
 def test_a_late_answer_is_carried_to_the_present(segmenter, phantom):
     segmenter.step(*phantom.frame(0))
     tracker = segmenter.tracker
-    tracker.advance(Picture(phantom.frame(1)[0]), 1)
+    tracker.advance(Picture(phantom.frame(1)[0], 1 / 30), 1)
     answer = segmenter.model.infer(tracker.job())
     for index in range(2, 12):
-        tracker.advance(Picture(phantom.frame(index)[0]), index)
+        tracker.advance(Picture(phantom.frame(index)[0], index / 30), index)
     assert tracker.merge(answer)
     truth = phantom.frame(11)[1] > 0
-    assert dice(answer.labels > 0, truth) < 0.9 < 0.95 < dice(tracker.labels > 0, truth)
-    assert tracker.confidence(1) < answer.tracks[1].confidence
+    assert dice(answer.tracks[1].field > 0, truth) < 0.9 < 0.95 < dice(tracker.labels() > 0, truth)
+    assert confidence(tracker.tracks[1]) < confidence(answer.tracks[1])
 
 
 def test_an_answer_never_undoes_a_correction(segmenter, phantom):
@@ -140,7 +141,7 @@ def test_an_answer_never_undoes_a_correction(segmenter, phantom):
     tracker.annotate({1: corrected}, tracker.picture)
     tracker.job()
     assert not tracker.merge(answer)
-    assert np.array_equal(tracker.labels > 0, corrected)
+    assert np.array_equal(tracker.labels() > 0, corrected)
 
 
 @pytest.mark.parametrize(

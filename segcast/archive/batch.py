@@ -87,7 +87,7 @@ def run_clip(clip: Clip, settings: Settings, out: Path) -> str | None:
 def _segmenter(settings: Settings) -> "Segmenter":
     from segcast.stream.lanes import load_segmenter
 
-    return load_segmenter(settings, live=False)
+    return load_segmenter(settings, None)
 
 
 def _plan(clip: Clip, settings: Settings, out: Path) -> Plan:

@@ -42,11 +42,12 @@ def evaluate(clip: Clip, segmenter: Segmenter) -> Iterator[tuple[int, int, Score
     segmenter.reset()
     start, index = min(clip.masks), -1
     annotation = read_annotation(clip.masks[start])
+    source = open_source(str(clip.video))
     try:
-        for index, frame in enumerate(open_source(str(clip.video)).frames(0)):
+        for index, frame in enumerate(source.frames(0)):
             if index < start:
                 continue
-            result = segmenter.step(frame.rgb, annotation.labels if index == start else None)
+            result = segmenter.step(frame.rgb, annotation.labels if index == start else None, seconds=1 / source.fps)
             if index > start and index in clip.masks:
                 truth = read_labels(clip.masks[index], annotation.colours)
                 labels.check_fit(truth, result.size, str(clip.masks[index]))

@@ -31,6 +31,7 @@ def annotate(
     from segcast.archive.manifest import read_folder
     from segcast.archive.marking import marking
     from segcast.stream.lanes import load_segmenter
+    from segcast.stream.sources.source import DEFAULT_FPS
 
     settings, address = options.settings(preset, config, backend), Address(publish)
     clips = [clip for clip in read_folder(folder) if clip.annotation is None]
@@ -38,7 +39,7 @@ def annotate(
         raise InputError(
             "scene mode cannot be marked; choose another preset" if clips else f"every clip in {folder} is annotated"
         )
-    segmenter = load_segmenter(settings, live=True)
+    segmenter = load_segmenter(settings, DEFAULT_FPS)
     with viewer_process(address):
         for number, clip in enumerate(clips, 1):
             with ExitStack() as stack:

@@ -27,7 +27,7 @@ def bench(
 
     from segcast import Segmenter
     from segcast.phantom import Phantom
-    from segcast.tracking.state import Picture
+    from segcast.tracking.picture import Picture
 
     segmenter = Segmenter(options.settings(preset, config, backend, fit={"steps": 0}))
     times: dict[str, list[float]] = defaultdict(list)
@@ -43,7 +43,8 @@ def bench(
         return run
 
     def step(rgb: np.ndarray, index: int) -> None:
-        timed("flow", segmenter.advance)(Picture(rgb), index)
+        timed("flow", segmenter.advance)(Picture(rgb, index / 30), index)
+        timed("student", segmenter.tracker.look)()
         segmenter.tracker.merge(timed("model lane", segmenter.model.infer)(segmenter.tracker.job()))
         timed("result", segmenter.result)(0)
 
@@ -59,4 +60,4 @@ def bench(
         for name, own in times.items():
             table.add_row(name, *(f"{value:.1f}" for value in np.percentile(own, (50, 95, 99))))
         rich.print(table, "")
-    print(f"Back end: {segmenter.sam.backend}. Live, a frame waits only for flow and result.")
+    print(f"Back end: {segmenter.sam.backend}. Live, a frame never waits for a slow model lane.")

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 Backend = Literal["auto", "cpu", "cuda", "tensorrt"]
+STUDENT = "mobilenetv3-large"
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -16,18 +17,21 @@ class ModelSettings(Section, frozen=True):
     size: Annotated[int, Meta(ge=128, le=1024, multiple_of=32)] = 320
     memory_frames: Annotated[int, Meta(ge=0, le=7)] = 4
     exact: bool = False
+    every: Annotated[int, Meta(ge=1, le=1000)] = 1
 
 
 class TrackSettings(Section, frozen=True):
     method: Literal["fused", "flow", "sam", "oralsam"] = "fused"
     self_prompts: bool = True
     crop: Annotated[float, Meta(ge=1.2)] = 2.3
-    model_trust: Annotated[float, Meta(gt=0, le=1000)] = 2.0
+    model_trust: Annotated[float, Meta(gt=0, le=1000)] = 0.4
+    student_trust: Annotated[float, Meta(ge=0, le=100)] = 0.05
+    threshold: Annotated[float, Meta(ge=-4, le=4)] = -0.4
     undamping: Annotated[float, Meta(ge=0, le=2)] = 1.3
 
 
 class FitSettings(Section, frozen=True):
-    steps: Annotated[int, Meta(ge=0, le=10_000)] = 40
+    steps: Annotated[int, Meta(ge=0, le=10_000)] = 0
     views: Annotated[int, Meta(ge=2, le=256)] = 12
     learning_rate: Annotated[float, Meta(gt=0, le=1)] = 5e-4
     least_gain: Annotated[float, Meta(ge=-1, le=1)] = 0.02
@@ -57,7 +61,7 @@ class Settings(Section, frozen=True):
 
     @property
     def models(self) -> list[str]:
-        return [self.model.name, self.scene.backbone] if self.mode == "scene" else [self.model.name]
+        return [self.model.name, *([self.scene.backbone] if self.mode == "scene" else []), STUDENT]
 
     @property
     def prompt_points(self) -> int:

@@ -24,12 +24,19 @@ def identity() -> Tensor:
     return weights
 
 
-def correlate(coarse: Tensor, support: Tensor, support_mask: Tensor) -> tuple[Tensor, Tensor]:
-    """Each position's best cosine with the masked support (N, 1, G * G), and the support's prototype (N, C, 1)."""
-    query, masked = coarse.flatten(2), (support * support_mask).flatten(2)
-    unit_query, unit_support = (x / (x.square().sum(1, keepdim=True) + EPSILON).sqrt() for x in (query, masked))
-    similarity = (unit_support.transpose(1, 2) @ unit_query).amax(1, keepdim=True)
-    return similarity, masked.sum(2, keepdim=True) / (support_mask.flatten(2).sum(2, keepdim=True) + DELTA)
+def similarity(query: Tensor, support: Tensor, support_mask: Tensor) -> Tensor:
+    """(N, 1, h * w): each position's best cosine with the masked support."""
+    unit_query, unit_support = (
+        x / (x.square().sum(1, keepdim=True) + EPSILON).sqrt()
+        for x in (query.flatten(2), (support * support_mask).flatten(2))
+    )
+    return (unit_support.transpose(1, 2) @ unit_query).amax(1, keepdim=True)
+
+
+def prototype(support: Tensor, support_mask: Tensor) -> Tensor:
+    """(N, C, 1): the mean of the masked support."""
+    masked, mask = (support * support_mask).flatten(2), support_mask.flatten(2)
+    return masked.sum(2, keepdim=True) / (mask.sum(2, keepdim=True) + DELTA)
 
 
 class Correlation(nn.Module):
@@ -37,9 +44,9 @@ class Correlation(nn.Module):
         self, coarse: Tensor, features: Tensor, support: Tensor, support_mask: Tensor, weights: Tensor
     ) -> tuple[Tensor]:
         """Corrects `features` (N, C, G, G), given the frame's own `coarse` features and the previous frame's."""
-        similarity, prototype = correlate(coarse, support, support_mask)
         on_features, on_prototype, on_similarity, bias, out = weights.split([CHANNELS, CHANNELS, 1, 1, CHANNELS], 2)
-        hidden = on_features @ features.flatten(2) + on_prototype @ prototype + on_similarity * similarity + bias
+        hidden = on_features @ features.flatten(2) + on_prototype @ prototype(support, support_mask)
+        hidden = hidden + on_similarity * similarity(coarse, support, support_mask) + bias
         return (features + (out.transpose(1, 2) @ hidden.relu()).reshape_as(features),)
 
 

@@ -9,12 +9,12 @@ from pathlib import Path
 import torch
 
 from segcast.configs import ModelSettings, Settings
-from segcast.engine import probe, weights
+from segcast.engine import mobilenet, probe, weights
 from segcast.engine.cpu import Cpu
 from segcast.engine.cuda import Cuda
 from segcast.engine.network import TRACKING_POINTS, Network
 from segcast.engine.sam import Sam
-from segcast.engine.stage import Compiler, Eager
+from segcast.engine.stage import Compiler, Eager, Runner
 from segcast.engine.tensorrt import TensorRt
 from segcast.errors import InputError
 
@@ -50,12 +50,12 @@ def obstacle(backend: str) -> str | None:
     return None
 
 
-def load_sam(settings: Settings, threads: int) -> Sam:
-    """On the back end that the settings name, or on the fastest whose masks match float32's."""
+def load_engines(settings: Settings, threads: int) -> tuple[Sam, Runner]:
+    """SAM and the student's network, on the back end that the settings name, or the fastest that matches float32."""
     if settings.backend != "auto" and (why := obstacle(settings.backend)):
         raise InputError(f"the {settings.backend} back end cannot run: {why}")
     network = load_network(settings.model, settings.prompt_points)
-    exact = probe.logits(Sam(network, Eager()))
+    exact, student = probe.logits(Sam(network, Eager())), mobilenet.load()
     passed_over: list[str] = []
     for backend in FASTEST_FIRST if settings.backend == "auto" else (settings.backend,):
         if why := obstacle(backend):
@@ -65,17 +65,18 @@ def load_sam(settings: Settings, threads: int) -> Sam:
             try:
                 sam = Sam(network, make())
                 parity = probe.compare(probe.logits(sam), exact)
+                see = probe.checked(sam.compiler, student) if parity.passed else None
             except Exception as error:  # A compiler or a driver can fail in any way.
                 passed_over.append(f"{backend} failed: {type(error).__name__}: {str(error).partition(chr(10))[0]}")
                 continue
-            if parity.passed:
+            if see:
                 log.info(
                     "Back end: %s, IoU %.3f with float32%s",
                     sam.backend,
                     parity.iou,
                     "".join(f"; {why}" for why in passed_over),
                 )
-                return sam
+                return sam, see
             passed_over.append(f"{sam.backend} gave an IoU of {parity.iou:.2f} with float32")
     raise InputError(f"the {settings.backend} back end cannot run: {'; '.join(passed_over)}")
 

@@ -29,7 +29,7 @@ class Cpu:
         platform = f"onnxruntime {onnxruntime.__version__} int8={int8} from {NARROW}"
         file = cached(stage, objects, platform, ".onnx", lambda draft: export(stage, objects, int8, draft))
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = self._threads
+        options.intra_op_num_threads = 1 if stage.urgent else self._threads
         options.log_severity_level = 3
         # Workers that keep spinning after a run would take the core that flow needs.
         options.add_session_config_entry("session.force_spinning_stop", "1")

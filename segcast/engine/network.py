@@ -27,11 +27,12 @@ class Normalise(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.mean = nn.Buffer(torch.tensor([123.675, 116.28, 103.53]))
-        self.std = nn.Buffer(torch.tensor([58.395, 57.12, 57.375]))
+        self.mean = nn.Buffer(torch.tensor([123.675, 116.28, 103.53])[:, None, None])
+        self.std = nn.Buffer(torch.tensor([58.395, 57.12, 57.375])[:, None, None])
 
     def forward(self, rgb: Tensor) -> Tensor:
-        return ((rgb - self.mean) / self.std).permute(0, 3, 1, 2)
+        # Channels first, since ONNX Runtime broadcasts over a last axis of three ten times more slowly.
+        return (rgb.permute(0, 3, 1, 2) - self.mean) / self.std
 
 
 class Prompts(nn.Module):

@@ -83,7 +83,7 @@ class Sam:
         """Decodes all objects as one batch."""
         coarse, *detail = features
         conditioned = self.recall(coarse, queries)
-        if queries[0].glimpses:
+        if any(query.adapter is not None for query in queries):
             adapters = torch.stack([self._identity if query.adapter is None else query.adapter for query in queries])
             (conditioned,) = self.runners["afc"](coarse, conditioned, *self.support(queries), adapters)
         prompts = self.prompts(queries)

@@ -21,6 +21,8 @@ class Stage:
     object_shapes: tuple[tuple[int, ...], ...] = ()
     heavy: bool = False
     """Whether it does enough arithmetic to be worth running at a lower precision."""
+    urgent: bool = False
+    """Whether the fast lane waits for it. On a CPU it then runs on the caller's thread, with no worker to wait for."""
 
     def examples(self, objects: int = 1) -> tuple[Tensor, ...]:
         """Seeded inputs of the right shapes."""

@@ -10,7 +10,7 @@ from segcast.errors import InputError
 from segcast.modes.track.fusion import without_specks
 from segcast.prompters.geometry import Window, resize
 from segcast.prompters.self_prompts import BOTTOM_RIGHT, INSIDE, OUTSIDE, PADDING, TOP_LEFT, crop_around
-from segcast.tracking.state import Picture
+from segcast.tracking.picture import Picture
 from segcast.wire import Mark, Remove
 
 Annotation = np.ndarray | Mark | Remove | Sequence[Mark | Remove]

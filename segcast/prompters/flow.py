@@ -14,10 +14,12 @@ from segcast.prompters.geometry import Window, pixel_grid, pull, resize, warp_at
 
 GRID_PX = 256
 """The longer side of the pictures that flow sees. Finer grids follow speckle that does not last."""
-MAX_POINTS = 400
+MAX_POINTS = 300
 """Bounds the time of a frame, whatever the number of objects."""
 WINDOW_PX = 9
 """Lucas-Kanade's window. A wider one mixes a wall with its still surroundings, and damps its motion."""
+CONVERGED = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.02
+"""Its iterations, and the step at which it stops sooner."""
 ROUND_TRIP_PX = 0.7
 """A point that comes back this far from where it started keeps 1/e of its weight."""
 STILL = 0.2
@@ -54,9 +56,9 @@ class Evidence:
     """How far its outline moved, beyond a plain shift or a clean turn."""
 
     @property
-    def variance(self) -> float:
-        """The square of the outline's likely error. Flow errs in proportion to the deformation that it reports."""
-        return self.strain_px**2 * (1.05 - self.trust) / (0.05 + self.trust)
+    def error_px(self) -> float:
+        """The outline's likely error. Flow errs in proportion to the deformation that it reports."""
+        return self.strain_px * ((1.05 - self.trust) / (0.05 + self.trust)) ** 0.5
 
     @property
     def recognised(self) -> bool:
@@ -82,6 +84,12 @@ def grey_of(rgb: np.ndarray) -> np.ndarray:
     return resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), size)
 
 
+def radius_px(field: np.ndarray) -> float:
+    """A field's area over its outline: an outline off by this much has lost all of its IoU."""
+    area, outline = np.count_nonzero(field > 0), np.count_nonzero(abs(field) < 1) / 2
+    return float(area / max(1, outline) * GRID_PX / max(field.shape))
+
+
 def estimate(before: np.ndarray, after: np.ndarray, labels: np.ndarray, undamping: float = 0) -> Motion:
     """The motion between two grey pictures, given the objects' label image (of any size) on the first.
 
@@ -96,8 +104,9 @@ def estimate(before: np.ndarray, after: np.ndarray, labels: np.ndarray, undampin
     warp = _dense_flow(after, shifted) - jump
 
     arrivals, trusts, votes = {}, {}, []
-    for label, points in outlines.items():
-        moved, weights = follow(shifted, after, points + jump)
+    for (label, points), moved, weights in zip(
+        outlines.items(), *_followed(shifted, after, outlines, jump), strict=True
+    ):
         steps = _regularised(points, moved - points, weights)
         steps += undamping * min(MOST_DAMPED, 1 - float(weights.mean())) * _along(points, steps)
         arrivals[label], trusts[label] = points + steps, float(weights.mean())
@@ -132,18 +141,34 @@ def follow(
     before: np.ndarray, after: np.ndarray, points: np.ndarray, window_px: int = WINDOW_PX, levels: int = 2
 ) -> tuple[np.ndarray, np.ndarray]:
     """Where points went, and a weight in 0..1 for each from the forward-backward check (Kalal et al., 2010)."""
-    window = (window_px, window_px)
-    moved, went, _ = cv2.calcOpticalFlowPyrLK(before, after, points, None, winSize=window, maxLevel=levels)
-    back, came, _ = cv2.calcOpticalFlowPyrLK(after, before, moved, None, winSize=window, maxLevel=levels)
+    how = {"winSize": (window_px, window_px), "maxLevel": levels, "criteria": CONVERGED}
+    moved, went, _ = cv2.calcOpticalFlowPyrLK(before, after, points, None, **how)
+    back, came, _ = cv2.calcOpticalFlowPyrLK(after, before, moved, None, **how)
     return moved, (went & came).ravel() * np.exp(-((back - points) ** 2).sum(1) / ROUND_TRIP_PX**2)
+
+
+def _followed(
+    before: np.ndarray, after: np.ndarray, outlines: dict[int, np.ndarray], jump: np.ndarray
+) -> list[list[np.ndarray]]:
+    """`follow` for all outlines in one call: a list of their arrivals, and one of their weights."""
+    if not outlines:
+        return [[], []]
+    ends = np.cumsum([len(points) for points in outlines.values()])[:-1]
+    return [np.split(part, ends) for part in follow(before, after, np.concatenate([*outlines.values()]) + jump)]
+
+
+def _median(values: np.ndarray) -> float:
+    """NumPy's own costs more than the sums around it."""
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])
 
 
 def correlation(first: np.ndarray, second: np.ndarray) -> float:
     """Pearson's correlation of two patches, and 0 where either has no contrast."""
     if not first.size:
         return 0.0
-    a, b = first - np.float32(first.mean()), second - np.float32(second.mean())
-    return float((a * b).mean() / np.sqrt(((a * a).mean() + 0.1) * ((b * b).mean() + 0.1)))
+    (mean, spread), (other_mean, other_spread) = (np.ravel(cv2.meanStdDev(patch)) for patch in (first, second))
+    product = cv2.mean(cv2.multiply(first, second, dtype=cv2.CV_32F))[0]
+    return float((product - mean * other_mean) / np.sqrt((spread**2 + 0.1) * (other_spread**2 + 0.1)))
 
 
 def _jump(before: np.ndarray, after: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -167,23 +192,25 @@ def _best_shift(source: np.ndarray, box: Window, target: np.ndarray) -> np.ndarr
 
 
 def _dense_flow(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Dense inverse search (Kroeger et al., 2016)."""
+    """Dense inverse search (Kroeger et al., 2016), with few patches and little refinement: more gained nothing."""
     search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     search.setFinestScale(1)
+    search.setVariationalRefinementIterations(1)
+    search.setPatchStride(6)
     return search.calc(source, target, None)
 
 
 def _regularised(points: np.ndarray, steps: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """One outline's steps, each drawn towards the affine that the others agree on as far as it is doubtful."""
     speeds = (steps**2).sum(1)
-    weights = weights * (speeds + 1e-9) / (speeds + STILL**2 * np.median(speeds) + 1e-9)
+    weights = weights * (speeds + 1e-9) / (speeds + STILL**2 * _median(speeds) + 1e-9)
     centred = points - points.mean(0)
     basis = np.c_[centred / (centred.std() + 1), np.ones(len(points))]
     agreed = weights
     for tolerance in (4, 4, 16):  # Squared misses, in medians: strict while fitting, lenient with a wall that bends.
         affine = basis @ np.linalg.solve(basis.T * agreed @ basis + 1e-3 * np.eye(3), basis.T * agreed @ steps)
         misses = ((steps - affine) ** 2).sum(1)
-        agreed = weights / (1 + misses / (tolerance * np.median(misses) + 1e-6))
+        agreed = weights / (1 + misses / (tolerance * _median(misses) + 1e-6))
     return (affine + agreed[:, None] * (steps - affine)).astype(np.float32)
 
 

@@ -17,6 +17,8 @@ Size = tuple[int, int]
 
 FIELD_LIMIT_PX = 16.0
 """Fields are clipped here. Only the neighbourhood of the outline matters."""
+SECOND_ORDER_PX = 5.0
+"""Within this distance of the outline, a field is moved with care."""
 
 
 class Window(NamedTuple):
@@ -60,11 +62,17 @@ def fitted(size: tuple[int, ...], longest: int) -> Size:
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
-def resize(image: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
-    """Resizes without aliasing. Exact halvings, which OpenCV does several times faster, do most of the work."""
+def halved(image: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """Halves a picture for as long as it stays at least this size. OpenCV does that several times faster."""
     while min(image.shape[0] / size[0], image.shape[1] / size[1]) >= 2 and not (image.shape[0] | image.shape[1]) & 1:
         image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    shrinking = image.shape[0] > size[0] and image.shape[1] > size[1]
+    return image
+
+
+def resize(image: np.ndarray, size: tuple[int, ...], rough: bool = False) -> np.ndarray:
+    """Resizes without aliasing, or ten times faster with a little if that may be `rough`."""
+    image = halved(image, size)
+    shrinking = min(image.shape[0] / size[0], image.shape[1] / size[1]) > (2 if rough else 1)
     return cv2.resize(image, (size[1], size[0]), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
 
 
@@ -90,15 +98,23 @@ def field_of(mask: np.ndarray, limit_px: float = FIELD_LIMIT_PX) -> np.ndarray:
     return field
 
 
+def mask_on(field: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """A field's mask on another grid. An object that is thinner than a cell there keeps its best cells."""
+    small = cv2.resize(field, (size[1], size[0]))
+    return small >= min(1e-6, small.max())
+
+
 def labels_of(fields: dict[int, np.ndarray], size: Size) -> np.ndarray:
     """Draws fields as one label image. Where two overlap, the deeper one wins."""
-    labels, deepest = np.zeros(size, np.uint8), np.zeros(size, np.float32)
+    labels = np.zeros(size, np.uint8)
+    deepest = np.zeros(size, np.float32) if len(fields) > 1 else None
     for label, field in fields.items():
-        if (inside := field > 0).any():
-            window = Window.around(inside).grown(1, field.shape).scaled(field.shape, size)
+        if (window := Window.around(field > 0)).width:
+            window = window.grown(1, field.shape).scaled(field.shape, size)
             depth = sample(field, size, window)
-            labels[window.slices][depth > deepest[window.slices]] = label
-            np.maximum(deepest[window.slices], depth, out=deepest[window.slices])
+            np.copyto(labels[window.slices], label, where=depth > (0 if deepest is None else deepest[window.slices]))
+            if deepest is not None:
+                np.maximum(deepest[window.slices], depth, out=deepest[window.slices])
     return labels
 
 
@@ -118,48 +134,41 @@ def pull(image: np.ndarray, warp: np.ndarray) -> np.ndarray:
     return cv2.remap(image, pixel_grid(warp.shape[:2]) + warp, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
-def chain(earlier: np.ndarray | None, later: np.ndarray) -> np.ndarray:
-    """One warp that does the work of two. None stands for no motion."""
-    return later if earlier is None else later + pull(earlier, later)
+def chain(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+    """One warp that does the work of two."""
+    return later + pull(earlier, later)
 
 
-def carry(image: np.ndarray, occupied: np.ndarray, warp: np.ndarray, empty: float) -> np.ndarray:
-    """Moves a field or a label image by a warp of any resolution. All is `empty` away from the `occupied` mask."""
-    size, coarse = image.shape[:2], warp.shape[:2]
-    moved = np.full_like(image, empty)
-    source = Window.around(occupied).scaled(size, coarse).grown(1, coarse)
-    origins = pixel_grid(coarse) + warp
-    corner = np.array([source.x, source.y], float)
-    reached = cv2.inRange(origins, corner - 1, corner + source[2:])
-    if source.width and reached.any():
-        window = Window.around(reached).grown(1, coarse).scaled(coarse, size)
-        offsets = sample(warp * np.array([size[1] / coarse[1], size[0] / coarse[0]], np.float32), size, window)
-        offsets += pixel_grid(size)[window.slices]
-        if image.dtype == np.uint8:
-            moved[window.slices] = cv2.remap(image, offsets, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
-        else:
-            moved[window.slices] = _interpolated(image, offsets)
+def carry_field(field: np.ndarray, warp: np.ndarray) -> np.ndarray:
+    """Moves a field by a warp of any resolution. Only the part around the object is worked on."""
+    size, moved = field.shape, np.full_like(field, -FIELD_LIMIT_PX)
+    source = Window.around(field > 1 - FIELD_LIMIT_PX)
+    across, down = cv2.split(warp)  # OpenCV is several times faster on single planes.
+    across *= size[1] / warp.shape[1]
+    down *= size[0] / warp.shape[0]
+    (left, right), (up, low) = (map(round, cv2.minMaxLoc(plane)[:2]) for plane in (across, down))
+    reach = Window(source.x - right, source.y - low, source.width + right - left, source.height + low - up)
+    if source.width and min((window := reach.grown(1, size))[2:]) > 0:
+        source = source.grown(1, size)
+        x, y = sample(across, size, window), sample(down, size, window)
+        x += np.arange(window.width, dtype=np.float32) + np.float32(window.x - source.x)
+        y += np.arange(window.height, dtype=np.float32)[:, None] + np.float32(window.y - source.y)
+        moved[window.slices] = _interpolated(field[source.slices], x, y)
     return moved
 
 
-def _interpolated(field: np.ndarray, at: np.ndarray) -> np.ndarray:
-    """Bessel's second-order interpolation. A field is resampled thousands of times, in which OpenCV's linear kernel
-    would blur it away and its cubic one would overshoot each small step by up to half."""
-    bends = (cv2.Sobel(field, -1, dx, 2 - dx, ksize=1, borderType=cv2.BORDER_REPLICATE) for dx in (2, 0))
-    value, across, down = (
-        cv2.remap(layer, at, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE) for layer in (field, *bends)
-    )
-    part = at - np.floor(at)
-    part *= (1 - part) / 2
-    return np.clip(value - part[..., 0] * across - part[..., 1] * down, -FIELD_LIMIT_PX, FIELD_LIMIT_PX)
-
-
-def carry_labels(labels: np.ndarray, warp: np.ndarray | None) -> np.ndarray:
-    return labels if warp is None else carry(labels, labels, warp, 0)
-
-
-def carry_field(field: np.ndarray, warp: np.ndarray | None) -> np.ndarray:
-    return field if warp is None else carry(field, field > 1 - FIELD_LIMIT_PX, warp, -FIELD_LIMIT_PX)
+def _interpolated(field: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Bessel's second-order interpolation near the outline. A field is resampled thousands of times, in which OpenCV's
+    linear kernel would blur it away and its cubic one would overshoot each small step by up to half."""
+    value = cv2.remap(field, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    near = np.flatnonzero(abs(value) < SECOND_ORDER_PX)
+    near = np.resize(near, (len(near) // 64 + 1, 64))  # OpenCV takes no row longer than 32,767.
+    at = x.ravel()[near], y.ravel()[near]
+    for along, order in zip(at, ((2, 0), (0, 2)), strict=True):
+        bends = cv2.Sobel(field, -1, *order, ksize=1, scale=0.5, borderType=cv2.BORDER_REPLICATE)
+        part = along - np.floor(along)
+        value.ravel()[near] -= part * (1 - part) * cv2.remap(bends, *at, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+    return value
 
 
 def moved_points(points: np.ndarray, warp: np.ndarray, size: Size) -> np.ndarray:

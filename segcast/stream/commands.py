@@ -15,7 +15,7 @@ from segcast.modes.clicks import Canvas
 from segcast.stream.control import Handling
 from segcast.stream.history import Moment
 from segcast.stream.pipeline import Pipeline
-from segcast.tracking.state import Picture
+from segcast.tracking.picture import Picture
 from segcast.wire import Mark, Rle, Spacing, requests
 from segcast.wire.requests import Reply
 

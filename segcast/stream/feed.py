@@ -1,4 +1,4 @@
-"""The source's thread: paces a file, reconnects a live feed, and keeps the newest frame for the fast lane."""
+"""The source's thread: paces a file, reconnects a live feed, and keeps the newest frames for the fast lane."""
 
 import itertools
 import logging
@@ -19,6 +19,8 @@ RETRY_S = (0.1, 0.2, 0.4, 0.6)
 """Waits between attempts to reconnect. The last repeats."""
 READ_AHEAD = 4
 """A key frame can take longer than a frame's period to decode, and should not make the frames after it late."""
+GRACE_S = 0.08
+"""Frames wait this long for a fast lane that has been held up. After that, it skips to the newest."""
 SILENCE_S = 2.0
 """A live source that is silent for this long counts as disconnected, even if its driver never says so."""
 
@@ -54,7 +56,7 @@ class Feed:
             raise InputError(f"{source.label} holds no frame that can be decoded")
         self.first = first
         self._changed = threading.Condition()
-        self._slot: Captured | None = None
+        self._waiting: deque[Captured] = deque()
         self._cuts, self._seek = 0, 0 if not source.live else None
         self._started = self._closed = self._done = False
         self._heard_at: float | None = time.monotonic()
@@ -83,15 +85,15 @@ class Feed:
 
     def take(self, timeout_s: float) -> Captured | None:
         with self._changing():
-            self._changed.wait_for(lambda: self._slot or self._done, timeout_s)
-            captured, self._slot = self._slot, None
+            self._changed.wait_for(lambda: self._waiting or self._done, timeout_s)
+            captured = self._waiting.popleft() if self._waiting else None
         if captured is None and self._error:
             raise self._error
         return captured
 
     @property
     def ended(self) -> bool:
-        return self._done and self._slot is None and self._error is None
+        return self._done and not self._waiting and self._error is None
 
     @property
     def connected(self) -> bool:
@@ -117,14 +119,15 @@ class Feed:
             self._done = True
 
     def _offer(self, position: int, frame: Frame, at: float, clock_s: float) -> None:
-        """Replaces the frame that is waiting, unless that one must not be dropped."""
+        """Drops the frames that have waited too long, but for one that must be kept."""
         with self._changing():
             if self.every_frame or self.captured - 1 in self._keep:
-                self._changed.wait_for(lambda: self._slot is None or self._closed)
+                self._changed.wait_for(lambda: not self._waiting or self._closed)
+            if self._waiting and not 0 <= time.time() - self._waiting[0].at <= GRACE_S:
+                self._waiting.clear()
             if not self._closed:
-                self._slot = Captured(
-                    self.captured, position, frame, time.time() if self.every_frame else at, clock_s, self._cuts
-                )
+                at = time.time() if self.every_frame else at
+                self._waiting.append(Captured(self.captured, position, frame, at, clock_s, self._cuts))
                 self.captured += 1
 
     def _sleep(self, seconds: float) -> None:

@@ -15,7 +15,7 @@ from segcast.measures import redrawn
 from segcast.prompters.geometry import field_of, labels_of
 from segcast.segmenter import Segmenter
 from segcast.stream.sources import EndedEarly, Source
-from segcast.tracking.state import Picture
+from segcast.tracking.picture import Picture
 from segcast.wire import Result
 
 
@@ -49,7 +49,7 @@ class KeyFrames:
                     zip(range(key, previous, -1), reversed(places), strict=True) if len(places) > 1 else ()
                 ):
                     spool.seek(place)
-                    segmenter.advance(picture := Picture(np.load(spool)), key - index)
+                    segmenter.advance(picture := Picture(np.load(spool), (key - index) / source.fps), key - index)
                     self.mark(segmenter, picture, index)
                     segmenter.settle()
                     nearness = 1 if previous < 0 else (index - previous) / (key - previous)

@@ -17,8 +17,15 @@ from segcast.tracking.state import Anchor, Answer, Job, Track
 
 ANSWERS_BEFORE_FITTING = 4
 """Live, a fit waits for a few real frames to learn from."""
+FIT_SHARE = 0.2
+"""Of the model lane's time, while that has answers to give."""
 POLL_S = 0.05
-NICENESS = 10
+NICENESS = 5
+"""Against a program that wants the same core, a slow lane keeps a quarter of it."""
+BUSY_FPS = 12
+"""From this rate on, the fast lane needs most of a core."""
+SWITCH_S = 0.0005
+"""The longest that the fast lane waits for another thread to let go of the interpreter."""
 
 
 def background(name: str) -> ThreadPoolExecutor:
@@ -31,15 +38,18 @@ def background(name: str) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1, name, give_way)
 
 
-def load_segmenter(settings: Settings, live: bool) -> Segmenter:
-    """Shares out the cores. The engine's workers inherit a low priority from the thread that loads it, and can then
-    use whatever the fast lane leaves. They leave it a whole core where there are no such priorities, and in scene
-    mode, whose many outlines keep it so busy that a worker beside it would only hold up the others."""
-    threads = max(1, cores() - (live and (sys.platform != "linux" or settings.mode == "scene")))
+def load_segmenter(settings: Settings, fps: float | None) -> Segmenter:
+    """Shares out the cores for a live feed of this rate, or with None for a run on every frame.
+
+    A busy fast lane gets a core to itself: a worker beside it would hold up the others. The workers inherit their
+    priority from the thread that loads the engines.
+    """
+    threads = max(1, cores() - (fps is not None and fps > BUSY_FPS))
     with background("loading") as loading:
         segmenter = loading.submit(Segmenter, settings, threads=threads).result()
     cv2.setNumThreads(1)
-    torch.set_num_threads(max(1, cores() - live))
+    torch.set_num_threads(max(1, cores() - (fps is not None)))
+    sys.setswitchinterval(SWITCH_S)
     return segmenter
 
 
@@ -82,7 +92,9 @@ class Lanes:
 
     def settle(self, tick: Callable[[], None]) -> None:
         """Runs the model on the present frame, then any fit, and waits for both unless the run is stopped."""
-        while self._segmenter.tracker.wants_answer and not self._stop.is_set():
+        if self._segmenter.tracker.wants_look:
+            self._segmenter.tracker.look()
+        while self._segmenter.answer_due and not self._stop.is_set():
             self._await(self._urgent, tick)
             self._start_job()
             self._await(self._answer, tick)
@@ -127,15 +139,20 @@ class Lanes:
             return answer
 
     def _fit_in_turns(self, tracks: dict[int, Track]) -> dict[Anchor, Any]:
+        turn_at = 0.0
+
         def report(share: float) -> None:
+            nonlocal turn_at
             if self._stop.is_set():
                 raise CancelledError
-            self.fitted = share
+            self.fitted, worked_s = share, time.monotonic() - turn_at
             self._turn.release()
-            time.sleep(0.001)  # A lock is not fair, so give a waiting job the time to take it.
+            self._stop.wait(worked_s * (1 / FIT_SHARE - 1) if self._answer else 0)
             while self._user_waits():
                 time.sleep(0.01)
             self._turn.acquire()
+            turn_at = time.monotonic()
 
         with self._turn:
+            turn_at = time.monotonic()
             return self._segmenter.model.fit(tracks, report)

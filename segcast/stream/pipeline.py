@@ -13,10 +13,11 @@ from segcast.stream.feed import Captured, Feed
 from segcast.stream.history import History
 from segcast.stream.keyframes import KeyFrames
 from segcast.stream.lanes import Lanes
+from segcast.stream.pacing import KEEPS_UP, Looks
 from segcast.stream.publisher import Publisher
 from segcast.stream.sources import Frame
 from segcast.stream.stats import Stats
-from segcast.tracking.state import Picture
+from segcast.tracking.picture import Picture
 from segcast.wire import Feed as FeedState
 from segcast.wire import Result
 
@@ -24,8 +25,6 @@ HEARTBEAT_S = 0.5
 FROZEN_S = 0.5
 """A picture must repeat for this long to be frozen, since grabbers repeat the frames of a slower scanner."""
 IDLE_S = 0.01
-KEEPS_UP = 0.5
-"""A model that takes less than this share of a frame's period runs on every frame before it is published."""
 USERS_SPACINGS = ("user", "calibration")
 
 
@@ -36,6 +35,7 @@ class Pipeline:
         self.feed, self.segmenter, self.keys, self.publisher, self.recorder = feed, segmenter, keys, publisher, recorder
         self.every_frame, self.stop = feed.every_frame, threading.Event()
         self.lanes, self.stats, self.history = Lanes(segmenter, self.stop), Stats(), History()
+        self._looks = Looks(feed.source.fps)
         self.on_tick: list[Callable[[], None]] = []
         """Called on the fast lane between frames, and while it waits."""
         self.on_result: list[Callable[[Result, Frame], None]] = []
@@ -65,10 +65,7 @@ class Pipeline:
         """One frame, from the source to the subscribers."""
         self._advance(captured)
         if not self.every_frame:
-            self.lanes.collect()
-            self.lanes.dispatch()
-            if self.lanes.infer_s < (patience_s := KEEPS_UP / self.feed.source.fps):
-                self.lanes.await_answer(patience_s)
+            self._catch_up(captured)
         elif not {captured.index, captured.index + 1} <= self.keys.at.keys():
             self.lanes.settle(self._tick)
             if self.stop.is_set():
@@ -77,9 +74,20 @@ class Pipeline:
         self.stats.count(time.time() - captured.at)
         if self.recorder:
             self.recorder.add(Entry(self.last, captured.frame.rgb, captured.frame.name, captured.clock_s, self.summary))
+        if not self.every_frame:
+            self._looks.after_publishing(self.segmenter.tracker, captured.at)
+            self.lanes.dispatch()
+
+    def _catch_up(self, captured: Captured) -> None:
+        """All that a live frame can wait for: an answer that is ready, the student, and a model that keeps up."""
+        self.lanes.collect()
+        self._looks.before_publishing(self.segmenter.tracker, captured.at)
+        if self.lanes.infer_s < (patience_s := KEEPS_UP / self.feed.source.fps):
+            self.lanes.dispatch()
+            self.lanes.await_answer(patience_s)
 
     def _advance(self, captured: Captured) -> None:
-        segmenter, picture = self.segmenter, Picture(captured.frame.rgb)
+        segmenter, picture = self.segmenter, Picture(captured.frame.rgb, captured.clock_s)
         unrelated = self.feed.source.stills and segmenter.settings.mode == "scene"
         segmenter.advance(
             picture, captured.index, self.current is not None and (unrelated or self.current.cuts != captured.cuts)

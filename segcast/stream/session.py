@@ -74,7 +74,7 @@ def session(
         from segcast.stream import commands, lanes, pipeline, startup
 
         profile = Profile.load(plan.profile) if plan.profile else None
-        segmenter = segmenter or lanes.load_segmenter(plan.settings, live=not plan.every_frame)
+        segmenter = segmenter or lanes.load_segmenter(plan.settings, None if plan.every_frame else plan.source.fps)
         keys = startup.prepare(segmenter, plan, profile, feed.first.rgb, progress)
         recorder = Recorder(plan.out, plan.every_frame, plan.filming) if plan.out else None
         running = pipeline.Pipeline(feed, segmenter, keys, publisher, recorder)

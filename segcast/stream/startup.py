@@ -11,7 +11,7 @@ from segcast.engine.profile import Profile
 from segcast.errors import InputError
 from segcast.segmenter import Segmenter
 from segcast.stream.keyframes import KeyFrames
-from segcast.tracking.state import Picture
+from segcast.tracking.picture import Picture
 
 if TYPE_CHECKING:
     from segcast.stream.session import Plan

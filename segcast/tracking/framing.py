@@ -7,7 +7,7 @@ import numpy as np
 from segcast import limits
 from segcast.errors import InputError
 from segcast.prompters.geometry import Size, Window
-from segcast.tracking.state import Picture
+from segcast.tracking.picture import Picture
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Framing:
         """A picture of another size is taken to be cropped already."""
         if picture.size != self.size or self.window == Window.whole(self.size):
             return picture
-        return Picture(np.ascontiguousarray(picture.rgb[self.window.slices]))
+        return Picture(np.ascontiguousarray(picture.rgb[self.window.slices]), picture.clock_s)
 
     def cut_mask(self, label: int, mask: np.ndarray) -> np.ndarray:
         mask = np.ascontiguousarray(mask[self.window.slices]) if mask.shape == self.size else mask
@@ -37,6 +37,8 @@ class Framing:
         return mask
 
     def placed(self, labels: np.ndarray) -> np.ndarray:
+        if labels.shape == self.size:
+            return labels
         whole = np.zeros(self.size, np.uint8)
         whole[self.window.slices] = labels
         return whole

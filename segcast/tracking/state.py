@@ -1,61 +1,15 @@
 """What passes between the two lanes. All of it is immutable, so neither lane needs a lock."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
 from segcast.engine.fitting import Progress
-from segcast.prompters import flow
-from segcast.prompters.geometry import (
-    FIELD_LIMIT_PX,
-    Size,
-    Window,
-    carry_field,
-    chain,
-    field_of,
-    fitted,
-    labels_of,
-    resize,
-)
-
-FIELD_GRID_PX = 512
-"""The longer side of the grid that shapes are kept on."""
-BROKEN_LIKENESS = 0.5
-"""Below this, flow has lost the object. Real jumps stay above 0.75, and unrelated pictures fall below 0.4."""
-
-
-@dataclass(frozen=True, eq=False)
-class Picture:
-    rgb: np.ndarray
-
-    @property
-    def size(self) -> Size:
-        return self.rgb.shape[0], self.rgb.shape[1]
-
-    @property
-    def field_size(self) -> Size:
-        return fitted(self.size, FIELD_GRID_PX)
-
-    @cached_property
-    def grey(self) -> np.ndarray:
-        return flow.grey_of(self.rgb)
-
-    def field_of(self, mask: np.ndarray) -> np.ndarray:
-        """A mask of this picture as a field on its grid."""
-        scale = self.field_size[1] / self.size[1]
-        field = resize(field_of(mask, FIELD_LIMIT_PX / scale), self.field_size) * np.float32(scale)
-        # An object thinner than a cell of the grid keeps its best cells.
-        return field + np.float32(max(0.0, 0.25 - field.max()))
-
-    def crop(self, window: Window, size: Size | None) -> np.ndarray:
-        """A window of the field grid, cut from the full picture and stretched to `size`."""
-        across, down = self.size[1] / self.field_size[1], self.size[0] / self.field_size[0]
-        rows = slice(round(window.y * down), round((window.y + window.height) * down))
-        part = self.rgb[rows, round(window.x * across) : round((window.x + window.width) * across)]
-        return resize(part, size) if size else part
+from segcast.tracking.gallery import Gallery
+from segcast.tracking.picture import Picture
+from segcast.tracking.student import Head, View
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,41 +26,38 @@ class Anchor:
 
 @dataclass(frozen=True)
 class Track:
-    """One object on one frame."""
+    """One object on one frame. Errors are an outline's, in pixels of the flow grid."""
 
     anchor: Anchor | None
     field: np.ndarray | None = None
-    """None while it is lost."""
-    confidence: float = 0.0
-    variance: float = 0.0
-    """Flow's error that no model answer has corrected yet."""
+    """Where it is thought to be, or None if nowhere. It is published only with enough confidence."""
+    quality: float = 0.0
+    """How far the last answer was believed, 0..1."""
+    age_s: float = 0.0
+    """How long ago that was."""
+    error_px: float = 0.0
+    """The likely error that no answer has corrected yet."""
+    unseen_px: float = 0.0
+    """Flow's likely error since the student last looked."""
+    resemblance: float = 1.0
+    """Of what the field covers to the gallery, when the student last looked."""
+    agreement: float = 1.0
+    """The Dice between the field and what the student saw there, when it last looked."""
+    head: Head | None = None
+    trail: np.ndarray | None = None
+    """Where the student saw it lately."""
+    gallery: Gallery | None = None
+    rival: np.ndarray | None = None
+    """The field of a look-alike that has been offered for it."""
     memory: Any = None
     """The model's own notes on it."""
 
+    def placed(self, field: np.ndarray | None, quality: float = 0, error_px: float = 0) -> "Track":
+        """The track started afresh from a field, with all that has been learnt of the object."""
+        return replace(self, field=field, quality=quality, age_s=0, error_px=error_px, unseen_px=0, trail=None)
 
-@dataclass(frozen=True)
-class Drift:
-    """All that flow has seen since some frame."""
-
-    warp: np.ndarray | None = None
-    variances: dict[int, float] = field(default_factory=dict)
-    broken: frozenset[int] = frozenset()
-    """The objects that flow could not follow."""
-
-    def then(self, motion: flow.Motion, labels: Iterable[int]) -> "Drift":
-        evidence = {label: motion.evidence(label) for label in labels}
-        return Drift(
-            chain(self.warp, motion.warp),
-            {label: self.variances.get(label, 0) + own.variance for label, own in evidence.items()},
-            self.broken | {label for label, own in evidence.items() if own.likeness < BROKEN_LIKENESS},
-        )
-
-    def carry(self, label: int, track: Track) -> Track:
-        """The track as flow expects it now."""
-        moved = None if track.field is None or label in self.broken else carry_field(track.field, self.warp)
-        if moved is None or moved.max() <= 0:
-            return Track(track.anchor, memory=track.memory)
-        return Track(track.anchor, moved, track.confidence, track.variance + self.variances.get(label, 0), track.memory)
+    def is_drawn_on(self, picture: Picture) -> bool:
+        return self.anchor is not None and self.anchor.picture is picture and self.field is self.anchor.field
 
 
 @dataclass(frozen=True)
@@ -114,10 +65,10 @@ class Job:
     frame: int
     epoch: int
     picture: Picture
+    view: View | None
+    """The student's, if it has looked at the picture."""
     tracks: dict[int, Track]
-    """As the previous answer left them."""
-    drift: Drift
-    """From that answer's frame to this one."""
+    """As the fast lane has them on the picture."""
     learnt: dict[Anchor, Any]
     """What fitting has made of the annotations so far."""
 
@@ -127,17 +78,6 @@ class Answer:
     frame: int
     epoch: int
     tracks: dict[int, Track]
-    labels: np.ndarray
-
-    @classmethod
-    def of(cls, job: Job, tracks: dict[int, Track]) -> "Answer":
-        """Draws the tracks at the frame's size. On its own picture, an annotation stays exactly as it was drawn."""
-        exact = {label: own.anchor for label, own in tracks.items() if own.anchor and own.anchor.picture is job.picture}
-        fields = {label: own.field for label, own in tracks.items() if own.field is not None and label not in exact}
-        labels = labels_of(fields, job.picture.size)
-        for label, anchor in exact.items():
-            labels[anchor.mask] = label
-        return cls(job.frame, job.epoch, tracks, labels)
 
 
 class Model(Protocol):

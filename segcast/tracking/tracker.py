@@ -1,28 +1,49 @@
-"""The fast lane: carries the last model answer to the present frame. It owns all state that changes."""
+"""The fast lane: follows the objects from frame to frame, and takes late answers in. It owns all state that changes."""
 
-import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cv2
 import numpy as np
 
+from segcast.configs import TrackSettings
 from segcast.prompters import flow
-from segcast.prompters.geometry import carry_field, carry_labels, labels_of, resize
-from segcast.tracking.state import Anchor, Answer, Drift, Job, Picture, Track
+from segcast.prompters.geometry import carry_field, labels_of, resize
+from segcast.tracking import following
+from segcast.tracking.confidence import confidence
+from segcast.tracking.following import Drift
+from segcast.tracking.picture import Picture
+from segcast.tracking.state import Anchor, Answer, Job, Track
+from segcast.tracking.student import Student, View
 
-CONFIDENCE_HALF_LIFE_FRAMES = 300
-"""Ten seconds of ordinary video with no model answer."""
 NOISE_LEVELS = 1
 """Pictures that differ nowhere by more than this, on the flow grid, are one picture: a codec does that much."""
+CHECK_EVERY_S = 0.095
+"""The student checks this often that the objects are still there, even when flow needs no help."""
+LONGEST_STEP_S = 0.5
+"""A mask ages no more than this from one picture to the next. The rest of the time, the feed was frozen."""
+REPLAYED = 8
+"""The outlines that are redrawn to bring a late answer to the present. It bounds that frame's time, and the memory."""
+
+
+@dataclass(frozen=True)
+class Leg:
+    """A stretch of the way from a job's frame to the present, and the student's view at its end if it looked."""
+
+    drift: Drift
+    view: View | None = None
+
+    def then(self, later: "Leg") -> "Leg":
+        return Leg(self.drift.then(later.drift), later.view)
 
 
 class Tracker:
-    def __init__(self, undamping: float = 0) -> None:
-        self._undamping = undamping
+    def __init__(self, student: Student, settings: TrackSettings) -> None:
+        self._student, self._undamping = student, settings.undamping
+        self._trust = 0 if settings.method == "flow" else settings.student_trust
         self.frame = -1
         self.model_frame: int | None = None
         self.picture = Picture(np.zeros((1, 1, 3), np.uint8))
-        self.labels = np.zeros((1, 1), np.uint8)
         self.still = False
         """Whether the latest frame repeated the one before."""
         self.warp: np.ndarray | None = None
@@ -30,9 +51,10 @@ class Tracker:
         self.tracks: dict[int, Track] = {}
         self.learnt: dict[Anchor, Any] = {}
         self._epoch, self._asked = 0, (-1, -1)
-        self._base_frame, self._base_labels = 0, self.labels
-        self._since_base = Drift()
-        self._since_job: Drift | None = None
+        self._view: View | None = None
+        self._checked_s = 0.0
+        self._legs: list[Leg] | None = None
+        """The way since the job that is out, if one is."""
 
     def advance(self, after: Picture, frame: int, cut: bool = False) -> None:
         """Moves the masks to the next frame by flow alone."""
@@ -41,35 +63,86 @@ class Tracker:
         self.still = _same(before, after)
         if self.still:
             return
-        self.picture = after
-        if cut or before.size != after.size or not self.tracks:
+        self.picture, self._view = after, None
+        if not self.tracks:
+            return
+        if cut or before.size != after.size:
             self.cut()
             return
-        motion = flow.estimate(before.grey, after.grey, self.labels, self._undamping)
-        self.warp = motion.warp
-        self._since_base = self._since_base.then(motion, self.tracks)
-        if self._since_job is not None:
-            self._since_job = self._since_job.then(motion, self.tracks)
-        self._draw()
+        motion = flow.estimate(before.grey, after.grey, labels_of(self._fields(), before.grey.shape), self._undamping)
+        seconds = min(after.clock_s - before.clock_s, LONGEST_STEP_S)
+        self.warp, drift = motion.warp, Drift.of(motion, seconds, self.tracks)
+        self.tracks = following.carried(self.tracks, drift)
+        if self._legs is not None:
+            self._legs = _shortened([*self._legs, Leg(drift)], max(2, REPLAYED // len(self.tracks)))
+
+    @property
+    def unseen_s(self) -> float:
+        """How long ago the student last checked that the objects are still there."""
+        return self.picture.clock_s - self._checked_s
+
+    @property
+    def needs_look(self) -> bool:
+        """Whether the student would change this frame's masks: redraw one, or judge one that flow has lost."""
+        return self._view is None and any(
+            following.say(track, self._trust) or not track.resemblance for track in self._studied()
+        )
+
+    @property
+    def wants_look(self) -> bool:
+        """Whether it is needed, or due to check on the objects."""
+        return self.needs_look or (self._view is None and self.unseen_s >= CHECK_EVERY_S and bool(self._studied()))
+
+    def look(self) -> None:
+        """The student's step, on the present frame."""
+        self._view = self._student.see(self.picture)
+        self.tracks = following.redrawn(self.tracks, self._view, self._trust)
+        if self.unseen_s >= CHECK_EVERY_S or not all(track.resemblance for track in self._studied()):
+            self.tracks, self._checked_s = _witnessed(self.tracks, self._view), self.picture.clock_s
+        if self._legs:
+            self._legs[-1] = replace(self._legs[-1], view=self._view)
+
+    def labels(self) -> np.ndarray:
+        """The objects that are not lost, at the frame's size. On its own picture, an annotation is exactly as drawn."""
+        exact = {label: t.anchor.mask for label, t in self.tracks.items() if t.anchor and t.is_drawn_on(self.picture)}
+        shown = {
+            label: field
+            for label, field in self._fields().items()
+            if label not in exact and confidence(self.tracks[label])
+        }
+        labels = labels_of(shown, self.picture.size)
+        for label, mask in exact.items():
+            labels[mask] = label
+        return labels
 
     @property
     def wants_answer(self) -> bool:
         """Whether there are objects, and the model has not yet seen them as they are on this frame."""
         return bool(self.tracks) and self._asked != (self.frame, self._epoch)
 
+    @property
+    def edited(self) -> bool:
+        """Whether the objects have been marked, removed or cut since the model last saw them."""
+        return self._asked[1] != self._epoch
+
     def job(self) -> Job:
         """Work for the model on the present frame. One job is out at a time."""
-        self._since_job, self._asked = Drift(), (self.frame, self._epoch)
-        return Job(self.frame, self._epoch, self.picture, self.tracks, self._since_base, self.learnt)
+        self._legs, self._asked = [], (self.frame, self._epoch)
+        return Job(self.frame, self._epoch, self.picture, self._view, self.tracks, self.learnt)
 
     def merge(self, answer: Answer) -> bool:
-        """Takes an answer in, carried forward by the flow since its frame. One that predates an edit is refused."""
-        if answer.epoch != self._epoch or self._since_job is None:
+        """Takes an answer in, and follows it from its frame to the present. One that predates an edit is refused."""
+        if answer.epoch != self._epoch or self._legs is None:
             return False
-        self.tracks, self._base_labels = answer.tracks, answer.labels
-        self.model_frame = self._base_frame = answer.frame
-        self._since_base, self._since_job = self._since_job, None
-        self._draw()
+        tracks, waiting = answer.tracks, None
+        views = [leg.view for leg in self._legs if leg.view]
+        for leg in self._legs:
+            waiting = waiting.then(leg.drift) if waiting else leg.drift
+            if leg.view and (leg.view is views[-1] or following.helps(tracks, waiting, self._trust)):
+                tracks, waiting = following.redrawn(following.carried(tracks, waiting), leg.view, self._trust), None
+        tracks = _witnessed(tracks, views[-1]) if views else tracks
+        self.tracks = following.carried(tracks, waiting) if waiting else tracks
+        self.model_frame, self._legs = answer.frame, None
         return True
 
     def annotate(self, masks: dict[int, np.ndarray | None], picture: Picture) -> None:
@@ -78,31 +151,27 @@ class Tracker:
         Masks drawn on another picture are brought over by flow if it resembles the present one. If not, their objects
         are lost until the model finds them.
         """
-        tracks = {label: self._since_base.carry(label, own) for label, own in self.tracks.items() if label not in masks}
-        labels = np.where(np.isin(self.labels, list(masks)), np.uint8(0), self.labels)
+        tracks = {label: track for label, track in self.tracks.items() if label not in masks}
         for label, mask in masks.items():
-            if mask is None:
-                continue
-            if _same(picture, self.picture):
+            if mask is not None and _same(picture, self.picture):
                 anchor = Anchor(self.picture, mask)
-                tracks[label], labels[mask] = Track(anchor, anchor.field, 1.0), label
-            else:
-                tracks[label] = track = self._brought_over(self._refitted(Anchor(picture, mask)))
-                if track.field is not None:
-                    labels[labels_of({label: track.field}, labels.shape) > 0] = label
-        self._rebase(dict(sorted(tracks.items())), labels)
+                tracks[label] = Track(anchor, anchor.field, 1.0)
+            elif mask is not None:
+                tracks[label] = self._brought_over(self._refitted(Anchor(picture, mask)))
+        self._restart(dict(sorted(tracks.items())))
 
     def cut(self) -> None:
         """Forgets where everything was, as after a reconnection. The model will look for the objects again."""
         tracks = {}
         for label, track in self.tracks.items():
             anchor = track.anchor and self._refitted(track.anchor)
-            tracks[label] = Track(anchor, memory=track.memory if anchor is track.anchor else None)
-        self._rebase(tracks, np.zeros(self.picture.size, np.uint8))
+            known = anchor is not None and anchor is track.anchor
+            tracks[label] = replace(track.placed(None), rival=None) if known else Track(anchor)
+        self._restart(tracks)
 
     def expect(self, labels: list[int]) -> None:
         """Starts over with objects that the model finds by itself."""
-        self._rebase({label: Track(None) for label in labels}, np.zeros(self.picture.size, np.uint8))
+        self._restart({label: Track(None) for label in labels})
 
     def adopt(self, learnt: dict[Anchor, Any]) -> None:
         """Takes a finished fit in, for the annotations that still stand."""
@@ -110,24 +179,17 @@ class Tracker:
         self.learnt = {anchor: value for anchor, value in (self.learnt | learnt).items() if anchor in anchors}
 
     def unfitted(self) -> dict[int, Track]:
-        return {label: own for label, own in self.tracks.items() if own.anchor and own.anchor not in self.learnt}
+        return {label: t for label, t in self.tracks.items() if t.anchor and t.anchor not in self.learnt}
 
-    def confidence(self, label: int) -> float:
-        """The last answer's confidence, less the longer and the rougher the way since."""
-        age = 0.5 ** ((self.frame - self._base_frame) / CONFIDENCE_HALF_LIFE_FRAMES)
-        error = math.sqrt(self._since_base.variances.get(label, 0)) / flow.GRID_PX
-        return self.tracks[label].confidence * age * math.exp(-4 * error)
+    def _fields(self) -> dict[int, np.ndarray]:
+        return {label: track.field for label, track in self.tracks.items() if track.field is not None}
 
-    def _draw(self) -> None:
-        self.labels = carry_labels(self._base_labels, self._since_base.warp)
-        if broken := self._since_base.broken:
-            self.labels = cv2.LUT(self.labels, np.array([0 if own in broken else own for own in range(256)], np.uint8))
+    def _studied(self) -> list[Track]:
+        return [track for track in self.tracks.values() if track.field is not None and track.head]
 
-    def _rebase(self, tracks: dict[int, Track], labels: np.ndarray) -> None:
+    def _restart(self, tracks: dict[int, Track]) -> None:
         self._epoch += 1
-        self.tracks, self.labels = tracks, labels
-        self._base_frame, self._base_labels = self.frame, labels
-        self._since_base, self._since_job = Drift(), None
+        self.tracks, self._legs = tracks, None
         self.adopt({})
 
     def _refitted(self, anchor: Anchor) -> Anchor:
@@ -143,8 +205,22 @@ class Tracker:
         evidence = motion.evidence(1)
         if not evidence.recognised:
             return Track(anchor)
-        return Track(anchor, carry_field(anchor.field, motion.warp), evidence.likeness, evidence.variance)
+        return Track(anchor).placed(carry_field(anchor.field, motion.warp), evidence.likeness, evidence.error_px)
+
+
+def _witnessed(tracks: dict[int, Track], view: View) -> dict[int, Track]:
+    return {label: following.witnessed(track, view) for label, track in tracks.items()}
 
 
 def _same(first: Picture, second: Picture) -> bool:
     return first.size == second.size and cv2.norm(first.grey, second.grey, cv2.NORM_INF) <= NOISE_LEVELS
+
+
+def _shortened(legs: list[Leg], most: int) -> list[Leg]:
+    """Joins a leg that ends in no view to the next one, and then the shortest neighbours while there are too many."""
+    if len(legs) > 1 and legs[-2].view is None:
+        return [*legs[:-2], legs[-2].then(legs[-1])]
+    if len(legs) <= most + 1:
+        return legs
+    at = min(range(len(legs) - 2), key=lambda i: legs[i].drift.seconds + legs[i + 1].drift.seconds)
+    return [*legs[:at], legs[at].then(legs[at + 1]), *legs[at + 2 :]]

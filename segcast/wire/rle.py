@@ -39,7 +39,7 @@ def decode_runs(runs: list[int], size: tuple[int, int]) -> np.ndarray:
 
 def encode(labels: np.ndarray, ids: Iterable[int]) -> dict[int, Rle]:
     height, width = labels.shape
-    left, _, span, _ = cv2.boundingRect(labels)
+    left, _, span, _ = cv2.boundingRect(labels.max(0, keepdims=True))
     pixels = np.concatenate(
         [[0], cv2.transpose(labels[:, left : left + max(1, span)]).ravel(), [0]], dtype=np.uint8, casting="unsafe"
     )

@@ -21,7 +21,9 @@ from segcast.errors import InputError
 from segcast.prompters import cycle_select
 from segcast.prompters.geometry import field_of, resize
 from segcast.prompters.scope import field_of_view
+from segcast.tracking import following
 from segcast.tracking.state import Anchor, Answer, Job, Track
+from segcast.tracking.student import Student
 
 SAM_WEIGHT, SAM_LIMIT = 0.7, 6.0
 """SAM's logits, clipped to the limit and weighted, are added to the head's."""
@@ -48,8 +50,8 @@ class Evidence:
 
 
 class SceneModel:
-    def __init__(self, sam: Sam, settings: SceneSettings) -> None:
-        self.sam, self.settings = sam, settings
+    def __init__(self, sam: Sam, student: Student, settings: SceneSettings) -> None:
+        self.sam, self.student, self.settings = sam, student, settings
         self.size = settings.height, settings.width
         self.backbone = sam.compiler.compile(backbones.load(settings.backbone, self.size), 1)
         self.profile: Profile | None = None
@@ -68,21 +70,24 @@ class SceneModel:
         rgb = resize(job.picture.rgb, self.size)
         evidence = self.evidence(profile, rgb, self.features(rgb))
         if evidence.view.mean() < LEAST_LIT or evidence.resemblance < UNFAMILIAR:
-            return Answer.of(job, {label: Track(None) for label in profile.ids})
+            return Answer(job.frame, job.epoch, {label: job.tracks[label].placed(None) for label in profile.ids})
 
         logits = self._with_sam(profile, evidence, self.sam_masks(job.picture.rgb, self.prompts(evidence)))
         logits = np.stack([resize(own, grid) for own in logits])
         for row, label in enumerate(profile.ids, 1):
-            if (carried := job.drift.carry(label, job.tracks[label]).field) is not None:
+            if (carried := job.tracks[label].field) is not None:
                 logits[row] += STEADINESS * (carried > 0)
         winners = logits.argmax(0) * field_of_view(resize(rgb, grid))
         chances = 1 / np.exp(logits - logits.max(0)).sum(0)
         sureness = min(1, (evidence.resemblance - UNFAMILIAR) / (FAMILIAR - UNFAMILIAR))
-        tracks = {
-            label: Track(None, field_of(mask), sureness * float(chances[mask].mean())) if mask.any() else Track(None)
-            for label, mask in ((label, winners == row) for row, label in enumerate(profile.ids, 1))
-        }
-        return Answer.of(job, tracks)
+        view, tracks = job.view or self.student.see(job.picture), {}
+        for row, label in enumerate(profile.ids, 1):
+            tracks[label] = job.tracks[label].placed(None)
+            if (mask := winners == row).any():
+                # The references vouch for each answer, so its gallery starts afresh.
+                found = Track(None, field_of(mask), sureness * float(chances[mask].mean()), head=tracks[label].head)
+                tracks[label] = following.studied(found, view, job.picture.clock_s)
+        return Answer(job.frame, job.epoch, tracks)
 
     def fit(self, tracks: dict[int, Track], progress: Progress) -> dict[Anchor, Any]:
         """Scene mode learns before a run, from its references."""

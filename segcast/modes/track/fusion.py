@@ -1,15 +1,20 @@
 """Weighs SAM's mask against flow's, by how far each can be trusted on this frame."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 from torch import Tensor
 
 from segcast.engine.sam import Candidates
-from segcast.prompters import flow
-from segcast.prompters.geometry import Window, dice, field_of, resize
+from segcast.modes.track import finding
+from segcast.prompters.flow import radius_px
+from segcast.prompters.geometry import Size, Window, dice, field_of, resize
+from segcast.tracking.confidence import confidence, quality
+from segcast.tracking.gallery import PLAINLY
+from segcast.tracking.state import Track
+from segcast.tracking.student import View
 
 AGREEMENT_WEIGHT = 0.3
 """How much a candidate's overlap with flow's mask counts beside SAM's own estimate of its IoU."""
@@ -17,10 +22,17 @@ SPECK = 0.25
 """A part that flow did not expect is kept only from this share of the largest part's area."""
 SHARP_LOGITS = 2.0
 """The slope of SAM's logits, a mask cell, at an edge of ordinary clarity."""
-THRESHOLD = -0.4
-"""SAM draws just inside a soft edge, and its memory would compound that from frame to frame."""
+SEAM = -3.0
+"""A pixel where two objects both reach this logit lies between them, and goes to one of them."""
 APART = 0.5
 """Masks with a Dice below this do not show the same thing, and have no shape between them."""
+SURE_IOU = 0.6
+"""SAM's own estimate of its IoU, from which its mask can stand without flow's support."""
+UNSEEN_DECAY = 0.6
+"""What is left of a mask's quality after an answer that does not see the object."""
+CARRIED_OVER = 0.5
+"""The share of an error that SAM left standing which counts again at the next answer. Above 0, many small steps add up
+to a say for SAM. Below 1, SAM's own error, which repeats from frame to frame, is not taken for fresh evidence."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +45,7 @@ class Opinion:
     iou: float
     presence: float
     pointer: Tensor
+    prompted: bool = False
 
     @property
     def visible(self) -> bool:
@@ -40,17 +53,18 @@ class Opinion:
 
 
 def opinions(
-    answers: Sequence[Candidates], priors: Sequence[np.ndarray | None], window: Window, grid: tuple[int, int]
+    answers: Sequence[Candidates], priors: Sequence[np.ndarray | None], window: Window, grid: Size, threshold: float
 ) -> list[Opinion]:
     """What SAM drew in a window of the field grid. A pixel that two objects claim goes to the surer one."""
     size = window.height, window.width
     expected = [np.zeros(size, bool) if prior is None else prior[window.slices] > 0 for prior in priors]
     picks = [_pick(answer, own) for answer, own in zip(answers, expected, strict=True)]
     logits = [resize(answer.logits[pick], size) for answer, pick in zip(answers, picks, strict=True)]
-    needed = np.full(size, THRESHOLD, np.float32)
+    best, second = np.full((2, *size), -np.inf, np.float32)
     for answer, own in zip(answers, logits, strict=True):
         if answer.presence > 0:
-            np.maximum(needed, own, out=needed)
+            best, second = np.maximum(best, own), np.maximum(second, np.minimum(best, own))
+    needed = np.where(second > SEAM, best, np.maximum(best, np.float32(threshold)))
 
     found = []
     for answer, pick, own, awaited in zip(answers, picks, logits, expected, strict=True):
@@ -85,26 +99,49 @@ def _edge_slope(logits: np.ndarray) -> np.ndarray:
     return cv2.GaussianBlur(slope * edge, (0, 0), 2) / (cv2.GaussianBlur(edge, (0, 0), 2) + 1e-4)
 
 
-def radius_px(field: np.ndarray) -> float:
-    """Area over outline, in pixels of the flow grid: an outline off by this much has lost all of its IoU."""
-    area, outline = int(np.count_nonzero(field > 0)), int(np.count_nonzero(abs(field) < 1)) / 2
-    return area / max(1, outline) * flow.GRID_PX / max(field.shape)
+def judged(track: Track, opinion: Opinion, view: View, trust: float, clock_s: float) -> Track:
+    """Fuses SAM's mask with the fast lane's if they show one thing. If not, keeps one that can stand alone, or none.
+
+    Whatever is kept must also resemble the object, which neither flow nor SAM has a say in.
+    """
+    assert track.gallery is not None
+    offered, rival = finding.without_rivals(opinion.field, track, view) if opinion.visible else (None, track.rival)
+    track, prior = replace(track, rival=rival), track.field
+    if offered is not None and offered.max() > 0:
+        overlap = 0.0 if prior is None else dice(prior > 0, offered > 0)
+        model_px = (1.02 - min(1.0, opinion.iou)) * radius_px(offered) / trust**0.5
+        share = 1.0 if prior is None else (track.error_px**2 + 1e-9) / (track.error_px**2 + model_px**2 + 1e-9)
+        presence = track.memory.presence if opinion.prompted else opinion.presence
+        found = None
+        if prior is not None and overlap > APART:
+            field = blend(prior, offered, opinion.clarity, share)
+            found = vouched(track, field, view, presence, CARRIED_OVER * (1 - share) * track.error_px)
+        elif (share > 0.5 or not confidence(track)) and (opinion.iou > SURE_IOU or overlap > APART / 2):
+            found = vouched(track, offered, view, presence)
+        followed = overlap > APART / 2 and confidence(track)
+        if found and confidence(found) and (followed or found.resemblance > PLAINLY):
+            return replace(found, memory=replace(track.memory, misses=0, presence=presence, prompted=opinion.prompted))
+    kept = replace(track, quality=UNSEEN_DECAY * track.quality, memory=track.memory.missed())
+    return kept if confidence(kept) else lost(track, clock_s)
 
 
-def model_share(prior: np.ndarray, variance: float, opinion: Opinion, trust: float) -> float:
-    """The weight of SAM's outline: each of the two counts by the inverse of its variance."""
-    model_variance = ((1.02 - min(1.0, opinion.iou)) * radius_px(prior)) ** 2 / trust
-    return variance / (variance + model_variance + 1e-9)
+def vouched(track: Track, field: np.ndarray, view: View, presence: float, error_px: float = 0) -> Track:
+    """The track started afresh from a field, and believed as far as SAM's presence logit and the gallery allow."""
+    assert track.gallery is not None
+    if field.max() <= 0:
+        return track.placed(None)
+    placed = track.placed(field, quality(track.gallery.fidelity(view, field), presence), error_px)
+    return replace(placed, resemblance=track.gallery.resemblance(view, field), agreement=1.0)
 
 
-def blend(prior: np.ndarray, opinion: Opinion, share: float) -> np.ndarray:
-    """Moves flow's outline towards SAM's, most where SAM sees a sharp edge."""
-    odds = share / (1.0001 - share) * np.maximum(opinion.clarity, share) ** 2
-    return prior + odds / (1 + odds) * (opinion.field - prior)
+def lost(track: Track, clock_s: float) -> Track:
+    """What was learnt of an object in its last moments is forgotten, since that may have been something else."""
+    assert track.gallery is not None
+    memory = track.memory if track.field is None else track.memory.before(clock_s)
+    return replace(track.placed(None), gallery=track.gallery.missed(), memory=memory.missed())
 
 
-def confidence(opinion: Opinion, agreement: float, share: float) -> float:
-    """An estimate of the fused mask's Dice: SAM's own, as far as SAM made it, and whether the two witnesses agree."""
-    iou = min(1.0, max(0.0, opinion.iou))
-    own = 2 * iou / (1 + iou)
-    return float(own + (1 - share) * (agreement - own) / 2 - share * (1 - agreement) / 4 * own)
+def blend(prior: np.ndarray, offered: np.ndarray, clarity: np.ndarray, share: float) -> np.ndarray:
+    """Moves the fast lane's outline towards SAM's, most where SAM sees a sharp edge."""
+    odds = share / (1.0001 - share) * np.maximum(clarity, share) ** 2
+    return prior + odds / (1 + odds) * (offered - prior)

@@ -1,7 +1,6 @@
-"""Track mode's model lane: SAM with memory, self-prompts and AFC on a crop, fused with what flow expects."""
+"""Track mode's model lane: SAM with memory and self-prompts on a crop, fused with what the fast lane expects."""
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,54 +8,51 @@ import numpy as np
 from segcast.configs import Settings
 from segcast.engine import fitting
 from segcast.engine.sam import Features, Glimpse, Query, Sam
-from segcast.modes.track import fusion
+from segcast.modes.track import finding, fusion
 from segcast.modes.track.lessons import rehearse
+from segcast.modes.track.memory import Memory
 from segcast.modes.track.revisit import by_picture, revisited
-from segcast.prompters.geometry import Window, dice, resize
-from segcast.prompters.search import Sighting
+from segcast.prompters.flow import radius_px
+from segcast.prompters.geometry import Window, resize
 from segcast.prompters.self_prompts import NO_POINTS, crop_around, deepest_point
-from segcast.tracking.state import Anchor, Answer, Job, Picture, Track
+from segcast.tracking import following
+from segcast.tracking.confidence import confidence
+from segcast.tracking.picture import Picture
+from segcast.tracking.state import Anchor, Answer, Job, Track
+from segcast.tracking.student import Student, View
 
-SURE_IOU = 0.6
-"""SAM's own estimate of its IoU, from which its mask can stand without flow's support."""
-PROMPT_ERROR = 0.05
-"""Flow prompts SAM while its likely error is under this share of the object's radius. A rougher prompt misleads."""
-GIVE_UP_ERROR = 0.3
-"""An object that SAM does not see is lost once flow's likely error reaches this share of its radius."""
-FITTED_TRUST = 0.1
-"""An adapter sharpens SAM's edges more than it improves them, so SAM is believed less for the same sharpness."""
-UNSEEN_DECAY = 0.9
+PROMPT_ERROR = 0.1
+"""SAM is prompted while the outline's likely error is under this share of its radius. A rougher prompt misleads."""
+PROMPT_RESEMBLANCE = 0.7
+"""And while the mask plainly shows the object, since SAM finds something at any point that it is given."""
 DOUBT, DOUBT_WIDENING = 0.5, 1.5
 """Below this confidence, the crop is this much wider."""
-KEPT_FRAMES = 3
-"""Real frames that are kept for a fit's self-correction."""
-
-
-@dataclass(frozen=True)
-class Memory:
-    near: Glimpse
-    """The annotation, seen on a crop."""
-    far: Glimpse
-    """The annotation, seen on the whole frame."""
-    sighting: Sighting
-    recent: tuple[Glimpse, ...] = ()
-    examples: tuple[fitting.Example, ...] = ()
-    misses: int = 0
-    """Answers in a row that did not see the object."""
 
 
 class TrackModel:
-    def __init__(self, sam: Sam, settings: Settings) -> None:
-        self.sam, self.settings = sam, settings
+    def __init__(self, sam: Sam, student: Student, settings: Settings) -> None:
+        self.sam, self.student, self.settings = sam, student, settings
 
     def infer(self, job: Job) -> Answer:
-        tracks = self._expected(self._enrolled(job.tracks), job)
-        if self.settings.track.method != "flow":
-            tracks = self._corrected(tracks, job)
-        return Answer.of(job, tracks)
+        """An object that was drawn or seen on this very picture is left as it is, so a frozen one does not creep."""
+        picture, tracks = job.picture, self._enrolled(job.tracks)
+        due = {
+            label: track
+            for label, track in tracks.items()
+            if not track.is_drawn_on(picture) and (track.field is None or track.memory.picture is not picture)
+        }
+        if due:
+            view = job.view or self.student.see(picture)
+            due = {label: following.witnessed(t, view) for label, t in self._expected(due, picture, view).items()}
+            if self.settings.track.method == "flow":
+                tracks |= {label: _confirmed(track, picture, view) for label, track in due.items()}
+            else:
+                for window, group in self._windows(due, picture, view).items():
+                    tracks |= self._corrected(group, window, job, view)
+        return Answer(job.frame, job.epoch, tracks)
 
     def fit(self, tracks: dict[int, Track], progress: fitting.Progress) -> dict[Anchor, Any]:
-        """An AFC adapter for each track's annotation."""
+        """An adapter of SAM's features for each track's annotation."""
         settings, side = self.settings.fit, (self.sam.size,) * 2
         if not settings.steps or self.settings.track.method == "flow":
             return {track.anchor: None for track in tracks.values() if track.anchor}
@@ -79,105 +75,105 @@ class TrackModel:
         adapters = fitting.fit(self.sam, list(lessons.values()), settings, lambda share: progress(0.4 + 0.6 * share))
         return dict(zip(lessons, adapters, strict=True))
 
-    def _expected(self, tracks: dict[int, Track], job: Job) -> dict[int, Track]:
-        """Where flow puts the objects."""
-        tracks = {label: job.drift.carry(label, track) for label, track in tracks.items()}
-        if self.settings.track.method == "sam":
-            return tracks
-        moved = job.drift.warp is not None
-        return tracks | revisited(
-            {label: own for label, own in tracks.items() if moved or own.field is None}, job.picture
-        )
+    def _expected(self, tracks: dict[int, Track], picture: Picture, view: View) -> dict[int, Track]:
+        return tracks if self.settings.track.method == "sam" else revisited(tracks, picture, view)
 
-    def _corrected(self, tracks: dict[int, Track], job: Job) -> dict[int, Track]:
+    def _windows(self, tracks: dict[int, Track], picture: Picture, view: View) -> dict[Window, dict[int, Track]]:
+        """Where on the field grid to look for which objects.
+
+        Those in view share one crop. Lost ones get another: by turns their likeliest place, and the whole frame.
+        """
+        grid, times = picture.field_size, self.settings.track.crop
+        windows: dict[Window, dict[int, Track]] = {}
+        if placed := [track.field > 0 for track in tracks.values() if track.field is not None]:
+            group = {label: track for label, track in tracks.items() if track.field is not None}
+            widening = DOUBT_WIDENING if min(map(confidence, group.values())) < DOUBT else 1
+            windows[crop_around(Window.around(np.any(placed, 0)), grid, times * widening)] = group
+        if lost := {label: track for label, track in tracks.items() if track.field is None}:
+            window, wanted = Window.whole(grid), np.zeros(grid, bool)
+            if window not in windows and not min(track.memory.misses for track in lost.values()) % 2:
+                for track in lost.values():
+                    wanted[finding.likeliest(track, view, grid).slices] = True
+                window = crop_around(Window.around(wanted), grid, times)
+            windows[window] = windows.get(window, {}) | lost
+        return windows
+
+    def _corrected(self, tracks: dict[int, Track], window: Window, job: Job, view: View) -> dict[int, Track]:
         """One encoding and one batched decoding, whatever the number of objects."""
         picture = job.picture
-        window = self._window(tracks, picture)
         features = self._encode(picture, window)
         queries = [self._query(track, window, job) for track in tracks.values()]
-        priors = [track.field for track in tracks.values()]
-        opinions = fusion.opinions(self.sam.segment(features, queries), priors, window, picture.field_size)
-        updated, seen = {}, []
-        for label, query, opinion in zip(tracks, queries, opinions, strict=True):
-            updated[label] = track = self._judged(tracks[label], opinion, job)
-            if track.field is not None and not track.memory.misses:
-                seen.append((label, track.field, query, opinion))
+        opinions = self._opinions(features, queries, tracks, window, job)
+        updated = self._taken(tracks, opinions, picture, view)
+        seen = [
+            (label, track.field, query, opinion)
+            for (label, track), query, opinion in zip(updated.items(), queries, opinions, strict=True)
+            if track.field is not None and not track.memory.misses
+        ]
         if seen:
             masks = np.stack([self._soft_mask(field, window) for _, field, _, _ in seen])
             glimpses = self.sam.remember(features, masks, [opinion.pointer for *_, opinion in seen])
-            for (label, field, query, opinion), glimpse in zip(seen, glimpses, strict=True):
-                memory, prior = updated[label].memory, tracks[label].field
-                memory = replace(memory, recent=(glimpse, *memory.recent)[: max(1, self.sam.slots - 1)], examples=())
-                if opinion.iou > SURE_IOU:
-                    memory = replace(memory, sighting=Sighting.of(picture.grey, field))
-                if prior is not None and tracks[label].anchor not in job.learnt:
+            for (label, _, query, _), glimpse in zip(seen, glimpses, strict=True):
+                track, prior, example = updated[label], tracks[label].field, None
+                if self.settings.fit.steps and prior is not None and track.anchor not in job.learnt:
                     example = fitting.Example(features, query, None, self._logits(prior, window))
-                    memory = replace(memory, examples=(example, *updated[label].memory.examples)[:KEPT_FRAMES])
-                updated[label] = replace(updated[label], memory=memory)
+                updated[label] = replace(track, memory=track.memory.seen(picture, glimpse, example))
         return updated
 
-    def _judged(self, track: Track, opinion: fusion.Opinion, job: Job) -> Track:
-        """Fuses the two masks if they show one thing. If not, keeps one that can stand alone, or else none."""
-        prior, memory = track.field, track.memory
-        seen, missed = replace(memory, misses=0), replace(memory, misses=memory.misses + 1)
-        share, agreement = 1.0, 0.0
-        if prior is not None:
-            agreement = dice(prior > 0, opinion.field > 0)
-            if self.settings.track.method != "sam":
-                trust = self.settings.track.model_trust * (1 if _adapter(track, job) is None else FITTED_TRUST)
-                share = fusion.model_share(prior, track.variance, opinion, trust)
-            if opinion.visible and agreement > fusion.APART:
-                field = fusion.blend(prior, opinion, share)
-                return Track(track.anchor, field, fusion.confidence(opinion, agreement, share), 0.0, seen)
-        convincing = opinion.visible and (opinion.iou > SURE_IOU or agreement > fusion.APART / 2)
-        if share > 0.5 and convincing and not memory.sighting.is_other(job.picture.grey, opinion.field):
-            return Track(track.anchor, opinion.field, fusion.confidence(opinion, agreement, 1), 0.0, seen)
-        if prior is not None and math.sqrt(track.variance) < GIVE_UP_ERROR * fusion.radius_px(prior):
-            return replace(track, confidence=UNSEEN_DECAY * track.confidence, memory=missed)
-        return Track(track.anchor, memory=missed)
+    def _taken(
+        self, tracks: dict[int, Track], opinions: list[fusion.Opinion], picture: Picture, view: View
+    ) -> dict[int, Track]:
+        """The tracks with SAM's opinions weighed in. The student learns only from those that SAM saw."""
+        updated = {}
+        for (label, track), opinion in zip(tracks.items(), opinions, strict=True):
+            track = self._judged(track, opinion, picture, view)
+            seen = track.field is not None and not track.memory.misses
+            updated[label] = following.studied(track, view, picture.clock_s) if seen else track
+        return updated
 
-    def _window(self, tracks: dict[int, Track], picture: Picture) -> Window:
-        """Where to look, on the field grid. For a lost object: by turns its likeliest place, and the whole frame."""
-        grid = picture.field_size
-        wanted, widening = np.zeros(grid, bool), 1.0
-        for track in tracks.values():
-            if track.field is not None:
-                wanted |= track.field > 0
-                widening = DOUBT_WIDENING if track.confidence < DOUBT else widening
-            elif track.memory.misses % 2:
-                return Window.whole(grid)
-            else:
-                wanted[track.memory.sighting.likeliest(picture.grey).scaled(picture.grey.shape, grid).slices] = True
-        return crop_around(Window.around(wanted), grid, self.settings.track.crop * widening)
+    def _opinions(
+        self, features: Features, queries: list[Query], tracks: dict[int, Track], window: Window, job: Job
+    ) -> list[fusion.Opinion]:
+        priors = [track.field for track in tracks.values()]
+        answers, threshold = self.sam.segment(features, queries), self.settings.track.threshold
+        opinions = fusion.opinions(answers, priors, window, job.picture.field_size, threshold)
+        return [replace(o, prompted=q.points is not NO_POINTS) for o, q in zip(opinions, queries, strict=True)]
+
+    def _judged(self, track: Track, opinion: fusion.Opinion, picture: Picture, view: View) -> Track:
+        trust = np.inf if self.settings.track.method == "sam" else self.settings.track.model_trust
+        return fusion.judged(track, opinion, view, trust, picture.clock_s)
 
     def _marked_window(self, picture: Picture, anchors: dict[int, Anchor]) -> Window:
         marked = np.any([anchor.field > 0 for anchor in anchors.values()], axis=0)
         return crop_around(Window.around(marked), picture.field_size, self.settings.track.crop)
 
     def _query(self, track: Track, window: Window, job: Job) -> Query:
-        memory, points = track.memory, NO_POINTS
-        if track.field is not None and self._prompts(track.field, track.variance):
+        points = NO_POINTS
+        if track.field is not None and self._prompts(track, track.field):
             points = self._points(track.field[window.slices], job.frame)
-        annotated = memory.far if window == Window.whole(job.picture.field_size) else memory.near
-        return Query(points, None, (annotated, *memory.recent), _adapter(track, job))
+        glimpses = track.memory.glimpses(whole_frame=window == Window.whole(job.picture.field_size))
+        return Query(points, None, glimpses, job.learnt.get(track.anchor) if track.anchor else None)
 
-    def _prompts(self, field: np.ndarray, variance: float) -> bool:
-        """With no memory, a prompt is all that SAM has."""
-        return not self.sam.has_memory or math.sqrt(variance) < PROMPT_ERROR * fusion.radius_px(field)
+    def _prompts(self, track: Track, field: np.ndarray) -> bool:
+        """Where flow is sure or SAM has lost sight of the object, but never twice running: the answer between them
+        is the one that can say that the object has gone. With no memory, a prompt is all that SAM has."""
+        useful = track.error_px < PROMPT_ERROR * radius_px(field) or track.memory.misses > 0
+        safe = track.resemblance > PROMPT_RESEMBLANCE and not track.memory.prompted
+        return (useful and safe) or not self.sam.has_memory
 
     def _points(self, field: np.ndarray, frame: int) -> np.ndarray:
         return deepest_point(field) if self.settings.track.self_prompts else NO_POINTS
 
     def _enrolled(self, tracks: dict[int, Track]) -> dict[int, Track]:
-        """Gives newly marked objects their memory. Those marked on one picture share its encodings."""
+        """Teaches newly marked objects to SAM and to the student. Those marked on one picture share its encodings."""
         tracks = dict(tracks)
-        for picture, anchors in by_picture({label: own for label, own in tracks.items() if own.memory is None}):
+        for picture, anchors in by_picture({label: track for label, track in tracks.items() if track.memory is None}):
             windows = self._marked_window(picture, anchors), Window.whole(picture.field_size)
-            views = {window: self._glimpses(picture, window, list(anchors.values())) for window in set(windows)}
-            for (label, anchor), near, far in zip(anchors.items(), *(views[w] for w in windows), strict=True):
-                tracks[label] = replace(
-                    tracks[label], memory=Memory(near, far, Sighting.of(picture.grey, anchor.field))
-                )
+            glimpses = {window: self._glimpses(picture, window, list(anchors.values())) for window in set(windows)}
+            view = self.student.see(picture)
+            for (label, anchor), near, far in zip(anchors.items(), *(glimpses[w] for w in windows), strict=True):
+                drawn = following.studied(Track(anchor, anchor.field), view, picture.clock_s)
+                tracks[label] = replace(tracks[label], memory=Memory(near, far), head=drawn.head, gallery=drawn.gallery)
         return tracks
 
     def _glimpses(self, picture: Picture, window: Window, anchors: list[Anchor]) -> list[Glimpse]:
@@ -196,5 +192,8 @@ class TrackModel:
         return np.clip(4 * resize(field[window.slices], (self.sam.size // 4,) * 2), -10, 10)
 
 
-def _adapter(track: Track, job: Job) -> Any:
-    return job.learnt.get(track.anchor) if track.anchor else None
+def _confirmed(track: Track, picture: Picture, view: View) -> Track:
+    """With flow alone, the gallery is the only witness."""
+    if track.field is None or not confidence(track):
+        return fusion.lost(track, picture.clock_s)
+    return following.studied(fusion.vouched(track, track.field, view, np.inf, track.error_px), view, picture.clock_s)

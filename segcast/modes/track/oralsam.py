@@ -9,27 +9,28 @@ from segcast.modes.track.model import TrackModel
 from segcast.prompters.affine import affine_warp
 from segcast.prompters.geometry import Window, carry_field, resize
 from segcast.prompters.self_prompts import NO_POINTS, point_at
-from segcast.tracking.state import Anchor, Job, Picture, Track
+from segcast.tracking.confidence import confidence
+from segcast.tracking.picture import Picture
+from segcast.tracking.state import Anchor, Track
+from segcast.tracking.student import View
 
 
 class OralSamModel(TrackModel):
-    def _expected(self, tracks: dict[int, Track], job: Job) -> dict[int, Track]:
+    def _expected(self, tracks: dict[int, Track], picture: Picture, view: View) -> dict[int, Track]:
         expected = {}
         for label, track in tracks.items():
             assert track.anchor is not None
-            anchor, grey = track.anchor, job.picture.grey
+            anchor, grey = track.anchor, picture.grey
             warp = affine_warp(anchor.picture.grey, grey, resize(anchor.field, grey.shape) > 0)
-            expected[label] = replace(track, field=carry_field(anchor.field, warp))
+            expected[label] = replace(track, field=anchor.field if warp is None else carry_field(anchor.field, warp))
         return expected
 
-    def _judged(self, track: Track, opinion: fusion.Opinion, job: Job) -> Track:
-        if track.anchor and job.picture is track.anchor.picture:
-            return track
-        field = opinion.field if opinion.visible else None
-        return Track(track.anchor, field, float(np.clip(opinion.iou, 0, 1)), 0.0, track.memory)
+    def _judged(self, track: Track, opinion: fusion.Opinion, picture: Picture, view: View) -> Track:
+        answer = fusion.vouched(track, opinion.field, view, opinion.presence)
+        return answer if opinion.visible and confidence(answer) else track.placed(None)
 
-    def _window(self, tracks: dict[int, Track], picture: Picture) -> Window:
-        return Window.whole(picture.field_size)
+    def _windows(self, tracks: dict[int, Track], picture: Picture, view: View) -> dict[Window, dict[int, Track]]:
+        return {Window.whole(picture.field_size): tracks}
 
     def _marked_window(self, picture: Picture, anchors: dict[int, Anchor]) -> Window:
         return Window.whole(picture.field_size)

@@ -3,10 +3,13 @@
 import math
 from dataclasses import replace
 
+from segcast.modes.track.finding import without_rivals
 from segcast.modes.track.fusion import APART
 from segcast.prompters import flow
 from segcast.prompters.geometry import carry_field, dice, labels_of
-from segcast.tracking.state import Anchor, Picture, Track
+from segcast.tracking.picture import Picture
+from segcast.tracking.state import Anchor, Track
+from segcast.tracking.student import View
 
 REVISIT_PX = 0.7
 """A registration with this likely error, on the flow grid, gets a share of 1/e."""
@@ -21,19 +24,19 @@ def by_picture(tracks: dict[int, Track]) -> list[tuple[Picture, dict[int, Anchor
     return list(groups.items())
 
 
-def revisited(tracks: dict[int, Track], picture: Picture) -> dict[int, Track]:
+def revisited(tracks: dict[int, Track], picture: Picture, view: View) -> dict[int, Track]:
     tracks = dict(tracks)
     for marked, anchors in by_picture(tracks):
         labels = labels_of({label: anchor.field for label, anchor in anchors.items()}, marked.grey.shape)
         motion = flow.estimate(marked.grey, picture.grey, labels)
         for label, anchor in anchors.items():
             evidence, track = motion.evidence(label), tracks[label]
-            share = math.exp(-evidence.variance / REVISIT_PX**2) * evidence.recognised
+            share = math.exp(-((evidence.error_px / REVISIT_PX) ** 2)) * evidence.recognised
             if share < 0.05 or (field := carry_field(anchor.field, motion.warp)).max() <= 0:
                 continue
             if track.field is not None and dice(field > 0, track.field > 0) > APART:
-                variance = track.variance + share * (evidence.variance - track.variance)
-                tracks[label] = replace(track, field=track.field + share * (field - track.field), variance=variance)
-            elif share > 0.5:
-                tracks[label] = replace(track, field=field, confidence=evidence.likeness, variance=evidence.variance)
+                error_px = track.error_px + share * (evidence.error_px - track.error_px)
+                tracks[label] = replace(track, field=track.field + share * (field - track.field), error_px=error_px)
+            elif share > 0.5 and without_rivals(field, track, view)[0] is field:
+                tracks[label] = track.placed(field, evidence.likeness, evidence.error_px)
     return tracks

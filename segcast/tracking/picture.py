@@ -1,0 +1,45 @@
+"""A frame, and the smaller copies of it that each part of segcast works on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from segcast.prompters import flow
+from segcast.prompters.geometry import FIELD_LIMIT_PX, Size, Window, field_of, fitted, resize
+
+FIELD_GRID_PX = 512
+"""The longer side of the grid that shapes are kept on."""
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    rgb: np.ndarray
+    clock_s: float = 0.0
+    """When it was taken, in the feed's own running time."""
+
+    @property
+    def size(self) -> Size:
+        return self.rgb.shape[0], self.rgb.shape[1]
+
+    @property
+    def field_size(self) -> Size:
+        return fitted(self.size, FIELD_GRID_PX)
+
+    @cached_property
+    def grey(self) -> np.ndarray:
+        return flow.grey_of(self.rgb)
+
+    def field_of(self, mask: np.ndarray) -> np.ndarray:
+        """A mask of this picture as a field on its grid."""
+        scale = self.field_size[1] / self.size[1]
+        field = resize(field_of(mask, FIELD_LIMIT_PX / scale), self.field_size) * np.float32(scale)
+        # An object thinner than a cell of the grid keeps its best cells.
+        return field + np.float32(max(0.0, 0.25 - field.max()))
+
+    def crop(self, window: Window, size: Size | None) -> np.ndarray:
+        """A window of the field grid, cut from the full picture and stretched to `size`."""
+        across, down = self.size[1] / self.field_size[1], self.size[0] / self.field_size[0]
+        rows = slice(round(window.y * down), round((window.y + window.height) * down))
+        part = self.rgb[rows, round(window.x * across) : round((window.x + window.width) * across)]
+        return resize(part, size) if size else part

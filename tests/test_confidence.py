@@ -1,0 +1,80 @@
+"""When an object is lost, and what may be taken for it."""
+
+import cv2
+import numpy as np
+import pytest
+
+from benchmarks import common, fades, twin
+from segcast import Segmenter
+from segcast.phantom import Phantom
+from segcast.prompters.geometry import Window, dice
+from segcast.tracking.confidence import FLOOR, confidence
+from segcast.tracking.state import Track
+from tests.helpers import overlap
+
+FIELD = np.ones((4, 4), np.float32)
+
+
+@pytest.mark.parametrize("doubt", [{"resemblance": 0.39}, {"age_s": 40}, {"quality": 0.09}])
+def test_below_the_floor_there_is_no_confidence_at_all(doubt):
+    assert confidence(Track(None, FIELD, 1.0)) == 1
+    assert confidence(Track(None, FIELD, **{"quality": 1.0, **doubt})) == 0
+
+
+@pytest.mark.parametrize("method", ["fused", "flow"])
+def test_a_target_that_fades_is_lost_and_is_found_when_it_returns(phantom, method):
+    segmenter, claims = Segmenter(track={"method": method}), []
+    for index, share in enumerate([0, 0, 0.2, 0.4, 0.6, 0.8, 1, 1, 1, 1, 0, 0, 0]):
+        (rgb, truth), without = phantom.frame(index % 4), phantom.frame(index % 4, hidden=True)[0]
+        result = segmenter.step(
+            cv2.addWeighted(rgb, 1 - share, without, share, 0), None if index else truth, seconds=0.1
+        )
+        claims.append(result.objects[0].confidence)
+        assert result.labels.any() == (result.objects[0].state == "tracked") == (claims[-1] >= FLOOR)
+    assert 0.8 < claims[1] < 1
+    assert claims[7:10] == [0, 0, 0]
+    assert overlap(result, truth) > 0.9
+
+
+def test_a_long_freeze_does_not_age_a_mask(segmenter, phantom):
+    segmenter.step(*phantom.frame(0))
+    segmenter.step(phantom.frame(0)[0], seconds=600)
+    assert segmenter.step(phantom.frame(1)[0]).objects[0].confidence > 0.8
+
+
+def test_a_lost_object_does_not_send_the_others_to_the_whole_frame(segmenter, monkeypatch):
+    phantom, windows, encode = Phantom(objects=4), [], segmenter.model._encode
+    rgb, truth = phantom.frame(0)
+    segmenter.step(rgb, truth * np.isin(truth, (1, 4)))
+    monkeypatch.setattr(segmenter.model, "_encode", lambda at, window: windows.append(window) or encode(at, window))
+    for index in range(1, 6):
+        windows.clear()
+        rgb, truth = phantom.frame(index)
+        rgb[240:, 330:] = phantom.frame(index, hidden=True)[0][240:, 330:]
+        result = segmenter.step(rgb)
+    assert [own.state for own in result.objects] == ["tracked", "lost"]
+    assert windows[0].width < 256 and overlap(result, truth) > 0.93
+
+
+@pytest.mark.parametrize("kind", fades.KINDS)
+def test_a_real_ventricle_that_fades_is_lost_within_half_a_second(segmenter, shared, kind):
+    script = fades.script(shared / "data/echo/0005_4CH", kind)
+    results = twin.play(segmenter, script.frames, script.truths[0].view(np.uint8), fades.FPS, answer_s=0.4)
+    delays = fades.delays(script, {result.frame: result for result in results})
+    assert -0.5 < delays["lost_s"] <= 0.5
+    assert delays["found_s"] < 1
+
+
+@pytest.mark.parametrize("answer_s", [0, 0.3])
+def test_a_real_twin_that_was_in_view_all_along_is_never_taken_for_it(segmenter, shared, answer_s):
+    frames, truths = common.load(shared / "data/echo/0001_2CH")
+    order, box = common.there_and_back(len(frames)), Window.around(truths[0]).grown(20, truths[0].shape).slices
+    shown = []
+    for index in range(36):
+        half = frames[order[2 * index % len(order)]][box]
+        shown.append(np.hstack([half * (not 8 <= index < 28), half]))
+    marked = np.pad(truths[0][box] == 1, ((0, 0), (0, half.shape[1])))
+    results = list(twin.play(segmenter, shown, marked.view(np.uint8), 10, answer_s))
+    assert not any(result.labels[:, half.shape[1] :].any() for result in results)
+    assert {result.objects[0].state for result in results[9:28]} == {"lost"}
+    assert dice(results[-1].labels > 0, marked) > 0.8
