@@ -13,8 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from segcast.engine import afc
-from segcast.prompters.geometry import Window
+from segcast.tracking.portrait import Portrait
 from segcast.tracking.student import View
 
 PROBATION_S = 0.8
@@ -27,65 +26,10 @@ PLAINLY = 0.5
 """The resemblance that it takes to be found again, or to join the gallery. With less, a mask is only kept for now."""
 FAMILIAR, UNFAMILIAR_COST = 0.55, 2.0
 """Within one recording, this much of a picture is still to be seen a second later. Less is taken off a resemblance."""
-OTHER_PART, UNKNOWN = 1.4, 0.55
-"""If the frame's edge cuts an object and its area changes by this factor, its portrait shows another part of it. The
-resemblance of a mask that was followed there is then unknown, not low."""
-STEP_COST = 0.015
-"""The cosine that a match must gain for each cell that it has moved, so that the nearer of two twins wins."""
-
-
-@dataclass(frozen=True, eq=False)
-class Portrait:
-    """One object on one picture."""
-
-    clock_s: float
-    raw: Tensor
-    """(C, h, w): the view's cells."""
-    standard: tuple[Tensor, Tensor]
-    """The gallery's centre and spread."""
-    shares: Tensor
-    """(1, 1, h, w): how much of each cell the object covers, where its best cell counts as 1."""
-    area: float
-
-    @cached_property
-    def cells(self) -> Tensor:
-        """(1, C, h, w), standardised."""
-        return self._standardised(self.raw)[None]
-
-    @cached_property
-    def prototype(self) -> Tensor:
-        mean = afc.prototype(self.raw[None], self.shares).reshape(-1, 1, 1)
-        return functional.normalize(self._standardised(mean).flatten(), dim=0)
-
-    @cached_property
-    def mask(self) -> np.ndarray:
-        return self.shares[0, 0].numpy() > 0.3
-
-    def similarity(self, other: "Portrait", part: Tensor) -> Tensor:
-        """(h, w): each of the other's cells' best cosine with a part of this picture."""
-        return afc.similarity(other.cells, self.cells, part).reshape(self.mask.shape)
-
-    def recurs_in(self, other: "Portrait") -> float:
-        """How much of this whole picture is somewhere in the other, up to 1."""
-        return float((self._middle @ other._units).amax(1).mean())
-
-    @cached_property
-    def _units(self) -> Tensor:
-        cells = self.cells[0].flatten(1)
-        return cells * cells.square().sum(0).clamp_(1e-6).rsqrt_()
-
-    @cached_property
-    def _middle(self) -> Tensor:
-        """Borders and burnt-in text stay whatever is shown, so they are left out."""
-        return functional.normalize(self.cells[0, :, 3:-3:2, 4:-4].flatten(1).T)
-
-    def _standardised(self, cells: Tensor) -> Tensor:
-        return (cells - self.standard[0]) / self.standard[1]
-
-    def shows_other_part(self, other: "Portrait") -> bool:
-        smaller, larger = sorted((self.area, other.area))
-        cut = any(portrait.mask.sum() > portrait.mask[1:-1, 1:-1].sum() for portrait in (self, other))
-        return cut and larger > OTHER_PART * smaller
+UNKNOWN = 0.55
+"""The least resemblance of a mask that was followed to where another part of the object shows."""
+TWIN = 0.6
+"""Something else with this resemblance is a look-alike."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +41,8 @@ class Gallery:
     """The annotation first, and the newest last."""
     recent: tuple[Portrait, ...] = ()
     """Those still on probation."""
+    latest: Portrait | None = None
+    """Proven or not. It shows best what else was in view when the object went."""
     gone: bool = False
 
     @classmethod
@@ -124,19 +70,22 @@ class Gallery:
         return float(self.proven[0].prototype @ self.portrait(view, field).prototype)
 
     def origins(self, view: View, field: np.ndarray) -> tuple[float, float]:
-        """How well what a field covers matches the object on the last proven portrait, and anything else there."""
-        now, last = self.portrait(view, field), self.proven[-1]
-        height, width = now.mask.shape
-        weights = now.shares / (now.shares.sum() + 1e-6)
-        x, y, across, down = Window.around(now.mask | (not now.mask.any()))
-        part = ..., slice(y, y + down), slice(x, x + across)
-        cosines = functional.conv2d(
-            functional.normalize(last.cells), (functional.normalize(now.cells) * weights)[part]
-        )[0, 0].numpy()
-        on_object = functional.conv2d(last.shares, weights[part])[0, 0].numpy() > 0.15
-        rows, columns = np.ogrid[: height - down + 1, : width - across + 1]
-        cosines -= STEP_COST * np.hypot(rows - y, columns - x)
-        return float(cosines[on_object].max(initial=-1)), float(cosines[~on_object].max(initial=-1))
+        """How well what a field covers matches the object when it was last in view, and anything that was beside it."""
+        now = self.portrait(view, field)
+        itself, other = np.max([now.matches(then) for then in self._last], axis=0)
+        return itself, other
+
+    def nearer_a_twin(self, view: View, field: np.ndarray) -> bool:
+        """Whether, when the object was last in view, something like it stood much nearer to this field than it did."""
+        shape, steps = self.portrait(view, field).template()
+        for then in self._last:
+            means = functional.conv2d(then.cells.transpose(0, 1), shape).flatten(1)
+            cosines = (self._prototypes @ functional.normalize(means, dim=0)).amax(0).numpy()
+            overlaps = functional.conv2d(then.shares, shape).flatten().numpy()
+            twins = (cosines > TWIN) & (overlaps < 0.05)
+            if steps.ravel()[twins].min(initial=np.inf) < steps.ravel()[overlaps.argmax()] / 2:
+                return True
+        return False
 
     def likelihood(self, view: View) -> np.ndarray:
         """(h, w): how much each cell looks like the object, and unlike what was around it."""
@@ -153,13 +102,18 @@ class Gallery:
         proven, recent = self.proven + self.recent[:served], self.recent[served:]
         while len(proven) > KEPT:
             proven = _thinned(proven)
+        latest = self.portrait(view, field, clock_s)
         if not recent or clock_s - recent[-1].clock_s >= APART_S:
-            recent += (self.portrait(view, field, clock_s),)
-        return replace(self, proven=proven, recent=recent, gone=False)
+            recent += (latest,)
+        return replace(self, proven=proven, recent=recent, latest=latest, gone=False)
 
     def missed(self) -> "Gallery":
         """The gallery once the object has gone. What was seen of it last may have been its going."""
         return replace(self, recent=(), gone=True)
+
+    @property
+    def _last(self) -> tuple[Portrait, ...]:
+        return (self.proven[-1], self.latest) if self.latest else self.proven[-1:]
 
     @cached_property
     def _prototypes(self) -> Tensor:

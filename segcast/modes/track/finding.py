@@ -7,10 +7,10 @@ from segcast.prompters.geometry import Size, Window, field_of, resize
 from segcast.tracking.state import Track
 from segcast.tracking.student import View
 
-SAME_THING = 0.55
-"""A match this good with something that was beside the object, and better than with the object, is that thing."""
-CLEARLY = 0.1
-"""Where a look-alike has been followed to, only a match that is this much better with the object is the object."""
+SAME_THING = 0.4
+"""A match this good with something that stood beside the object, and clearly better than with it, is that thing."""
+CLEARLY = 0.15
+"""Near a look-alike, or where one has been followed to, the match with the object must be the clearly better one."""
 
 
 def likeliest(track: Track, view: View, grid: Size) -> Window:
@@ -38,7 +38,8 @@ def without_rivals(field: np.ndarray, track: Track, view: View) -> tuple[np.ndar
     for part in (parts == number for number in range(1, count) if number not in expected):
         itself, other = track.gallery.origins(view, part.astype(np.float32))
         followed = track.rival is not None and (track.rival[part] > 0).mean() > 0.5
-        if itself < other + CLEARLY if followed else other > max(itself, SAME_THING):
+        suspect = followed or track.gallery.nearer_a_twin(view, part.astype(np.float32))
+        if itself < other + CLEARLY if suspect else other > max(itself + CLEARLY, SAME_THING):
             refused |= part
         elif followed:
             rival = None
