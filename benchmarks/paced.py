@@ -20,7 +20,10 @@ def score(suite: Path, out: Path, extra: list[str]) -> dict:
         command = [sys.executable, "-m", "segcast", *map(str, run), "--publish", ENDPOINT, *extra]
         subprocess.run(command, check=True, capture_output=True)
         summaries.append(json.loads((out / clip.name / "summary.json").read_text()))
-    counts = {key: sum(summary[key] for summary in summaries) for key in ("captured", "dropped", "model_frames")}
+    counts = {
+        key: sum(summary[key] for summary in summaries)
+        for key in ("captured", "dropped", "interpolated", "model_frames")
+    }
     return common.score(suite, out) | counts
 
 

@@ -230,9 +230,11 @@ class Segmenter:
         if label not in self.tracker.tracks:
             raise InputError(f"there is no object {label}; the objects are {list(self.tracker.tracks)}")
 
-    def result(self, captured_at: float, source_time: float | None = None, feed: Feed = "live") -> Result:
-        """The present state of every object."""
-        tracker, framing = self.tracker, self._framed()
+    def result(
+        self, captured_at: float, source_time: float | None = None, feed: Feed = "live", tracker: Tracker | None = None
+    ) -> Result:
+        """The present state of every object, or their state in a copy of the tracker."""
+        tracker, framing = tracker or self.tracker, self._framed()
         cropped = tracker.labels()
         image, readings = framing.placed(cropped), {}
         for label, own in self._calipers.items():

@@ -83,11 +83,23 @@ def test_a_short_hold_up_costs_no_frame_and_a_long_one_skips_to_the_newest(phant
     playing, taken = feed.Feed(scripted(phantom, range(20))), []
     playing.start()
     while not playing.ended:
-        if captured := playing.take(0.1):
+        for captured in playing.take(0.1):
             taken.append(captured.index)
             time.sleep(held_s * (captured.index == 2))
     assert taken == sorted(taken) and taken[-1] == 19
     assert (len(taken) < 20) == dropped
+
+
+def test_frames_that_the_fast_lane_passes_over_get_their_share_of_the_motion(segmenter, phantom, monkeypatch):
+    monkeypatch.setattr(feed, "GRACE_S", 60)
+    results, moving = [], range(0, 24, 2)
+    with session(Plan(scripted(phantom, moving), QUICK, [Annotation(phantom.frame(0)[1])]), segmenter) as pipeline:
+        pipeline.on_result.append(lambda result, _: (results.append(result), time.sleep(0.15 * (result.frame == 1))))
+        pipeline.run()
+    assert [result.frame for result in results] == list(range(12))
+    assert pipeline.summary()["interpolated"] >= 3
+    assert all(result.model_frame <= result.frame for result in results)
+    assert min(overlap(result, phantom.frame(index)[1]) for result, index in zip(results, moving, strict=True)) > 0.95
 
 
 def test_the_student_looks_when_there_is_time_and_at_last_when_there_is_none():

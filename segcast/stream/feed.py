@@ -19,7 +19,7 @@ RETRY_S = (0.1, 0.2, 0.4, 0.6)
 """Waits between attempts to reconnect. The last repeats."""
 READ_AHEAD = 4
 """A key frame can take longer than a frame's period to decode, and should not make the frames after it late."""
-GRACE_S = 0.08
+GRACE_S = 0.12
 """Frames wait this long for a fast lane that has been held up. After that, it skips to the newest."""
 SILENCE_S = 2.0
 """A live source that is silent for this long counts as disconnected, even if its driver never says so."""
@@ -38,6 +38,10 @@ class Captured:
     """The feed's own running time, which for a run on every frame is not the wall's."""
     cuts: int
     """Counts the reconnections so far. Flow does not bridge one."""
+
+    def follows(self, other: "Captured") -> bool:
+        same_feed = self.cuts == other.cuts and self.frame.rgb.shape == other.frame.rgb.shape
+        return same_feed and self.position == other.position + 1
 
 
 class Feed:
@@ -83,13 +87,16 @@ class Feed:
         with self._changing():
             self._seek = position
 
-    def take(self, timeout_s: float) -> Captured | None:
+    def take(self, timeout_s: float) -> list[Captured]:
+        """The frames that are waiting, oldest first, for as long as each follows straight on the one before."""
         with self._changing():
             self._changed.wait_for(lambda: self._waiting or self._done, timeout_s)
-            captured = self._waiting.popleft() if self._waiting else None
-        if captured is None and self._error:
+            taken: list[Captured] = []
+            while self._waiting and (not taken or self._waiting[0].follows(taken[-1])):
+                taken.append(self._waiting.popleft())
+        if not taken and self._error:
             raise self._error
-        return captured
+        return taken
 
     @property
     def ended(self) -> bool:

@@ -50,8 +50,8 @@ class Pipeline:
         self.feed.start()
         try:
             while not (self.stop.is_set() or self.feed.ended or time.monotonic() > deadline):
-                if captured := self.feed.take(IDLE_S):
-                    self._process(captured)
+                if taken := self.feed.take(IDLE_S):
+                    self._work_off(taken)
                 else:
                     self._idle()
                 self._tick()
@@ -61,24 +61,44 @@ class Pipeline:
             self.lanes.close()
             self._send(msgspec.structs.replace(self.last, feed="ended"))
 
-    def _process(self, captured: Captured) -> None:
-        """One frame, from the source to the subscribers."""
+    def _work_off(self, taken: list[Captured]) -> None:
+        """Catches up by measuring the motion once across all the waiting frames, if they are one stretch of film."""
+        *passed, newest = taken
+        if (
+            self.current
+            and taken[0].follows(self.current)
+            and not (self.feed.source.stills or newest.index in self.keys.at)
+        ):
+            self._process(newest, passed)
+        else:
+            for captured in taken:
+                self._process(captured, [])
+
+    def _process(self, captured: Captured, passed: list[Captured]) -> None:
+        """One frame, from the source to the subscribers. Those that were passed over get their share of its motion."""
         self._advance(captured)
+        for number, own in enumerate(passed, 1):
+            tracker = self.segmenter.tracker.on_the_way(own.index, number / (len(passed) + 1))
+            self._deliver(own, self.segmenter.result(own.at, own.frame.time, self._state(own), tracker))
+            self.stats.interpolated += 1
         if not self.every_frame:
-            self._catch_up(captured)
+            self._improve(captured)
         elif not {captured.index, captured.index + 1} <= self.keys.at.keys():
             self.lanes.settle(self._tick)
             if self.stop.is_set():
                 return
-        self._publish(captured, self.keys.revised(self._result(captured), captured.index))
-        self.stats.count(time.time() - captured.at)
-        if self.recorder:
-            self.recorder.add(Entry(self.last, captured.frame.rgb, captured.frame.name, captured.clock_s, self.summary))
+        self._deliver(captured, self.keys.revised(self._result(captured), captured.index))
         if not self.every_frame:
             self._looks.after_publishing(self.segmenter.tracker, captured.at)
             self.lanes.dispatch()
 
-    def _catch_up(self, captured: Captured) -> None:
+    def _deliver(self, captured: Captured, result: Result) -> None:
+        self._publish(captured, result)
+        self.stats.count(time.time() - captured.at)
+        if self.recorder:
+            self.recorder.add(Entry(result, captured.frame.rgb, captured.frame.name, captured.clock_s, self.summary))
+
+    def _improve(self, captured: Captured) -> None:
         """All that a live frame can wait for: an answer that is ready, the student, and a model that keeps up."""
         self.lanes.collect()
         self._looks.before_publishing(self.segmenter.tracker, captured.at)
@@ -149,6 +169,7 @@ class Pipeline:
             "captured": captured,
             "published": published,
             "dropped": captured - published,
+            "interpolated": self.stats.interpolated,
             "model_frames": self.lanes.answers,
             "latency_ms": self.stats.latency_ms(),
             **self.segmenter.describe(),

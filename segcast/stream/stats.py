@@ -9,7 +9,7 @@ SHORTEST_MS, BINS, BIN_RATIO = 0.01, 2000, 1.01
 
 class Stats:
     def __init__(self) -> None:
-        self.published = 0
+        self.published = self.interpolated = 0
         self.last_latency_ms = 0.0
         self._histogram = np.zeros(BINS, np.int64)
 

@@ -50,7 +50,7 @@ def carried(tracks: dict[int, Track], drift: Drift) -> dict[int, Track]:
 
 
 def _carried(track: Track, drift: Drift, label: int) -> Track:
-    field, rival = (_moved(shape, drift.warp) for shape in (track.field, track.rival))
+    field, rival = (moved(shape, drift.warp) for shape in (track.field, track.rival))
     return replace(
         track,
         field=field,
@@ -62,9 +62,10 @@ def _carried(track: Track, drift: Drift, label: int) -> Track:
     )
 
 
-def _moved(field: np.ndarray | None, warp: np.ndarray) -> np.ndarray | None:
-    moved = None if field is None else carry_field(field, warp)
-    return moved if moved is not None and moved.max() > 0 else None
+def moved(field: np.ndarray | None, warp: np.ndarray) -> np.ndarray | None:
+    """None once nothing of it is left in the picture."""
+    field = None if field is None else carry_field(field, warp)
+    return field if field is not None and field.max() > 0 else None
 
 
 def say(track: Track, trust: float) -> float:

@@ -1,5 +1,6 @@
 """The fast lane: follows the objects from frame to frame, and takes late answers in. It owns all state that changes."""
 
+import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -51,6 +52,7 @@ class Tracker:
         self.tracks: dict[int, Track] = {}
         self.learnt: dict[Anchor, Any] = {}
         self._epoch, self._asked = 0, (-1, -1)
+        self._before: dict[int, Track] = {}
         self._view: View | None = None
         self._checked_s = 0.0
         self._legs: list[Leg] | None = None
@@ -72,9 +74,21 @@ class Tracker:
         motion = flow.estimate(before.grey, after.grey, labels_of(self._fields(), before.grey.shape), self._undamping)
         seconds = min(after.clock_s - before.clock_s, LONGEST_STEP_S)
         self.warp, drift = motion.warp, Drift.of(motion, seconds, self.tracks)
-        self.tracks = following.carried(self.tracks, drift)
+        self._before, self.tracks = self.tracks, following.carried(self.tracks, drift)
         if self._legs is not None:
             self._legs = _shortened([*self._legs, Leg(drift)], max(2, REPLAYED // len(self.tracks)))
+
+    def on_the_way(self, frame: int, share: float) -> "Tracker":
+        """A copy for a frame that `advance` has just passed over, with the masks moved by that share of the motion."""
+        passed = copy.copy(self)
+        passed.frame = frame
+        if self.warp is not None:
+            warp = self.warp * np.float32(share)
+            passed.tracks = {
+                label: replace(track, field=following.moved(self._before[label].field, warp))
+                for label, track in self.tracks.items()
+            }
+        return passed
 
     @property
     def unseen_s(self) -> float:
