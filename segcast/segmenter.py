@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import numbers
 import time
 import uuid
 from collections.abc import Mapping, Sequence
@@ -99,8 +100,8 @@ class Segmenter:
         this frame, or to the `reference` picture if one is given. Bad input raises InputError and changes nothing.
         `seconds` is the time since the frame before.
         """
-        if not 0 < seconds < math.inf:
-            raise InputError(f"the time since the frame before must be more than 0 seconds, not {seconds}")
+        if not isinstance(seconds, numbers.Real) or not 0 < seconds < math.inf:
+            raise InputError(f"the time since the frame before must be a number of seconds above 0, not {seconds!r}")
         if not isinstance(self.spacing, Spacing | None):
             raise InputError(f"the spacing is {self.spacing!r}, and should look like Spacing(0.3, 0.3)")
         picture = picture_of(rgb, self._clock_s + seconds)

@@ -162,6 +162,12 @@ def test_a_bad_annotation_is_refused_and_changes_nothing(segmenter, phantom, ann
     assert segmenter.step(phantom.frame(0)[0]).frame == 0
 
 
+@pytest.mark.parametrize("seconds", [0, -1, float("nan"), float("inf"), "0.2", None])
+def test_a_bad_time_between_frames_is_refused(segmenter, phantom, seconds):
+    with pytest.raises(InputError, match="a number of seconds above 0"):
+        segmenter.step(*phantom.frame(0), seconds=seconds)
+
+
 def test_fitting_is_repeatable_and_changes_the_answer(phantom):
     segmenter, runs = Segmenter(fit={"steps": 6, "views": 2, "least_gain": -1}), []
     for _ in range(2):

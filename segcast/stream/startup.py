@@ -1,6 +1,8 @@
 """Gives a segmenter all that a plan knows before the first frame."""
 
+import ctypes
 import itertools
+import platform
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -43,6 +45,8 @@ def prepare(
         )
     if not plan.every_frame:
         segmenter.settle(fit=False)
+    if platform.libc_ver()[0] == "glibc":  # It would keep all that loading and fitting have freed.
+        ctypes.CDLL(None).malloc_trim(0)
     return keys
 
 
