@@ -62,16 +62,13 @@ def fitted(size: tuple[int, ...], longest: int) -> Size:
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
-def halved(image: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
-    """Halves a picture for as long as it stays at least this size. OpenCV does that several times faster."""
+def resize(image: np.ndarray, size: tuple[int, ...], rough: bool = False) -> np.ndarray:
+    """Resizes without aliasing, or ten times faster with a little if that may be `rough`.
+
+    Exact halvings, which OpenCV does several times faster, do most of the work.
+    """
     while min(image.shape[0] / size[0], image.shape[1] / size[1]) >= 2 and not (image.shape[0] | image.shape[1]) & 1:
         image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    return image
-
-
-def resize(image: np.ndarray, size: tuple[int, ...], rough: bool = False) -> np.ndarray:
-    """Resizes without aliasing, or ten times faster with a little if that may be `rough`."""
-    image = halved(image, size)
     shrinking = min(image.shape[0] / size[0], image.shape[1] / size[1]) > (2 if rough else 1)
     return cv2.resize(image, (size[1], size[0]), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
 
