@@ -154,10 +154,7 @@ class Segmenter:
             self.spacing, self._calipers = None, {}
         self._framing = Framing.of(picture.size, self.crop)
         self.tracker.advance(self._framing.cut(picture), frame, cut)
-        if self.tracker.warp is not None:
-            self._calipers = {
-                label: own.moved(self.tracker.warp, self.tracker.picture.size) for label, own in self._calipers.items()
-            }
+        self._calipers_before, self._calipers = self._calipers, _moved(self._calipers, self.tracker)
 
     def settle(self, fit: bool = True) -> None:
         """The slow lanes' step, done here and now."""
@@ -238,8 +235,9 @@ class Segmenter:
         tracker, framing = tracker or self.tracker, self._framed()
         cropped = tracker.labels()
         image, readings = framing.placed(cropped), {}
-        for label, own in self._calipers.items():
-            self._calipers[label], edges = own.centred(cropped == label)
+        calipers = self._calipers if tracker is self.tracker else _moved(self._calipers_before, tracker)
+        for label, own in calipers.items():
+            calipers[label], edges = own.centred(cropped == label)
             readings[label] = None if edges is None else caliper.reading(edges + framing.corner, self.spacing)
         objects = objects_of(
             image, self.named(), {label: confidence(track) for label, track in tracker.tracks.items()}, self.spacing
@@ -257,6 +255,11 @@ class Segmenter:
         )
         result.labels = image
         return result
+
+
+def _moved(calipers: dict[int, Caliper], tracker: Tracker) -> dict[int, Caliper]:
+    warp, size = tracker.warp, tracker.picture.size
+    return {label: line if warp is None else line.moved(warp, size) for label, line in calipers.items()}
 
 
 def picture_of(image: np.ndarray, clock_s: float = 0) -> Picture:

@@ -158,6 +158,15 @@ def test_the_caliper_follows_a_band_of_one_millimetre(segmenter):
     assert np.mean([readings[-1].start, readings[-1].end], 0) == pytest.approx(matrix @ (320, 240, 1), abs=6)
 
 
+def test_a_caliper_keeps_its_place_through_interpolated_frames(segmenter, phantom):
+    rgb, labels = phantom.frame(0)
+    segmenter.place_caliper(Picture(rgb), segmenter.step(rgb, labels).labels, (170, 70), (170, 170))
+    segmenter.advance(Picture(np.roll(rgb, 12, 1), 1), 4)
+    passed = [segmenter.result(0, tracker=segmenter.tracker.on_the_way(frame, frame / 4)) for frame in (1, 2, 3)]
+    columns = [result.objects[0].caliper.start[0] for result in (*passed, segmenter.result(0))]
+    assert columns == pytest.approx([173, 176, 179, 182], abs=1)
+
+
 @pytest.mark.parametrize("name", ["subscriber.py", "plain.py", "subscriber.cpp"])
 def test_the_examples_print_each_objects_area(segmenter, phantom, endpoint, tmp_path, name):
     program = [sys.executable, EXAMPLES / name]

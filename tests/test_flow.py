@@ -51,6 +51,16 @@ def test_unrelated_pictures_fail_the_forward_backward_check(phantom):
     assert bad.trust < 0.3 and not bad.recognised
 
 
+def test_an_object_that_comes_in_from_the_edge_leaves_no_trail():
+    mask, warp = np.zeros((100, 200), bool), np.full((100, 200, 2), (-2, 0), np.float32)
+    mask[40:60, :30] = True
+    field = geometry.field_of(mask)
+    for _ in range(50):
+        field = geometry.carry_field(field, warp)
+    left, _, width, _ = Window.around(field > 0)
+    assert left >= 90 and left + width == 130
+
+
 def test_a_field_moves_by_fractions_of_a_pixel_and_does_not_shrink():
     mask = cv2.circle(np.zeros((100, 200), np.uint8), (40, 50), 20, 1, -1) > 0
     field = geometry.field_of(mask)

@@ -94,6 +94,13 @@ def test_a_corner_of_a_repeated_frame_stays_where_it_is(segmenter):
         assert np.array_equal(segmenter.step(rgb).labels, mask)
 
 
+def test_sams_memory_goes_by_time_and_not_by_answers(segmenter, phantom):
+    for index in range(12):
+        segmenter.step(phantom.frame(index)[0], None if index else phantom.frame(0)[1], seconds=0.1)
+    times = [clock_s for clock_s, _ in segmenter.tracker.tracks[1].memory.answers]
+    assert times == pytest.approx([1.1, 0.8, 0.5, 0.2])
+
+
 def test_a_frozen_frame_does_not_creep(segmenter, phantom):
     segmenter.step(*phantom.frame(0))
     masks = [segmenter.step(phantom.frame(3)[0]).labels for _ in range(5)]

@@ -137,11 +137,9 @@ def outline_points(labels: np.ndarray) -> tuple[dict[int, np.ndarray], int]:
     return {label: line[::spacing, 0].astype(np.float32) for label, line in outlines.items()}, spacing
 
 
-def follow(
-    before: np.ndarray, after: np.ndarray, points: np.ndarray, window_px: int = WINDOW_PX, levels: int = 2
-) -> tuple[np.ndarray, np.ndarray]:
+def follow(before: np.ndarray, after: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where points went, and a weight in 0..1 for each from the forward-backward check (Kalal et al., 2010)."""
-    how = {"winSize": (window_px, window_px), "maxLevel": levels, "criteria": CONVERGED}
+    how = {"winSize": (WINDOW_PX, WINDOW_PX), "maxLevel": 2, "criteria": CONVERGED}
     moved, went, _ = cv2.calcOpticalFlowPyrLK(before, after, points, None, **how)
     back, came, _ = cv2.calcOpticalFlowPyrLK(after, before, moved, None, **how)
     return moved, (went & came).ravel() * np.exp(-((back - points) ** 2).sum(1) / ROUND_TRIP_PX**2)

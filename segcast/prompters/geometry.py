@@ -151,6 +151,10 @@ def carry_field(field: np.ndarray, warp: np.ndarray) -> np.ndarray:
         x += np.arange(window.width, dtype=np.float32) + np.float32(window.x - source.x)
         y += np.arange(window.height, dtype=np.float32)[:, None] + np.float32(window.y - source.y)
         moved[window.slices] = _interpolated(field[source.slices], x, y)
+        if source.grown(1, size)[2:] != (source.width + 2, source.height + 2):
+            # The field falls on beyond the picture's edge. Else an object that once touched it would trail back to it.
+            beyond = np.maximum(np.maximum(-x, x + 1 - source.width), np.maximum(-y, y + 1 - source.height))
+            moved[window.slices] = np.maximum(moved[window.slices] - np.maximum(beyond, 0), -FIELD_LIMIT_PX)
     return moved
 
 

@@ -83,7 +83,7 @@ class Tracker:
         passed = copy.copy(self)
         passed.frame = frame
         if self.warp is not None:
-            warp = self.warp * np.float32(share)
+            passed.warp = warp = self.warp * np.float32(share)
             passed.tracks = {
                 label: replace(track, field=following.moved(self._before[label].field, warp))
                 for label, track in self.tracks.items()

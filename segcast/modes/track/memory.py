@@ -7,8 +7,9 @@ from segcast.engine.sam import Glimpse
 from segcast.tracking.gallery import PROBATION_S
 from segcast.tracking.picture import Picture
 
-APART_S = 0.3
-"""The least time between remembered answers, but for the newest. Neighbouring frames would all say the same."""
+APART_S = 0.29
+"""The least time between remembered answers. SAM copies its newest memory, errors and all, so one of each frame would
+make it drift faster the more often it is asked."""
 KEPT = 8
 KEPT_EXAMPLES = 3
 
@@ -35,9 +36,11 @@ class Memory:
     def glimpses(self, whole_frame: bool) -> tuple[Glimpse, ...]:
         return self.far if whole_frame else self.near, *(glimpse for _, glimpse in self.answers)
 
-    def seen(self, picture: Picture, glimpse: Glimpse, example: Example | None) -> "Memory":
-        crowded = len(self.answers) > 1 and self.answers[0][0] - self.answers[1][0] < APART_S
-        answers = (picture.clock_s, glimpse), *self.answers[crowded:]
+    def has_room(self, clock_s: float) -> bool:
+        return not self.answers or clock_s - self.answers[0][0] >= APART_S
+
+    def seen(self, picture: Picture, glimpse: Glimpse | None, example: Example | None) -> "Memory":
+        answers = ((picture.clock_s, glimpse), *self.answers) if glimpse else self.answers
         examples = (example, *self.examples)[:KEPT_EXAMPLES] if example else ()
         return replace(self, answers=answers[:KEPT], examples=examples, picture=picture)
 

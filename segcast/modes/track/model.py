@@ -105,19 +105,19 @@ class TrackModel:
         queries = [self._query(track, window, job) for track in tracks.values()]
         opinions = self._opinions(features, queries, tracks, window, job)
         updated = self._taken(tracks, opinions, picture, view)
-        seen = [
-            (label, track.field, query, opinion)
-            for (label, track), query, opinion in zip(updated.items(), queries, opinions, strict=True)
-            if track.field is not None and not track.memory.misses
-        ]
-        if seen:
-            masks = np.stack([self._soft_mask(field, window) for _, field, _, _ in seen])
-            glimpses = self.sam.remember(features, masks, [opinion.pointer for *_, opinion in seen])
-            for (label, _, query, _), glimpse in zip(seen, glimpses, strict=True):
-                track, prior, example = updated[label], tracks[label].field, None
+        seen = {label: t.field for label, t in updated.items() if t.field is not None and not t.memory.misses}
+        pointers = {label: opinion.pointer for label, opinion in zip(tracks, opinions, strict=True)}
+        glimpses = {}
+        if kept := [label for label in seen if tracks[label].memory.has_room(picture.clock_s)]:
+            masks = np.stack([self._soft_mask(seen[label], window) for label in kept])
+            remembered = self.sam.remember(features, masks, [pointers[label] for label in kept])
+            glimpses = dict(zip(kept, remembered, strict=True))
+        for label, query in zip(tracks, queries, strict=True):
+            track, prior, example = updated[label], tracks[label].field, None
+            if label in seen:
                 if self.settings.fit.steps and prior is not None and track.anchor not in job.learnt:
                     example = fitting.Example(features, query, None, self._logits(prior, window))
-                updated[label] = replace(track, memory=track.memory.seen(picture, glimpse, example))
+                updated[label] = replace(track, memory=track.memory.seen(picture, glimpses.get(label), example))
         return updated
 
     def _taken(
