@@ -6,7 +6,7 @@ import pytest
 from benchmarks.common import save, write_video
 from segcast import Segmenter
 from segcast.phantom import Phantom
-from tests.helpers import QUICK_TOML, free_endpoint
+from tests.helpers import free_endpoint
 
 
 @pytest.fixture(scope="session")
@@ -19,12 +19,12 @@ def shared():
 
 @pytest.fixture(scope="session")
 def loaded():
-    return Segmenter(fit={"steps": 0})
+    return Segmenter()
 
 
 @pytest.fixture
 def segmenter(loaded):
-    """The default model with real weights, unfitted, and with no objects."""
+    """The default model with real weights, and with no objects."""
     loaded.reset()
     loaded.crop = loaded.spacing = None
     return loaded
@@ -37,14 +37,13 @@ def phantom():
 
 @pytest.fixture(scope="session")
 def clip(tmp_path_factory, phantom):
-    """A folder with video.mp4 (12 frames), the first frame's mask.png and first.png, and quick.toml."""
+    """A folder with video.mp4 (12 frames), and the first frame's mask.png and first.png."""
     from PIL import Image
 
     folder = tmp_path_factory.mktemp("clip")
     write_video(folder / "video.mp4", (phantom.frame(index)[0] for index in range(12)))
     save(phantom.frame(0)[1], folder / "mask.png")
     Image.fromarray(phantom.frame(0)[0]).save(folder / "first.png")
-    (folder / "quick.toml").write_text(QUICK_TOML)
     return folder
 
 

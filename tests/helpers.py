@@ -7,13 +7,10 @@ import threading
 import time
 from contextlib import ExitStack, contextmanager
 
-from segcast import configs
 from segcast.prompters.geometry import dice
 from segcast.stream.session import Plan, session
 from segcast.stream.sources import Frame, Source
 
-QUICK_TOML = "[fit]\nsteps = 0\n"
-QUICK = configs.load(fit={"steps": 0})
 PATIENCE_S = 120
 """Waits end on a condition. This only keeps a broken test from hanging."""
 
@@ -56,7 +53,7 @@ def started(arguments, **options):
 @contextmanager
 def running(source, segmenter=None, **plan):
     """A pipeline on a thread of this process."""
-    with session(Plan(source, **{"settings": QUICK, **plan}), segmenter) as pipeline:
+    with session(Plan(source, **plan), segmenter) as pipeline:
         thread = threading.Thread(target=pipeline.run)
         thread.start()
         try:

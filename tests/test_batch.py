@@ -11,9 +11,10 @@ from benchmarks.common import save, write_video
 from segcast import Control, InputError, Mark, Rle
 from segcast.archive import batch
 from segcast.archive.manifest import read_folder, read_manifest
+from segcast.configs import Settings
 from segcast.formats.annotations import read_annotations
 from segcast.wire import requests
-from tests.helpers import QUICK, QUICK_TOML, command, rows_of, started, until
+from tests.helpers import command, rows_of, started, until
 
 CLEAN = 'source,annotation,frame,crop,spacing,Site\na.mp4,a.png,0,"0,0,300,200",0.25,Malmö\nb.mp4,b.png,1,,,=1+1\n'
 SAVED = (
@@ -28,14 +29,13 @@ def archive(tmp_path, phantom):
     for start, name in enumerate("abcd"):
         write_video(folder / f"{name}.mp4", (phantom.frame(start + index)[0] for index in range(4)))
         save(phantom.frame(start)[1], folder / f"{name}.png")
-    (folder / "quick.toml").write_text(QUICK_TOML)
     return folder
 
 
 @pytest.fixture
 def locally(segmenter, monkeypatch):
     monkeypatch.setattr(batch, "_segmenter", lambda _: segmenter)
-    return lambda clips, out: {clip.name: error for clip, error in batch.run_batch(clips, QUICK, out)}
+    return lambda clips, out: {clip.name: error for clip, error in batch.run_batch(clips, Settings(), out)}
 
 
 def masks_of(out):
@@ -73,7 +73,7 @@ def test_an_ambiguous_manifest_names_the_cause(tmp_path, content, cause):
 def test_a_killed_batch_resumes_and_bad_clips_are_skipped(archive, locally, tmp_path):
     (archive / "c.png").unlink()
     (archive / "d.mp4").write_text("not a video")
-    with started(command("batch", archive, "--out", out := tmp_path / "out", "--config", archive / "quick.toml")):
+    with started(command("batch", archive, "--out", out := tmp_path / "out")):
         until(lambda: (out / "clips/a").exists() and list(out.glob(".unfinished/*/masks/*.png")))
     run = (out / "clips/a/measurements.csv").read_bytes()
     errors = locally(read_folder(archive), out)
@@ -96,7 +96,7 @@ def test_a_ray_cluster_that_loses_a_node_gives_the_local_masks(archive, locally,
     )
     try:
         doomed, out = cluster.add_node(**small), tmp_path / "ray"
-        run = command("batch", archive, "--out", out, "--config", archive / "quick.toml", "--ray", cluster.address)
+        run = command("batch", archive, "--out", out, "--ray", cluster.address)
         with started(run) as process:
             until(lambda: len(list(out.glob(".unfinished/*"))) == 2 or process.poll() is not None)
             cluster.remove_node(doomed, allow_graceful=False)
@@ -118,7 +118,7 @@ def test_annotate_steps_through_clips_and_saves_what_batch_reads(archive, endpoi
                 (state := control.status()).source.endswith(name) and state.position == position and control.pin() + 1
             )
 
-    run = command("annotate", archive, "--config", archive / "quick.toml", "--publish", endpoint)
+    run = command("annotate", archive, "--publish", endpoint)
     with started(run, env=os.environ | {"BROWSER": "true"}, stdout=subprocess.DEVNULL) as process:
         until(lambda: showing("b.mp4", 0))
         control = Control(endpoint)

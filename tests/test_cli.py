@@ -20,7 +20,7 @@ from tests.helpers import command, first, free_port, segcast, started
 
 
 def marked(clip):
-    return [clip / "video.mp4", "--annotation", clip / "mask.png", "--config", clip / "quick.toml"]
+    return [clip / "video.mp4", "--annotation", clip / "mask.png"]
 
 
 def refused(process, cause):

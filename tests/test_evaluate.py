@@ -50,7 +50,7 @@ def test_truth_after_the_first_frame_never_reaches_the_segmenter(labelled, segme
 
 
 def test_the_command_writes_scores_and_a_plot(labelled, clip):
-    process = segcast("eval", labelled / "one", "--out", labelled / "out", "--config", clip / "quick.toml")
+    process = segcast("eval", labelled / "one", "--out", labelled / "out")
     assert process.returncode == 0 and "HD95" in process.stdout
     rows = list(csv.DictReader((labelled / "out/scores.csv").read_text().splitlines()))
     assert [(row["frame"], float(row["dice"]) > 0.95) for row in rows] == [("2", True), ("4", True)]

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 from segcast import Subscriber, configs
+from segcast.configs import Settings
 from segcast.formats.annotations import Annotation
 from segcast.stream import feed, pacing
 from segcast.stream.session import Plan, session
 from segcast.stream.stats import Stats
 from segcast.wire.address import Address
-from tests.helpers import QUICK, first, overlap, running, scripted
+from tests.helpers import first, overlap, running, scripted
 
 
 def test_live_masks_follow_the_feed_and_every_frame_is_accounted_for(phantom, endpoint):
@@ -27,7 +28,7 @@ def test_live_masks_follow_the_feed_and_every_frame_is_accounted_for(phantom, en
 
 
 def test_the_fast_lane_does_not_wait_for_the_model(phantom):
-    with session(Plan(scripted(phantom, range(20)), QUICK, [Annotation(phantom.frame(0)[1])])) as pipeline:
+    with session(Plan(scripted(phantom, range(20)), Settings(), [Annotation(phantom.frame(0)[1])])) as pipeline:
         pipeline.segmenter.model.infer = lambda job: pipeline.stop.wait()
         pipeline.run()
     assert (pipeline.last.frame, pipeline.last.model_frame) == (19, 0)
@@ -48,7 +49,9 @@ def test_masks_flow_while_a_fit_runs_and_it_is_swapped_in(phantom, endpoint):
 
 
 def test_a_dead_model_lane_ends_the_run(phantom):
-    with session(Plan(scripted(phantom, range(9)), QUICK, [Annotation(phantom.frame(0)[1])], loop=True)) as pipeline:
+    with session(
+        Plan(scripted(phantom, range(9)), Settings(), [Annotation(phantom.frame(0)[1])], loop=True)
+    ) as pipeline:
         pipeline.segmenter.model.infer = lambda job: 1 / 0
         with pytest.raises(ZeroDivisionError):
             pipeline.run()
@@ -63,7 +66,7 @@ def test_a_repeated_picture_is_reported_as_frozen(phantom, endpoint):
 
 
 def test_time_spent_in_a_stage_is_part_of_the_reported_latency(phantom):
-    with session(Plan(scripted(phantom, range(5)), QUICK)) as pipeline:
+    with session(Plan(scripted(phantom, range(5)), Settings())) as pipeline:
         advance = pipeline.segmenter.advance
         pipeline.segmenter.advance = lambda *frame: (time.sleep(0.02), advance(*frame))
         pipeline.run()
@@ -93,7 +96,7 @@ def test_a_short_hold_up_costs_no_frame_and_a_long_one_skips_to_the_newest(phant
 def test_frames_that_the_fast_lane_passes_over_get_their_share_of_the_motion(segmenter, phantom, monkeypatch):
     monkeypatch.setattr(feed, "GRACE_S", 60)
     results, moving = [], range(0, 24, 2)
-    with session(Plan(scripted(phantom, moving), QUICK, [Annotation(phantom.frame(0)[1])]), segmenter) as pipeline:
+    with session(Plan(scripted(phantom, moving), Settings(), [Annotation(phantom.frame(0)[1])]), segmenter) as pipeline:
         pipeline.on_result.append(lambda result, _: (results.append(result), time.sleep(0.15 * (result.frame == 1))))
         pipeline.run()
     assert [result.frame for result in results] == list(range(12))

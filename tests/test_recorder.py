@@ -57,9 +57,7 @@ def test_a_run_is_recorded_whole_and_can_be_replayed(segmenter, phantom, tmp_pat
 
 
 def test_after_a_kill_the_output_opens(clip, endpoint, tmp_path):
-    run = command(
-        "run", clip / "video.mp4", "--annotation", clip / "mask.png", "--config", clip / "quick.toml", "--loop"
-    )
+    run = command("run", clip / "video.mp4", "--annotation", clip / "mask.png", "--loop")
     with (
         Subscriber(endpoint) as subscriber,
         started([*run, "--publish", endpoint, "--out", tmp_path, "--record-feed"], stdout=subprocess.DEVNULL),
