@@ -66,7 +66,7 @@ def delays(played: Script, results: Mapping[int, Result]) -> dict:
     """In seconds: from having gone to staying lost, which may be negative, and from being whole again to found."""
     gone, back = played.gone, played.gone.stop + round(FPS * FADE_S)
     tracked = [at for at, result in results.items() if at < gone.stop and result.objects[0].state == "tracked"]
-    found = [at for at, own in results.items() if at >= gone.stop and dice(own.labels == 1, played.truths[at]) > 0.6]
+    found = [at for at, seen in results.items() if at >= gone.stop and dice(seen.labels == 1, played.truths[at]) > 0.6]
     return {
         "lost_s": None if max(tracked) >= gone.stop - 2 else round((max(tracked) + 1 - gone.start) / FPS, 2),
         "found_s": round((min(found) - back) / FPS, 2) if found else None,

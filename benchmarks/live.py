@@ -178,7 +178,7 @@ def length(options: argparse.Namespace, extra: list[str]) -> dict:
 
 
 def main() -> None:
-    scenarios = {own.__name__: own for own in (latency, memory, clip, vanish, viewed, busy, scene, length)}
+    scenarios = {play.__name__: play for play in (latency, memory, clip, vanish, viewed, busy, scene, length)}
     parser = argparse.ArgumentParser(
         description=__doc__, epilog="Other options go to `segcast run`.", allow_abbrev=False
     )

@@ -39,13 +39,13 @@ def keys(suite: Path) -> None:
     for clip in common.clips(suite)[::3]:
         truths = common.load(clip)[1]
         annotations = [Annotation(truths[0]), Annotation(truths[-1], frame=len(truths) - 1)]
-        for count, own in scores.items():
+        for count, means in scores.items():
             plan = Plan(open_source(str(clip / "video.mp4")), segmenter.settings, annotations[:count], every_frame=True)
             with session(plan, segmenter) as pipeline:
                 found = []
                 pipeline.on_result.append(lambda result, _, found=found: found.append(result.labels))
                 pipeline.run()
-            own.append(np.mean([mean_dice(*pair) for pair in zip(found[1:-1], truths[1:-1], strict=True)]))
+            means.append(np.mean([mean_dice(*pair) for pair in zip(found[1:-1], truths[1:-1], strict=True)]))
     print(f"Dice with one key frame {np.mean(scores[1]):.3f}, with two {np.mean(scores[2]):.3f}")
 
 

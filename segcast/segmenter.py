@@ -24,7 +24,7 @@ from segcast.measures import objects_of
 from segcast.modes import caliper
 from segcast.modes.caliper import Caliper
 from segcast.modes.clicks import Annotation, Canvas
-from segcast.modes.scene.fitting import Reference, teach
+from segcast.modes.scene.fitting import LabelledPicture, teach
 from segcast.modes.scene.model import SceneModel
 from segcast.modes.track.model import TrackModel
 from segcast.modes.track.oralsam import OralSamModel
@@ -35,7 +35,7 @@ from segcast.tracking.picture import Picture
 from segcast.tracking.state import Model
 from segcast.tracking.student import Student
 from segcast.tracking.tracker import Tracker
-from segcast.wire import Feed, Reading, Result, Spacing
+from segcast.wire import FeedState, Reading, Result, Spacing
 from segcast.wire.marks import Point
 
 
@@ -82,7 +82,7 @@ class Segmenter:
         self.tracker = Tracker(self.student, self.settings.track)
         self.names: dict[int, str] = {}
         self.run = uuid.uuid4().hex[:12]
-        self._references: list[Reference] = []
+        self._references: list[LabelledPicture] = []
         self._calipers: dict[int, Caliper] = {}
         self._framing: Framing | None = None
         self._clock_s = 0.0
@@ -118,7 +118,7 @@ class Segmenter:
         return self.result(time.time())
 
     def teach(
-        self, references: Sequence[Reference], names: Mapping[int, str] = {}, progress: Progress = lambda _: None
+        self, references: Sequence[LabelledPicture], names: Mapping[int, str] = {}, progress: Progress = lambda _: None
     ) -> Profile:
         """Scene mode: learns the classes of labelled pictures, given as pairs of a picture and its label image."""
         checked = [(picture_of(rgb).rgb, labels.normalised(image)) for rgb, image in references]
@@ -229,7 +229,11 @@ class Segmenter:
             raise InputError(f"there is no object {label}; the objects are {list(self.tracker.tracks)}")
 
     def result(
-        self, captured_at: float, source_time: float | None = None, feed: Feed = "live", tracker: Tracker | None = None
+        self,
+        captured_at: float,
+        source_time: float | None = None,
+        feed: FeedState = "live",
+        tracker: Tracker | None = None,
     ) -> Result:
         """The present state of every object, or their state in a copy of the tracker."""
         tracker, framing = tracker or self.tracker, self._framed()

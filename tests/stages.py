@@ -34,4 +34,4 @@ def small_stages():
     with torch.no_grad():
         extractors = {"dino": backbones.Dino(dino, size), "resnet": backbones.ResNet(resnet50(), size)}
     stages |= {"afc": afc.stage(4), "student": mobilenet.load()}
-    return stages | {name: backbones.stage(own, size) for name, own in extractors.items()}
+    return stages | {name: backbones.stage(extractor, size) for name, extractor in extractors.items()}

@@ -83,7 +83,8 @@ def documents():
             "images": [{"id": 5, "height": 60, "width": 80}],
             "categories": [{"id": start, "name": "gum"}, {"id": start + 1, "name": "Zähne"}],
             "annotations": [
-                {"image_id": 5, "category_id": start + i, "segmentation": own} for i, own in enumerate(segmentations)
+                {"image_id": 5, "category_id": start + i, "segmentation": shape}
+                for i, shape in enumerate(segmentations)
             ],
         }
 

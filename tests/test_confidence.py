@@ -52,7 +52,7 @@ def test_a_lost_object_does_not_send_the_others_to_the_whole_frame(segmenter, mo
         rgb, truth = phantom.frame(index)
         rgb[240:, 330:] = phantom.frame(index, hidden=True)[0][240:, 330:]
         result = segmenter.step(rgb)
-    assert [own.state for own in result.objects] == ["tracked", "lost"]
+    assert [found.state for found in result.objects] == ["tracked", "lost"]
     assert windows[0].width < 256 and overlap(result, truth) > 0.93
 
 

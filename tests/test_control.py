@@ -113,23 +113,23 @@ def test_publishing_beyond_loopback_needs_keys(clip):
 
 
 def test_with_keys_only_their_holders_get_anything(segmenter, phantom, endpoint, tmp_path):
-    own, other = tmp_path / "own", tmp_path / "other"
-    for folder in (own, other):
+    right, other = tmp_path / "right", tmp_path / "other"
+    for folder in (right, other):
         keys.create(folder)
-    shutil.copy(own / "server.key", other)
-    assert sys.platform == "win32" or (own / "server.key_secret").stat().st_mode & 0o077 == 0
+    shutil.copy(right / "server.key", other)
+    assert sys.platform == "win32" or (right / "server.key_secret").stat().st_mode & 0o077 == 0
     with (
-        Subscriber(endpoint, keys=own) as holder,
+        Subscriber(endpoint, keys=right) as holder,
         Subscriber(endpoint, keys=other) as stranger,
         Subscriber(endpoint) as keyless,
-        running(scripted(phantom, range(9)), segmenter, address=Address(endpoint, keys=own), loop=True),
+        running(scripted(phantom, range(9)), segmenter, address=Address(endpoint, keys=right), loop=True),
     ):
         first(holder, lambda result: result.frame)
-        assert Control(endpoint, keys=own).status().source == "phantom"
+        assert Control(endpoint, keys=right).status().source == "phantom"
         for folder in (other, None):
             with pytest.raises(TimeoutError):
                 Control(endpoint, keys=folder, timeout_s=0.5).send(requests.Pause(True))
-        assert not Control(endpoint, keys=own).status().paused
+        assert not Control(endpoint, keys=right).status().paused
         assert (stranger.receive(0), keyless.receive(0)) == (None, None)
 
 

@@ -38,7 +38,7 @@ def test_export_and_read_back_give_the_same_masks(segmenter, clip, tmp_path):
     assert segcast("export", source, "--masks", tmp_path / "run", "--out", tmp_path / "slicer").returncode == 0
 
     segments = slicerio.read_segmentation(str(tmp_path / "slicer/clip.seg.nrrd"))["segments"]
-    assert [(own["name"], own["labelValue"]) for own in segments] == [("gum", 3), ("Zahn: links", 9)]
+    assert [(segment["name"], segment["labelValue"]) for segment in segments] == [("gum", 3), ("Zahn: links", 9)]
     assert segments[0]["color"] == pytest.approx(PALETTE[3] / 255, abs=1e-3)
     for name in ("clip.seg.nrrd", "masks.json"):
         back = read_annotations(tmp_path / "slicer" / name)

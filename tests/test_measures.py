@@ -18,8 +18,8 @@ def plane(spacing, degrees=0):
 
 
 def values_of(mask, spacing):
-    own = measure(mask, spacing)
-    return own.area, own.perimeter, own.long_axis, own.mean_thickness, own.centroid_x, own.centroid_y
+    found = measure(mask, spacing)
+    return found.area, found.perimeter, found.long_axis, found.mean_thickness, found.centroid_x, found.centroid_y
 
 
 @pytest.mark.parametrize("spacing", SPACINGS)

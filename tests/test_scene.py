@@ -77,7 +77,7 @@ def test_several_instances_are_found_and_an_absent_class_is_not(scene):
     rgb, truth = picture(1, [(80, 70), (300, 170)])
     result = scene.step(rgb)
     assert dice(result.labels == 1, truth == 1) > 0.9
-    assert [own.state for own in result.objects] == ["tracked", "lost"]
+    assert [found.state for found in result.objects] == ["tracked", "lost"]
 
 
 def test_the_scopes_border_is_left_out(scene):
@@ -111,9 +111,9 @@ def test_a_folders_images_are_independent_and_name_their_masks(folder, scene, tm
 def test_a_damaged_or_foreign_profile_is_refused(folder, scene, tmp_path):
     data = (folder / "profile").read_bytes()
     for damaged in (data[:-50], data[:-50] + bytes(50), b"text"):
-        (tmp_path / "own").write_bytes(damaged)
+        (tmp_path / "profile").write_bytes(damaged)
         with pytest.raises(InputError, match="damaged"):
-            scene.use(tmp_path / "own")
+            scene.use(tmp_path / "profile")
     import msgspec
 
     profile = Profile.load(folder / "profile")

@@ -16,7 +16,7 @@ from segcast import InputError, Spacing
 from segcast.formats.annotations import Annotation, read_annotation
 from segcast.phantom import Phantom
 from segcast.prompters.geometry import dice
-from segcast.stream.sources import EndedEarly, Request, devices, open_source
+from segcast.stream.sources import CaptureMode, EndedEarly, devices, open_source
 from tests.helpers import overlap, played, scripted
 
 
@@ -43,7 +43,7 @@ def encode(
 
 
 def frames_of(name, start=0, **request):
-    return list(open_source(str(name), Request(**request)).frames(start))
+    return list(open_source(str(name), CaptureMode(**request)).frames(start))
 
 
 def close(rgb, expected, levels=8):
@@ -120,7 +120,7 @@ def test_a_folder_is_in_numeric_order_and_takes_a_rate(tmp_path):
     for number in (10, 2, 1):
         Image.fromarray(card(number)).save(tmp_path / f"f{number}.PNG")
     (tmp_path / "._f1.PNG").write_text("a Mac's litter")
-    assert [(own.name, own.time) for own in frames_of(tmp_path, fps=2)] == [("f1", 0), ("f2", 0.5), ("f10", 1)]
+    assert [(frame.name, frame.time) for frame in frames_of(tmp_path, fps=2)] == [("f1", 0), ("f2", 0.5), ("f10", 1)]
 
 
 def test_pydicoms_cine_is_timed_grey_and_has_no_trusted_spacing(tmp_path):
@@ -202,7 +202,7 @@ def test_masks_of_an_odd_crop_land_on_the_full_frame(segmenter):
 
     class Screen:
         def frame(self, index):
-            return tuple(np.pad(own, [(37, 62), (151, 86), (0, 0)][: own.ndim]) for own in inner.frame(index))
+            return tuple(np.pad(image, [(37, 62), (151, 86), (0, 0)][: image.ndim]) for image in inner.frame(index))
 
     for labels in (Screen().frame(0)[1], inner.frame(0)[1]):
         results = played(
@@ -213,7 +213,7 @@ def test_masks_of_an_odd_crop_land_on_the_full_frame(segmenter):
 
 
 def test_a_device_says_what_it_granted(caplog):
-    next(open_source("lavfi:testsrc2=size=640x480:rate=5", Request(30, (1080, 1920))).frames(0))
+    next(open_source("lavfi:testsrc2=size=640x480:rate=5", CaptureMode(30, (1080, 1920))).frames(0))
     assert "lavfi:testsrc2=size=640x480:rate=5 grants 640x480 at 5 fps, yuv420p, which is not what" in caplog.text
 
 

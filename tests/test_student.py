@@ -23,8 +23,8 @@ def test_the_network_gives_timms_features():
     theirs = timm.create_model("mobilenetv3_large_100", features_only=True).eval()
     theirs.load_state_dict(load_file(weights.fetch(STUDENT) / "model.safetensors"), strict=False)
     ours, rgb = mobilenet.load().module, torch.from_numpy(Phantom(mobilenet.SIZE).frame(0)[0])[None].float()
-    for own, true in zip(ours(rgb), theirs(ours.normalise(rgb))[:4], strict=True):
-        torch.testing.assert_close(own[:, -true.shape[1] :], true, atol=1e-3, rtol=1e-3)
+    for level, true in zip(ours(rgb), theirs(ours.normalise(rgb))[:4], strict=True):
+        torch.testing.assert_close(level[:, -true.shape[1] :], true, atol=1e-3, rtol=1e-3)
 
 
 def test_a_wrong_engine_for_it_is_refused():

@@ -30,8 +30,8 @@ def test_objects_come_and_go_and_the_others_are_unharmed(segmenter):
         edits = {0: (truth == 1) * 7, 3: (truth == 2) * 3, 6: Remove(7)}
         result = segmenter.step(rgb, edits.get(index))
         expected = {7: 1} if index < 3 else {3: 2, 7: 1} if index < 6 else {3: 2}
-        assert [own.id for own in result.objects] == list(expected)
-        assert all(dice(result.labels == own, truth == true) > 0.92 for own, true in expected.items())
+        assert [found.id for found in result.objects] == list(expected)
+        assert all(dice(result.labels == label, truth == true) > 0.92 for label, true in expected.items())
 
 
 @pytest.mark.parametrize("objects", [1, 4, 16])

@@ -144,7 +144,7 @@ def test_draw_measure_and_keep_on_a_paused_file(page, subscriber, phantom, tmp_p
     page.on("download", lambda download: saved.append(download))
     page.keyboard.press("e")
     until(lambda: page.wait_for_timeout(50) or len(saved) == 2)
-    picture, mask = (download.path() for download in sorted(saved, key=lambda own: len(own.suggested_filename)))
+    picture, mask = (download.path() for download in sorted(saved, key=lambda file: len(file.suggested_filename)))
     assert np.array_equal(Image.open(picture), phantom.frame(31)[0])
     assert np.array_equal(read_annotation(mask).labels, result.labels)
 
@@ -174,9 +174,9 @@ def test_the_page_needs_its_token_host_and_origin(viewer):
         connection.request(method, path, headers=headers)
         return connection.getresponse().status
 
-    own = urlsplit(viewer.url).path
+    page = urlsplit(viewer.url).path
     assert viewer.server_address[0] == "127.0.0.1"
-    assert status(own) == status(f"{own}after/0") == 200
+    assert status(page) == status(f"{page}after/0") == 200
     assert status("/") == status("/wrong/after/0") == status("/wrong/control", "POST") == 403
-    assert status(own, Host="other.example") == status(f"{own}control", "POST", Origin="http://other.example") == 403
-    assert status(f"{own}../server.py") == 404
+    assert status(page, Host="other.example") == status(f"{page}control", "POST", Origin="http://other.example") == 403
+    assert status(f"{page}../server.py") == 404

@@ -81,10 +81,10 @@ def test_a_late_subscriber_gets_the_last_message_at_once(publisher, endpoint):
 
 
 def test_a_stream_name_is_matched_whole(publisher, endpoint):
-    with Subscriber(endpoint, "mai") as other, Subscriber(endpoint) as own:
+    with Subscriber(endpoint, "mai") as other, Subscriber(endpoint) as main:
         joined(publisher, 1)
         publisher.publish(result(0, feed="ended"), None)
-        assert [message.frame for message in own] == [0]
+        assert [message.frame for message in main] == [0]
         assert other.receive(0.1) is None
 
 

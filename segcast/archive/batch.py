@@ -58,7 +58,7 @@ def run_batch(clips: list[Clip], settings: Settings, out: Path, ray_address: str
     outcomes = (
         _on_ray(waiting, settings, out, ray_address)
         if ray_address
-        else ((own, run_clip(own, settings, out)) for own in waiting)
+        else ((clip, run_clip(clip, settings, out)) for clip in waiting)
     )
     for clip, errors[clip.name] in outcomes:
         yield clip, errors[clip.name]

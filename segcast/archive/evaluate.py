@@ -14,13 +14,13 @@ from segcast.stream.sources import EndedEarly, open_source
 
 
 @dataclass(frozen=True)
-class Clip:
+class LabelledClip:
     name: str
     video: Path
     masks: dict[int, Path]
 
 
-def find_clips(folder: Path) -> list[Clip]:
+def find_clips(folder: Path) -> list[LabelledClip]:
     """The folder itself if it is a clip, or else those in it. A clip holds `video.*` and numbered `masks/`."""
     clips = []
     for masks in sorted(folder.glob("masks")) or sorted(folder.glob("*/masks")):
@@ -31,13 +31,13 @@ def find_clips(folder: Path) -> list[Clip]:
             raise InputError(f"{masks.parent} holds {len(videos)} files named video.*, and needs one")
         if len(numbered) < max(2, len(files)):
             raise InputError(f"{masks} needs two or more PNG files, each with its own frame number, such as 00000.png")
-        clips.append(Clip(masks.parent.resolve().name, videos[0], numbered))
+        clips.append(LabelledClip(masks.parent.resolve().name, videos[0], numbered))
     if not clips:
         raise InputError(f"{folder} holds no clip; a clip is a folder with video.* and masks/00000.png and on")
     return clips
 
 
-def evaluate(clip: Clip, segmenter: Segmenter) -> Iterator[tuple[int, int, Scores]]:
+def evaluate(clip: LabelledClip, segmenter: Segmenter) -> Iterator[tuple[int, int, Scores]]:
     """Frame, object and scores, for each labelled frame after the first."""
     segmenter.reset()
     start, index = min(clip.masks), -1

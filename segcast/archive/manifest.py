@@ -26,7 +26,7 @@ class Clip:
     frame: str = ""
     crop: str = ""
     spacing: str = ""
-    own_columns: dict[str, str] = field(default_factory=dict)
+    extra_columns: dict[str, str] = field(default_factory=dict)
 
 
 def stem_of(path: Path) -> str:
@@ -44,7 +44,7 @@ def read_folder(folder: Path) -> list[Clip]:
         if path.is_dir() and video and masks:
             clips.append(Clip(path.name, video[0], masks[0], masks[0].stem))
         elif not path.name.lower().endswith(NOT_CLIPS) and (
-            path.is_file() or any(own.suffix.lower() in IMAGES for own in path.iterdir())
+            path.is_file() or any(file.suffix.lower() in IMAGES for file in path.iterdir())
         ):
             names = (f"{start}{end}".lower() for start in (path.name, stem_of(path)) for end in ANNOTATIONS)
             clips.append(Clip(stem_of(path), path, next((by_name[name] for name in names if name in by_name), None)))
@@ -80,8 +80,8 @@ def read_manifest(file: Path) -> list[Clip]:
         source, annotation = (_path(file, known.pop(name, "")) for name in ("source", "annotation"))
         if source is None:
             raise InputError(f"row {number} of {file} has no source")
-        own = {name: cell for name, cell in cells.items() if name.lower() not in KNOWN}
-        clips.append(Clip(stem_of(source), source, annotation, **known, own_columns=own))
+        extra = {name: cell for name, cell in cells.items() if name.lower() not in KNOWN}
+        clips.append(Clip(stem_of(source), source, annotation, **known, extra_columns=extra))
     return _named_apart(clips, file)
 
 

@@ -49,9 +49,9 @@ def summarise(clips: list[Clip], errors: dict[str, str | None], out: Path) -> No
     """A row for each object of each clip, and one for each bad clip."""
     rows: list[list[object]] = []
     for clip in clips:
-        name, own = table.as_text(clip.name), [table.as_text(cell) for cell in clip.own_columns.values()]
+        name, extra = table.as_text(clip.name), [table.as_text(cell) for cell in clip.extra_columns.values()]
         if error := errors[clip.name]:
-            rows.append([name, "skipped", table.as_text(error), *[None] * (len(COLUMNS) - 3), *own])
+            rows.append([name, "skipped", table.as_text(error), *[None] * (len(COLUMNS) - 3), *extra])
             continue
         folder = out / "clips" / clip.name
         note = "the recording ended early" if json.loads((folder / "summary.json").read_text())["ended_early"] else None
@@ -78,9 +78,9 @@ def summarise(clips: list[Clip], errors: dict[str, str | None], out: Path) -> No
                     len(areas),
                     frames[0]["unit"],
                     *sizes,
-                    *own,
+                    *extra,
                 ]
             )
-    columns = [table.as_text(f"own_{name}" if name.lower() in COLUMNS else name) for name in clips[0].own_columns]
+    columns = [table.as_text(f"own_{name}" if name.lower() in COLUMNS else name) for name in clips[0].extra_columns]
     table.append(draft := out / ".unfinished" / "summary.csv", [*COLUMNS, *columns], rows)
     draft.replace(out / "summary.csv")

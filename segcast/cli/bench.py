@@ -57,7 +57,7 @@ def bench(
         for index in range(1, frames + 1):
             timed("whole frame", step)(phantom.frame(index)[0], index)
         table = Table(f"{size[1]}x{size[0]}, objects: {objects} (ms)", "p50", "p95", "p99", box=None)
-        for name, own in times.items():
-            table.add_row(name, *(f"{value:.1f}" for value in np.percentile(own, (50, 95, 99))))
+        for name, samples in times.items():
+            table.add_row(name, *(f"{value:.1f}" for value in np.percentile(samples, (50, 95, 99))))
         rich.print(table, "")
     print(f"Back end: {segmenter.sam.backend}. Live, a frame never waits for a slow model lane.")

@@ -36,7 +36,7 @@ def evaluate(
     table = Table("clip", "Dice", "IoU", "HD95 (px)", "absolute area error (%)", box=None)
     with bar() as progress:
         for clip in progress.track(clips, description="Scoring"):
-            rows = np.array([(frame, label, *own) for frame, label, own in evaluation.evaluate(clip, segmenter)])
+            rows = np.array([(frame, label, *scores) for frame, label, scores in evaluation.evaluate(clip, segmenter)])
             means.append(abs(rows[:, 2:]).mean(0))
             table.add_row(Text(clip.name), *(f"{value:.3f}" for value in means[-1]))
             if out:
@@ -44,7 +44,7 @@ def evaluate(
                 append(out / "scores.csv", ("clip", "frame", "id", *Scores._fields), cells)
                 objects = {f"object {label:g}": rows[rows[:, 1] == label] for label in np.unique(rows[:, 1])}
                 panels = {
-                    name: {key: (own[:, 0], own[:, column]) for key, own in objects.items()}
+                    name: {key: (scores[:, 0], scores[:, column]) for key, scores in objects.items()}
                     for column, name in enumerate(Scores._fields, 2)
                 }
                 plot(out / f"{clip.name}.png", clip.name, "frame", panels)

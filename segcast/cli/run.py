@@ -67,7 +67,7 @@ def run(
     from segcast.formats.annotations import read_annotations, read_references
     from segcast.formats.images import read_picture
     from segcast.stream.session import Plan, session
-    from segcast.stream.sources import Request, open_source
+    from segcast.stream.sources import CaptureMode, open_source
 
     for name, value in (("--duration", duration), ("--fps", fps)):
         if value is not None and not 0 < value < math.inf:
@@ -78,7 +78,7 @@ def run(
     address = Address(publish or DEFAULT_ENDPOINT, stream, keys) if publish or view or not every_frame else None
     plan = Plan(
         settings=options.settings(preset, config, backend),
-        source=open_source(source, Request(fps, values.size(size) if size else None, pixel_format)),
+        source=open_source(source, CaptureMode(fps, values.size(size) if size else None, pixel_format)),
         annotations=read_references(files) if reference or not files else read_annotations(files[0]),
         references=[read_picture(file) for file in reference or []],
         profile=profile,

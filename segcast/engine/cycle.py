@@ -43,17 +43,17 @@ class CycleSelect(nn.Module):
         reference cell. Returns the similarities (K, h, w), and the raw cosines (K, X, h, w) of each scale.
         """
         maps, cosines = [], []
-        for scale, (own, known) in enumerate(zip(self.pyramid(features), self.pyramid(references), strict=True)):
-            places, known_places = own[0].flatten(1).T, known.movedim(1, 3).flatten(0, 2)
+        for scale, (level, known) in enumerate(zip(self.pyramid(features), self.pyramid(references), strict=True)):
+            places, known_places = level[0].flatten(1).T, known.movedim(1, 3).flatten(0, 2)
             inside = members(shares, known.shape[2:]).transpose(0, 1).flatten(1)
             targets = functional.normalize(_targets(known_places, inside) @ self.target_projectors[scale], dim=2)
             cosine = targets @ functional.normalize(places @ self.map_projectors[scale], dim=2).transpose(1, 2)
             high, low = cosine.amax(1), cosine.amin(1)
             comes_back = inside[:, (places @ known_places.T).argmax(1)]
             similarity = torch.where(high >= -low, high, low) - self.cycle_penalty * ~comes_back
-            similarity = similarity.unflatten(1, own.shape[2:])[None]
+            similarity = similarity.unflatten(1, level.shape[2:])[None]
             maps.append(functional.interpolate(similarity, features.shape[2:], mode="bilinear")[0])
-            cosines.append(cosine.unflatten(2, own.shape[2:]))
+            cosines.append(cosine.unflatten(2, level.shape[2:]))
         return (self.scale_weights.softmax(0) * torch.stack(maps)).sum(0), cosines
 
 

@@ -16,9 +16,9 @@ STEPS, BATCH, LEARNING_RATE, DECAY = 200, 1024, 0.1, 1e-4
 
 def describe(features: Tensor) -> Tensor:
     """(1, C, h, w) to (h * w, 2C): each place, and its neighbourhood."""
-    own = functional.normalize(features - CENTRING * features.mean((2, 3), keepdim=True), dim=1)
-    around = functional.avg_pool2d(own, CONTEXT_CELLS, 1, CONTEXT_CELLS // 2, count_include_pad=False)
-    return torch.cat([own, around], 1)[0].flatten(1).T
+    centred = functional.normalize(features - CENTRING * features.mean((2, 3), keepdim=True), dim=1)
+    around = functional.avg_pool2d(centred, CONTEXT_CELLS, 1, CONTEXT_CELLS // 2, count_include_pad=False)
+    return torch.cat([centred, around], 1)[0].flatten(1).T
 
 
 class DenseHead(nn.Module):
@@ -29,9 +29,9 @@ class DenseHead(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """The chances (1 + K, h, w) of the background and of each class."""
         places = describe(features)
-        own, chances = places[:, : features.shape[1]], self.linear(places).softmax(1)
-        prototypes = functional.normalize(chances.square().T @ own, dim=1)
-        return (chances.log() + KINSHIP * own @ prototypes.T).softmax(1).T.unflatten(1, features.shape[2:])
+        centred, chances = places[:, : features.shape[1]], self.linear(places).softmax(1)
+        prototypes = functional.normalize(chances.square().T @ centred, dim=1)
+        return (chances.log() + KINSHIP * centred @ prototypes.T).softmax(1).T.unflatten(1, features.shape[2:])
 
     def fit(self, views: list[Tensor], shares: Tensor) -> None:
         """From features, and the shares (V, 1 + K, h, w) of the background and the classes in their cells."""

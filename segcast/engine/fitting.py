@@ -90,10 +90,10 @@ def _fit_one(
         picked = order.choice(training, min(batch, len(training)), replace=False).tolist()
         logits, scores = forward(picked, adapter)
         loss = KEEP_SCORES * functional.mse_loss(scores, torch.cat([unfitted_scores(i) for i in picked]))
-        for example, own in zip((examples[i] for i in picked), logits, strict=True):
-            loss = loss + settings.self_correction * self_correction(own, sam.upload(example.previous)) / len(picked)
+        for example, drawn in zip((examples[i] for i in picked), logits, strict=True):
+            loss = loss + settings.self_correction * self_correction(drawn, sam.upload(example.previous)) / len(picked)
             if example.truth is not None:
-                loss = loss + segmentation_loss(own, sam.upload(example.truth)) / len(picked)
+                loss = loss + segmentation_loss(drawn, sam.upload(example.truth)) / len(picked)
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
@@ -120,7 +120,7 @@ def segmentation_loss(logits: Tensor, truth: Tensor) -> Tensor:
 
 def self_correction(logits: Tensor, previous: Tensor) -> Tensor:
     """KL divergence from the previous prediction, softened by the temperature (Eq. 6-7)."""
-    own, target = (
+    present, target = (
         functional.logsigmoid(torch.stack([x, -x]) / TEMPERATURE) for x in (logits, previous.expand_as(logits))
     )
-    return functional.kl_div(own, target, reduction="none", log_target=True).sum(0).mean() * TEMPERATURE**2
+    return functional.kl_div(present, target, reduction="none", log_target=True).sum(0).mean() * TEMPERATURE**2

@@ -40,12 +40,12 @@ def checked(compiler: Compiler, stage: Stage) -> Runner:
     """A stage that takes one picture, compiled. Raises ArithmeticError unless its outputs match float32's."""
     run, (_, height, width, _) = compiler.compile(stage, 1), stage.frame_shapes[0]
     pixels = torch.from_numpy(Phantom((height, width)).frame(0)[0])[None].float()
-    for own, exact in zip(run(pixels.to(compiler.device)), Eager().compile(stage, 1)(pixels), strict=True):
-        if not (error := float((own.cpu() - exact).abs().mean() / exact.abs().mean())) <= MOST_FEATURE_ERROR:
+    for built, exact in zip(run(pixels.to(compiler.device)), Eager().compile(stage, 1)(pixels), strict=True):
+        if not (error := float((built.cpu() - exact).abs().mean() / exact.abs().mean())) <= MOST_FEATURE_ERROR:
             raise ArithmeticError(f"the {stage.name}'s features are {error:.0%} off float32's")
     return run
 
 
-def compare(own: np.ndarray, exact: np.ndarray) -> Parity:
-    shared, either = ((own > 0) & (exact > 0)).sum(), ((own > 0) | (exact > 0)).sum()
-    return Parity(float(shared / either) if either else 1.0, float(abs(own - exact).mean() / abs(exact).mean()))
+def compare(built: np.ndarray, exact: np.ndarray) -> Parity:
+    shared, either = ((built > 0) & (exact > 0)).sum(), ((built > 0) | (exact > 0)).sum()
+    return Parity(float(shared / either) if either else 1.0, float(abs(built - exact).mean() / abs(exact).mean()))

@@ -94,8 +94,8 @@ class Sam:
         # One copy, so that a GPU is waited for once.
         rows = torch.cat([ious, presence[:, None], logits.flatten(1)], 1).cpu().numpy()
         return [
-            Candidates(row[5:].reshape(logits.shape[1:]), row[:4], float(row[4]), own)
-            for row, own in zip(rows, pointers, strict=True)
+            Candidates(row[5:].reshape(logits.shape[1:]), row[:4], float(row[4]), pointer)
+            for row, pointer in zip(rows, pointers, strict=True)
         ]
 
     def remember(self, features: Features, masks: np.ndarray, pointers: Sequence[Tensor]) -> list[Glimpse]:

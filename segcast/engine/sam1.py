@@ -65,7 +65,7 @@ def load(path: Path, size: int) -> Sam:
     try:
         weights = _hub_weights(path) if path.is_dir() else torch.load(path, map_location="cpu", weights_only=True)
         weights = weights.get("model", weights)
-        sam.load_state_dict({key: _resized(key, weights[key], own) for key, own in sam.state_dict().items()})
+        sam.load_state_dict({key: _resized(key, weights[key], wanted) for key, wanted in sam.state_dict().items()})
     except (OSError, EOFError, KeyError, AttributeError, RuntimeError, pickle.UnpicklingError) as error:
         raise InputError(f"{path} does not hold plain SAM ViT-B weights ({type(error).__name__})") from error
     return sam
@@ -80,12 +80,14 @@ def _hub_weights(folder: Path) -> dict[str, Tensor]:
     return weights
 
 
-def _resized(key: str, trained: Tensor, own: Tensor) -> Tensor:
+def _resized(key: str, trained: Tensor, wanted: Tensor) -> Tensor:
     """Position tables are stretched to our input size."""
     if key.endswith("pos_embed"):
-        return functional.interpolate(trained.permute(0, 3, 1, 2), own.shape[1:3], mode="bicubic").permute(0, 2, 3, 1)
+        return functional.interpolate(trained.permute(0, 3, 1, 2), wanted.shape[1:3], mode="bicubic").permute(
+            0, 2, 3, 1
+        )
     if "rel_pos" in key:
-        return functional.interpolate(trained.T[None], len(own), mode="linear", align_corners=True)[0].T
+        return functional.interpolate(trained.T[None], len(wanted), mode="linear", align_corners=True)[0].T
     return trained
 
 

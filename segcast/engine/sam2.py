@@ -136,10 +136,10 @@ class Recall(nn.Module):
         memories, pointers = memories + self.memory_positions, pointers + self.pointer_positions
         tokens = coarse.flatten(2).transpose(1, 2) + self.positions
         for layer in self.layers:
-            own, cross = layer.self_attn, layer.cross_attn_image
+            within, cross = layer.self_attn, layer.cross_attn_image
             x = layer.layer_norm1(tokens)
-            x = _attend(self._rotated(own.q_proj, x), self._rotated(own.k_proj, x), own.v_proj(x))
-            tokens = tokens + own.o_proj(x)
+            x = _attend(self._rotated(within.q_proj, x), self._rotated(within.k_proj, x), within.v_proj(x))
+            tokens = tokens + within.o_proj(x)
             keys = self._rotated(cross.k_proj, memories).flatten(1, 2)
             keys = torch.cat([keys, torch.cat(self._split(cross.k_proj, pointers), -1)], 1)
             # Attention weights sum to one, so the values can be mixed at 64 channels and widened afterwards.

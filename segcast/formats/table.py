@@ -34,17 +34,17 @@ def rows_of(result: Result) -> Iterator[list[object]]:
     """A lost object's values are blank."""
     when = None if result.source_time is None else round(result.source_time, 6)
     frame = [result.frame, when, round(result.captured_at, 3) or None, int(result.feed == "frozen")]
-    for own in result.objects:
-        values = [own.measures and getattr(own.measures, name) for name in VALUES]
+    for found in result.objects:
+        values = [found.measures and getattr(found.measures, name) for name in VALUES]
         yield [
             *frame,
-            own.id,
-            as_text(own.name),
-            own.state,
-            own.confidence,
+            found.id,
+            as_text(found.name),
+            found.state,
+            found.confidence,
             "mm" if result.spacing else "px",
             *values,
-            own.caliper and own.caliper.thickness,
+            found.caliper and found.caliper.thickness,
         ]
 
 

@@ -14,7 +14,7 @@ import zmq
 
 from segcast import limits
 from segcast.errors import InputError
-from segcast.stream.sources.source import DEFAULT_FPS, Frame, Request, Source, as_rgb, spacing_of
+from segcast.stream.sources.source import DEFAULT_FPS, CaptureMode, Frame, Source, as_rgb, spacing_of
 from segcast.wire import Result
 from segcast.wire.sockets import listening
 
@@ -32,7 +32,7 @@ def _pyigtl() -> ModuleType:
     return pyigtl
 
 
-def open_igtl(url: str, request: Request) -> Source:
+def open_igtl(url: str, mode: CaptureMode) -> Source:
     """igtl://host[:port][/device name]"""
     pyigtl, parts = _pyigtl(), urlsplit(url)
     name = unquote(parts.path.strip("/")) or IMAGE_NAME
@@ -72,7 +72,7 @@ def open_igtl(url: str, request: Request) -> Source:
                 f"{label} sends no image named {name}; the names seen are: {', '.join(sorted(seen)) or 'none'}"
             )
 
-    return Source(label, frames, live=True, fps=request.fps or DEFAULT_FPS)
+    return Source(label, frames, live=True, fps=mode.fps or DEFAULT_FPS)
 
 
 def _frame(message: Any) -> Frame:

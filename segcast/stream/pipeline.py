@@ -18,8 +18,7 @@ from segcast.stream.publisher import Publisher
 from segcast.stream.sources import Frame
 from segcast.stream.stats import Stats
 from segcast.tracking.picture import Picture
-from segcast.wire import Feed as FeedState
-from segcast.wire import Result
+from segcast.wire import FeedState, Result
 
 HEARTBEAT_S = 0.5
 FROZEN_S = 0.5

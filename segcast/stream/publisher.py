@@ -5,7 +5,7 @@ import msgspec
 import numpy as np
 import zmq
 
-from segcast.wire import Picture, Result
+from segcast.wire import Jpeg, Result
 from segcast.wire.address import Address
 from segcast.wire.sockets import listening
 
@@ -69,4 +69,4 @@ class Publisher:
             jpeg = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[
                 1
             ]
-            self._pictures.send(Picture(result.run, result.frame, jpeg.tobytes()))
+            self._pictures.send(Jpeg(result.run, result.frame, jpeg.tobytes()))

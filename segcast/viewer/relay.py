@@ -7,7 +7,7 @@ from collections import OrderedDict
 import msgspec
 import zmq
 
-from segcast.wire import Picture, Result
+from segcast.wire import Jpeg, Result
 from segcast.wire.address import Address
 from segcast.wire.sockets import connected
 
@@ -30,8 +30,8 @@ class Relay:
         self._address, self._changed = address, threading.Condition()
         self._masks, self._pictures = (connected(zmq.SUB, at, address.keys) for at in (address.masks, address.pictures))
         self._results: OrderedDict[tuple[str, int | None], Result] = OrderedDict()
-        self._early: Picture | None = None
-        self._shown: tuple[Result, Picture] | None = None
+        self._early: Jpeg | None = None
+        self._shown: tuple[Result, Jpeg] | None = None
         self._number = self._picture_number = 0
         self._heard_at = self._watched_at = time.monotonic() - WATCHED_S
         self._latency_ms, self._closed = 0.0, False
@@ -64,7 +64,7 @@ class Relay:
                         if socket is self._masks:
                             self._on_result(msgspec.msgpack.decode(data[len(masks_topic) :], type=Result))
                         else:
-                            self._on_picture(msgspec.msgpack.decode(data[len(pictures_topic) :], type=Picture))
+                            self._on_picture(msgspec.msgpack.decode(data[len(pictures_topic) :], type=Jpeg))
 
     def _on_result(self, result: Result) -> None:
         key, self._heard_at = (result.run, result.frame), time.monotonic()
@@ -78,7 +78,7 @@ class Relay:
         if self._shown and (self._shown[1].run, self._shown[1].frame) == key:
             self._show(result, self._shown[1])
 
-    def _on_picture(self, picture: Picture) -> None:
+    def _on_picture(self, picture: Jpeg) -> None:
         """The two sockets race, so a picture may come before its masks."""
         result = self._results.get((picture.run, picture.frame))
         self._early = None if result else picture
@@ -86,6 +86,6 @@ class Relay:
             self._picture_number = self._number + 1
             self._show(result, picture)
 
-    def _show(self, result: Result, picture: Picture) -> None:
+    def _show(self, result: Result, picture: Jpeg) -> None:
         self._shown, self._number = (result, picture), self._number + 1
         self._changed.notify_all()

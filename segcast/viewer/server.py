@@ -86,8 +86,8 @@ class Handler(BaseHTTPRequestHandler):
         """The path after the token. The Host check stops DNS rebinding, and the Origin check other sites' scripts."""
         token, slash, name = self.path.lstrip("/").partition("/")
         host = self.headers.get("Host")
-        own = host in self.server.hosts and self.headers.get("Origin", f"http://{host}") == f"http://{host}"
-        if own and slash and secrets.compare_digest(token.encode(), self.server.token.encode()):
+        local = host in self.server.hosts and self.headers.get("Origin", f"http://{host}") == f"http://{host}"
+        if local and slash and secrets.compare_digest(token.encode(), self.server.token.encode()):
             return name
         self.send_error(HTTPStatus.FORBIDDEN, explain="Open the whole address that segcast printed")
         return None

@@ -2,17 +2,17 @@
 
 from segcast.wire.control import Control
 from segcast.wire.marks import Mark, Remove
-from segcast.wire.results import Feed, Measures, Object, Picture, Reading, Result, Spacing
+from segcast.wire.results import FeedState, Jpeg, Measures, Object, Reading, Result, Spacing
 from segcast.wire.rle import Rle
 from segcast.wire.subscriber import Subscriber
 
 __all__ = [
     "Control",
-    "Feed",
+    "FeedState",
+    "Jpeg",
     "Mark",
     "Measures",
     "Object",
-    "Picture",
     "Reading",
     "Remove",
     "Result",

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from segcast.wire.rle import Rle
 
 VERSION = 1
-Feed = Literal["live", "frozen", "disconnected", "ended"]
+FeedState = Literal["live", "frozen", "disconnected", "ended"]
 Millimetres = Annotated[float, Meta(gt=0, lt=1000)]
 
 
@@ -58,7 +58,7 @@ class Result(Struct, kw_only=True, dict=True):
     size: tuple[int, int]
     source_time: float | None = None
     captured_at: float
-    feed: Feed = "live"
+    feed: FeedState = "live"
     model_frame: int | None = None
     objects: tuple[Object, ...] = ()
     spacing: Spacing | None = None
@@ -67,12 +67,12 @@ class Result(Struct, kw_only=True, dict=True):
     def labels(self) -> np.ndarray:
         """(H, W) uint8: each object's id on its pixels, and 0 elsewhere."""
         labels = np.zeros(self.size, np.uint8)
-        for own in self.objects:
-            labels[own.mask.decode()] = own.id
+        for found in self.objects:
+            labels[found.mask.decode()] = found.id
         return labels
 
 
-class Picture(Struct, frozen=True):
+class Jpeg(Struct, frozen=True):
     run: str
     frame: int
     jpeg: bytes

@@ -21,11 +21,13 @@ MAX_REFERENCES = 16
 MATCH_STEPS, MATCH_RATE = 80, 4e-3
 MASK_VIEWS, MASK_STEPS, MASK_RATE = 5, 20, 0.1
 
-Reference = tuple[np.ndarray, np.ndarray]
+LabelledPicture = tuple[np.ndarray, np.ndarray]
 """A picture and its label image."""
 
 
-def teach(model: SceneModel, references: Sequence[Reference], names: Mapping[int, str], progress: Progress) -> Profile:
+def teach(
+    model: SceneModel, references: Sequence[LabelledPicture], names: Mapping[int, str], progress: Progress
+) -> Profile:
     """Seeded, so the same references give the same profile."""
     if len(references) > MAX_REFERENCES:
         raise InputError(f"{len(references)} references are more than the limit of {MAX_REFERENCES}")
@@ -89,13 +91,13 @@ def _fit_matching(profile: Profile, features: list[Tensor], shares: Tensor, prog
 
 
 def _fit_mask_weights(
-    model: SceneModel, profile: Profile, views: list[Reference], features: list[Tensor], progress: Progress
+    model: SceneModel, profile: Profile, views: list[LabelledPicture], features: list[Tensor], progress: Progress
 ) -> None:
     """Stage 2: each class's mix of SAM's three masks, by Dice and cross-entropy, as in PerSAM."""
     examples = []
-    for done, ((rgb, image), own) in enumerate(zip(views[:MASK_VIEWS], features, strict=False)):
+    for done, ((rgb, image), described) in enumerate(zip(views[:MASK_VIEWS], features, strict=False)):
         progress(done / MASK_VIEWS)
-        masks = model.sam_masks(rgb, model.prompts(model.evidence(profile, rgb, own)))
+        masks = model.sam_masks(rgb, model.prompts(model.findings(profile, rgb, described)))
         for row in {row for row, _ in masks}:
             parts = model.sam.upload(np.stack([three for of, three in masks if of == row]))
             truth = model.sam.upload(image == profile.ids[row])

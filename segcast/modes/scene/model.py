@@ -38,7 +38,7 @@ LEAST_LIT = 0.1
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Findings:
     """What the backbone says of a picture, on SAM's mask grid."""
 
     logits: np.ndarray
@@ -57,9 +57,11 @@ class SceneModel:
         self.profile: Profile | None = None
 
     def use(self, profile: Profile) -> None:
-        own, (*_, rows, columns) = weights.describe(self.settings.backbone), profile.header.references
-        if profile.header.backbone != own:
-            raise InputError(f"the profile is for the backbone {profile.header.backbone}, and the settings give {own}")
+        backbone, (*_, rows, columns) = weights.describe(self.settings.backbone), profile.header.references
+        if profile.header.backbone != backbone:
+            raise InputError(
+                f"the profile is for the backbone {profile.header.backbone}, and the settings give {backbone}"
+            )
         if (size := (rows * backbones.PATCH_PX, columns * backbones.PATCH_PX)) != self.size:
             raise InputError(f"the profile needs scene.width = {size[1]} and scene.height = {size[0]}")
         self.profile = profile.to(self.sam.device)
@@ -68,18 +70,18 @@ class SceneModel:
         profile, grid = self.profile, job.picture.field_size
         assert profile is not None
         rgb = resize(job.picture.rgb, self.size)
-        evidence = self.evidence(profile, rgb, self.features(rgb))
-        if evidence.view.mean() < LEAST_LIT or evidence.resemblance < UNFAMILIAR:
+        findings = self.findings(profile, rgb, self.features(rgb))
+        if findings.view.mean() < LEAST_LIT or findings.resemblance < UNFAMILIAR:
             return Answer(job.frame, job.epoch, {label: job.tracks[label].placed(None) for label in profile.ids})
 
-        logits = self._with_sam(profile, evidence, self.sam_masks(job.picture.rgb, self.prompts(evidence)))
-        logits = np.stack([resize(own, grid) for own in logits])
+        logits = self._with_sam(profile, findings, self.sam_masks(job.picture.rgb, self.prompts(findings)))
+        logits = np.stack([resize(plane, grid) for plane in logits])
         for row, label in enumerate(profile.ids, 1):
             if (carried := job.tracks[label].field) is not None:
                 logits[row] += STEADINESS * (carried > 0)
         winners = logits.argmax(0) * field_of_view(resize(rgb, grid))
         chances = 1 / np.exp(logits - logits.max(0)).sum(0)
-        sureness = min(1, (evidence.resemblance - UNFAMILIAR) / (FAMILIAR - UNFAMILIAR))
+        sureness = min(1, (findings.resemblance - UNFAMILIAR) / (FAMILIAR - UNFAMILIAR))
         view, tracks = job.view or self.student.see(job.picture), {}
         for row, label in enumerate(profile.ids, 1):
             tracks[label] = job.tracks[label].placed(None)
@@ -97,20 +99,20 @@ class SceneModel:
         return self.backbone(self.sam.upload(rgb)[None])[0]
 
     @torch.no_grad()
-    def evidence(self, profile: Profile, rgb: np.ndarray, features: Tensor) -> Evidence:
+    def findings(self, profile: Profile, rgb: np.ndarray, features: Tensor) -> Findings:
         side, view = (self.sam.size // 4,) * 2, field_of_view(rgb).astype(np.float32)
         margins = profile.match(features)[0] - profile.thresholds[:, None, None]
         coarse = torch.cat([profile.dense(features), margins, profile.resemblance(features)[None]])
         maps = torch.nn.functional.interpolate(coarse[None], side, mode="bilinear")[0].cpu().numpy()
         chances, above, lit = maps[: 1 + len(margins)], maps[1 + len(margins) : -1], resize(view, side) > 0.5
-        return Evidence(np.log(chances + 1e-3), above, lit, float(maps[-1][lit].mean()) if lit.any() else 0.0)
+        return Findings(np.log(chances + 1e-3), above, lit, float(maps[-1][lit].mean()) if lit.any() else 0.0)
 
-    def prompts(self, evidence: Evidence) -> list[tuple[int, np.ndarray]]:
+    def prompts(self, findings: Findings) -> list[tuple[int, np.ndarray]]:
         """A class's row and a prompt, for each instance that passes its class's threshold."""
-        settings, winners, prompts = self.settings, evidence.logits.argmax(0) * evidence.view, []
-        for row, margin in enumerate(evidence.margins):
-            allowed = evidence.view & ((margin > 0) | (not settings.threshold))
-            outside = evidence.view if settings.negatives else None
+        settings, winners, prompts = self.settings, findings.logits.argmax(0) * findings.view, []
+        for row, margin in enumerate(findings.margins):
+            allowed = findings.view & ((margin > 0) | (not settings.threshold))
+            outside = findings.view if settings.negatives else None
             if not settings.dense:
                 prompts += (
                     [(row, cycle_select.prompt(margin, allowed, outside, settings.points))] if allowed.any() else []
@@ -133,15 +135,15 @@ class SceneModel:
         answers = self.sam.segment(features, [Query(points) for _, points in prompts])
         return [(row, answer.logits[1:]) for (row, _), answer in zip(prompts, answers, strict=True)]
 
-    def _with_sam(self, profile: Profile, evidence: Evidence, masks: list[tuple[int, np.ndarray]]) -> np.ndarray:
+    def _with_sam(self, profile: Profile, findings: Findings, masks: list[tuple[int, np.ndarray]]) -> np.ndarray:
         mix = profile.mask_weights.softmax(1).cpu().numpy()
         best: dict[int, np.ndarray] = {}
         for row, three in masks:
             best[row] = np.maximum(best.get(row, -np.inf), (mix[row, :, None, None] * three).sum(0))
-        logits = evidence.logits.copy() if self.settings.dense else np.zeros_like(evidence.logits)
+        logits = findings.logits.copy() if self.settings.dense else np.zeros_like(findings.logits)
         # A class that the head names nowhere is absent. It must not inherit the rim that SAM trims from another.
-        named = np.unique(evidence.logits.argmax(0)[evidence.view])
-        for row, margin in enumerate(evidence.margins):
+        named = np.unique(findings.logits.argmax(0)[findings.view])
+        for row, margin in enumerate(findings.margins):
             if row in best:
                 logits[row + 1] += SAM_WEIGHT * (
                     best[row].clip(-SAM_LIMIT, SAM_LIMIT) if self.settings.dense else best[row]

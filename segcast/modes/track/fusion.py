@@ -58,18 +58,18 @@ def opinions(
     """What SAM drew in a window of the field grid. A pixel that two objects claim goes to the surer one."""
     size = window.height, window.width
     expected = [np.zeros(size, bool) if prior is None else prior[window.slices] > 0 for prior in priors]
-    picks = [_pick(answer, own) for answer, own in zip(answers, expected, strict=True)]
+    picks = [_pick(answer, awaited) for answer, awaited in zip(answers, expected, strict=True)]
     logits = [resize(answer.logits[pick], size) for answer, pick in zip(answers, picks, strict=True)]
     best, second = np.full((2, *size), -np.inf, np.float32)
-    for answer, own in zip(answers, logits, strict=True):
+    for answer, claim in zip(answers, logits, strict=True):
         if answer.presence > 0:
-            best, second = np.maximum(best, own), np.maximum(second, np.minimum(best, own))
+            best, second = np.maximum(best, claim), np.maximum(second, np.minimum(best, claim))
     needed = np.where(second > SEAM, best, np.maximum(best, np.float32(threshold)))
 
     found = []
-    for answer, pick, own, awaited in zip(answers, picks, logits, expected, strict=True):
+    for answer, pick, claim, awaited in zip(answers, picks, logits, expected, strict=True):
         mask, clarity = np.zeros(grid, bool), np.ones(grid, np.float32)
-        mask[window.slices] = without_specks(own >= needed, awaited)
+        mask[window.slices] = without_specks(claim >= needed, awaited)
         clarity[window.slices] = resize(_edge_slope(answer.logits[pick]) / SHARP_LOGITS, size)
         found.append(Opinion(field_of(mask), clarity, float(answer.ious[pick]), answer.presence, answer.pointers[pick]))
     return found

@@ -7,26 +7,26 @@ from segcast.errors import InputError
 from segcast.formats.volumes import is_volume
 from segcast.stream.sources import video
 from segcast.stream.sources.folder import open_folder
-from segcast.stream.sources.source import EndedEarly, Frame, Request, Source
+from segcast.stream.sources.source import CaptureMode, EndedEarly, Frame, Source
 from segcast.stream.sources.volume import open_volume
 
-__all__ = ["EndedEarly", "Frame", "Request", "Source", "open_source"]
+__all__ = ["CaptureMode", "EndedEarly", "Frame", "Source", "open_source"]
 
 
-def open_source(name: str, request: Request = Request()) -> Source:  # noqa: B008
+def open_source(name: str, mode: CaptureMode = CaptureMode()) -> Source:  # noqa: B008
     path = Path(name).expanduser() if name.startswith("~/") else Path(name)
     if name.startswith("igtl://"):
         from segcast.stream.igtl import open_igtl
 
-        return open_igtl(name, request)
+        return open_igtl(name, mode)
     if re.match(r"\w{2,}://", name):
-        return video.open_url(name, request)
+        return video.open_url(name, mode)
     if device := re.fullmatch(r"(v4l2|dshow|avfoundation|lavfi):(.+)", name):
-        return video.open_device(device[1], device[2], request)
+        return video.open_device(device[1], device[2], mode)
     if name.startswith(("/dev/video", "/dev/v4l/")):
-        return video.open_device("v4l2", name, request)
+        return video.open_device("v4l2", name, mode)
     if name and path.is_dir():
-        return open_folder(path, request)
+        return open_folder(path, mode)
     try:
         with path.open("rb") as file:
             start = file.read(132)
@@ -35,9 +35,9 @@ def open_source(name: str, request: Request = Request()) -> Source:  # noqa: B00
     if not start:
         raise InputError(f"{name} is empty")
     if is_volume(path):
-        return open_volume(path, request)
+        return open_volume(path, mode)
     if start[128:] == b"DICM":
         from segcast.stream.sources.dicom import open_dicom
 
-        return open_dicom(path, request)
-    return video.open_file(path, request)
+        return open_dicom(path, mode)
+    return video.open_file(path, mode)

@@ -9,14 +9,14 @@ from pydicom.pixels import apply_color_lut, pixel_array
 
 from segcast import limits
 from segcast.errors import InputError
-from segcast.stream.sources.source import EndedEarly, Frame, Request, Source, as_rgb, indexed, spacing_of
+from segcast.stream.sources.source import CaptureMode, EndedEarly, Frame, Source, as_rgb, indexed, spacing_of
 from segcast.wire import Spacing
 
 TWO_DIMENSIONAL, CENTIMETRES = 1, 3
 """Codes of DICOM's ultrasound region module."""
 
 
-def open_dicom(path: Path, request: Request) -> Source:
+def open_dicom(path: Path, mode: CaptureMode) -> Source:
     try:
         header = pydicom.dcmread(path, stop_before_pixels=True)
         limits.check_size(header.Rows, header.Columns, str(path))
@@ -32,7 +32,7 @@ def open_dicom(path: Path, request: Request) -> Source:
                 raise EndedEarly(f"{path} ended early, after {index} frames of {count}") from error
             raise InputError(f"cannot decode {path}: {str(error).splitlines()[0]}") from error
 
-    return indexed(str(path), count, read, _times(header, count), request.fps)
+    return indexed(str(path), count, read, _times(header, count), mode.fps)
 
 
 def _rgb(pixels: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
@@ -66,9 +66,12 @@ def _spacing(header: pydicom.Dataset) -> Spacing | None:
         and region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == CENTIMETRES
     ]
     if regions:
-        sizes = {(round(10 * abs(own.PhysicalDeltaX), 9), round(10 * abs(own.PhysicalDeltaY), 9)) for own in regions}
+        sizes = {
+            (round(10 * abs(region.PhysicalDeltaX), 9), round(10 * abs(region.PhysicalDeltaY), 9)) for region in regions
+        }
         fit = all(
-            own.RegionLocationMaxX1 <= header.Columns and own.RegionLocationMaxY1 <= header.Rows for own in regions
+            region.RegionLocationMaxX1 <= header.Columns and region.RegionLocationMaxY1 <= header.Rows
+            for region in regions
         )
         return spacing_of(*sizes.pop(), "DICOM ultrasound region") if fit and len(sizes) == 1 else None
     between = np.ravel(header.get("PixelSpacing") or [])

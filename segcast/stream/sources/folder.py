@@ -7,12 +7,12 @@ from pathlib import Path
 
 from segcast.errors import InputError
 from segcast.formats.images import read_picture
-from segcast.stream.sources.source import Frame, Request, Source, indexed
+from segcast.stream.sources.source import CaptureMode, Frame, Source, indexed
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"}
 
 
-def open_folder(folder: Path, request: Request) -> Source:
+def open_folder(folder: Path, mode: CaptureMode) -> Source:
     files = sorted(
         (file for file in folder.iterdir() if file.suffix.lower() in SUFFIXES and not file.name.startswith(".")),
         key=lambda file: (
@@ -26,6 +26,6 @@ def open_folder(folder: Path, request: Request) -> Source:
     if count > 1:
         raise InputError(f"{count} images in {folder} are named {stem}, and their masks would overwrite one another")
     source = indexed(
-        str(folder), len(files), lambda i: Frame(read_picture(files[i]), None, files[i].stem), None, request.fps
+        str(folder), len(files), lambda i: Frame(read_picture(files[i]), None, files[i].stem), None, mode.fps
     )
     return replace(source, stills=True)

@@ -38,7 +38,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Request:
+class CaptureMode:
     """What the user asks of a source. None leaves the choice to it."""
 
     fps: float | None = None

@@ -17,7 +17,7 @@ from av.video.reformatter import VideoReformatter
 
 from segcast import limits
 from segcast.errors import InputError, without_secrets
-from segcast.stream.sources.source import DEFAULT_FPS, EndedEarly, Frame, Request, Source
+from segcast.stream.sources.source import DEFAULT_FPS, CaptureMode, EndedEarly, Frame, Source
 
 log = logging.getLogger(__name__)
 
@@ -30,61 +30,59 @@ TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}
 """FFmpeg would render these as video."""
 
 
-def open_file(path: Path, request: Request) -> Source:
-    return _recording(str(path), str(path.resolve()), request)
+def open_file(path: Path, mode: CaptureMode) -> Source:
+    return _recording(str(path), str(path.resolve()), mode)
 
 
-def open_url(url: str, request: Request) -> Source:
+def open_url(url: str, mode: CaptureMode) -> Source:
     label = without_secrets(url)
     if url.lower().startswith("http"):
         with _open(label, url, timeout=TIMEOUTS_S, options=LOW_DELAY) as container:
             if container.duration:
-                return _recording(label, url, request, timeout=TIMEOUTS_S)
+                return _recording(label, url, mode, timeout=TIMEOUTS_S)
 
     def frames(_: int) -> Iterator[Frame]:
         with _open(label, url, timeout=TIMEOUTS_S, options=LOW_DELAY) as container:
             yield from _frames(label, container)
 
-    return Source(label, frames, live=True, fps=request.fps or DEFAULT_FPS)
+    return Source(label, frames, live=True, fps=mode.fps or DEFAULT_FPS)
 
 
-def open_device(driver: str, name: str, request: Request) -> Source:
+def open_device(driver: str, name: str, mode: CaptureMode) -> Source:
     label = f"{driver}:{name}"
-    compressed = driver == "dshow" and request.pixel_format in ("mjpeg", "h264")
+    compressed = driver == "dshow" and mode.pixel_format in ("mjpeg", "h264")
     options = {
-        "video_size": request.size and f"{request.size[1]}x{request.size[0]}",
-        "framerate": request.fps and f"{request.fps:g}",
-        "input_format" if driver == "v4l2" else "pixel_format": None if compressed else request.pixel_format,
+        "video_size": mode.size and f"{mode.size[1]}x{mode.size[0]}",
+        "framerate": mode.fps and f"{mode.fps:g}",
+        "input_format" if driver == "v4l2" else "pixel_format": None if compressed else mode.pixel_format,
     }
     asked = {key: value for key, value in options.items() if value}
     target = f"video={name}" if driver == "dshow" else name
 
     def frames(_: int) -> Iterator[Frame]:
         with _open(label, target, format=driver, container_options=asked) as container:
-            _report_grant(label, container.streams.video[0], request)
+            _report_grant(label, container.streams.video[0], mode)
             yield from _frames(label, container)
 
-    return Source(label, frames, live=True, fps=request.fps or DEFAULT_FPS)
+    return Source(label, frames, live=True, fps=mode.fps or DEFAULT_FPS)
 
 
-def _report_grant(label: str, stream: av.VideoStream, request: Request) -> None:
+def _report_grant(label: str, stream: av.VideoStream, mode: CaptureMode) -> None:
     codec, fps = stream.codec_context, float(stream.guessed_rate or 0)
     pixels = codec.pix_fmt if codec.name in ("rawvideo", "wrapped_avframe") else codec.name
     granted = f"{label} grants {codec.width}x{codec.height} at {fps:g} fps, {pixels}"
-    same_rate = not request.fps or abs(request.fps - fps) < 0.01 * request.fps
-    if same_rate and request.size in (None, (codec.height, codec.width)) and request.pixel_format in (None, pixels):
+    same_rate = not mode.fps or abs(mode.fps - fps) < 0.01 * mode.fps
+    if same_rate and mode.size in (None, (codec.height, codec.width)) and mode.pixel_format in (None, pixels):
         log.info("%s", granted)
     else:
         log.warning("%s, which is not what was asked for", granted)
 
 
-def _recording(label: str, target: str, request: Request, **how: Any) -> Source:
+def _recording(label: str, target: str, mode: CaptureMode, **how: Any) -> Source:
     with _open(label, target, **how) as container:
         stream = container.streams.video[0]
         untimed = bool(av.format.Flags(container.format.flags) & av.format.Flags.no_timestamps)
-        fps = (untimed and request.fps) or float(
-            stream.average_rate or stream.guessed_rate or request.fps or DEFAULT_FPS
-        )
+        fps = (untimed and mode.fps) or float(stream.average_rate or stream.guessed_rate or mode.fps or DEFAULT_FPS)
         declared_s = _declared_s(container)
         count = stream.frames or round(declared_s * fps) or None
         stored_size = (stream.height, stream.width) if stream.sample_aspect_ratio not in (None, 1) else None
@@ -94,7 +92,7 @@ def _recording(label: str, target: str, request: Request, **how: Any) -> Source:
         """Each frame's timestamp, from the packets alone, or nothing if some have none."""
         with _open(label, target, **how) as container:
             found = [packet.pts for packet in container.demux(video=0) if packet.size and not packet.is_discard]
-        return [] if None in found else sorted(own for own in found if own is not None)
+        return [] if None in found else sorted(stamp for stamp in found if stamp is not None)
 
     def frames(start: int) -> Iterator[Frame]:
         with _open(label, target, **how) as container:
@@ -103,7 +101,7 @@ def _recording(label: str, target: str, request: Request, **how: Any) -> Source:
                 container.seek(stamps()[start], stream=stream)
                 origin_s, start_s = (float(stamps()[at] * stream.time_base) for at in (0, start))
                 decoded = _frames(label, container, origin_s)
-                yield from itertools.dropwhile(lambda own: (own.time or 0) < start_s - origin_s - 1e-6, decoded)
+                yield from itertools.dropwhile(lambda frame: (frame.time or 0) < start_s - origin_s - 1e-6, decoded)
                 return
             for position, frame in enumerate(_frames(label, container)):
                 time_s = last_s + 1 / fps if untimed or frame.time is None else frame.time

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from segcast import limits
 from segcast.formats.volumes import Volume, read_volume
-from segcast.stream.sources.source import Frame, Request, Source, as_rgb, indexed, spacing_of
+from segcast.stream.sources.source import CaptureMode, Frame, Source, as_rgb, indexed, spacing_of
 
 
-def open_volume(path: Path, request: Request) -> Source:
+def open_volume(path: Path, mode: CaptureMode) -> Source:
     volume = read_volume(path)
     pixels = volume.pixels
     limits.check_size(pixels.shape[1], pixels.shape[2], str(path))
@@ -20,7 +20,7 @@ def open_volume(path: Path, request: Request) -> Source:
     def read(index: int) -> Frame:
         return Frame(as_rgb(volume.pixels[index], *levels).copy(), None, spacing=spacing)
 
-    return indexed(str(path), len(pixels), read, _times(volume), request.fps)
+    return indexed(str(path), len(pixels), read, _times(volume), mode.fps)
 
 
 def _times(volume: Volume) -> list[float] | None:

@@ -14,7 +14,7 @@ export class Draft {
 
   // The clicks and the box for SAM to draw from, if there are any.
   get prompt() {
-    const [inside, outside] = [false, true].map((away) => this.of("click").filter((own) => own.away === away).map((own) => own.points[0]));
+    const [inside, outside] = [false, true].map((away) => this.of("click").filter((step) => step.away === away).map((step) => step.points[0]));
     const box = this.of("box").at(-1)?.points.flat() ?? null;
     return box || inside.length ? { id: this.id, inside, outside, box } : null;
   }

@@ -80,8 +80,8 @@ function resume() {
 }
 
 async function refreshHeld() {
-  const own = held;
-  if (own) own.result = (await send("pin", { frame: own.result.frame })).result;
+  const frozen = held;
+  if (frozen) frozen.result = (await send("pin", { frame: frozen.result.frame })).result;
 }
 
 function choose(name) {
@@ -92,14 +92,14 @@ function choose(name) {
 }
 
 function preview() {
-  const own = draft, mark = own.prompt, asked = JSON.stringify(mark);
-  if (!mark || asked === own.asked) return own.pending;
-  own.asked = asked;
-  return (own.pending = freeze().then(async (frame) => {
+  const asking = draft, mark = asking.prompt, asked = JSON.stringify(mark);
+  if (!mark || asked === asking.asked) return asking.pending;
+  asking.asked = asked;
+  return (asking.pending = freeze().then(async (frame) => {
     for (const quick of [true, false]) {
       const { mask } = await send("preview", { frame, mark, quick });
-      if (asked !== own.asked) return;
-      own.preview = mask;
+      if (asked !== asking.asked) return;
+      asking.preview = mask;
       render();
     }
   }));
@@ -131,7 +131,7 @@ $("picture").oncontextmenu = (event) => event.preventDefault();
 $("picture").onpointerdown = acting((event) => {
   const pinned = freeze(), { size, objects } = held.result, point = within(stage.pointAt(event), size);
   if (tool === "scale" || tool === "caliper") return measure(point);
-  const taken = new Set([...objects, ...live.result.objects].map((own) => own.id));
+  const taken = new Set([...objects, ...live.result.objects].map((object) => object.id));
   draft ??= new Draft([...Array(255).keys()].find((id) => id && !taken.has(id)), size);
   const points = tool === "box" ? [point, point] : [point], away = event.shiftKey || event.button === 2;
   draft.steps.push((stroke = { tool, points, away, radius: Number($("radius").value) }));
@@ -151,7 +151,7 @@ const objectActions = {
   remove: acting((id) => send("remove", { id }).then(draft?.id === id ? resume : refreshHeld)),
   correct: acting((id) => {
     const pinned = freeze();
-    draft = new Draft(id, held.result.size, held.result.objects.find((own) => own.id === id).mask);
+    draft = new Draft(id, held.result.size, held.result.objects.find((object) => object.id === id).mask);
     say("Mark it afresh, or edit its mask with the brush. Enter accepts.");
     return pinned;
   }),
@@ -168,10 +168,10 @@ const buttons = {
   cancel: resume,
   undo: () => (draft.steps.pop(), preview()),
   async accept() {
-    const own = draft, frame = await freeze();
+    const accepted = draft, frame = await freeze();
     await preview();
-    if (!own.mask) throw new Error("There is no mask yet: click inside the structure, or add more corners.");
-    await send("annotate", { frame, marks: [{ id: own.id, mask: own.mask }] });
+    if (!accepted.mask) throw new Error("There is no mask yet: click inside the structure, or add more corners.");
+    await send("annotate", { frame, marks: [{ id: accepted.id, mask: accepted.mask }] });
     resume();
   },
   reset: () => send("reset").then(resume),
@@ -203,7 +203,7 @@ onkeydown = (event) => {
   const key = event.key.toLowerCase(), typing = event.target.matches("input:not([type=range]), dialog *");
   if (typing && key === "enter" && !$("calibration").open) return event.target.blur();
   if (typing || event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z")) return;
-  const button = [...document.querySelectorAll("[data-key]")].find((own) => own.dataset.key === key);
+  const button = [...document.querySelectorAll("[data-key]")].find((button) => button.dataset.key === key);
   if (!button?.checkVisibility() || button.disabled) return;
   event.preventDefault();
   if (!event.repeat || key.startsWith("arrow")) button.click();
@@ -222,7 +222,7 @@ follow((frame) => {
   live = frame;
   if (frame.result) {
     const { frame: number, captured_at: at, run } = frame.result;
-    arrivals = [...arrivals.filter((own) => own.run === run && own.at > at - 2 && own.number < number), { run, number, at }];
+    arrivals = [...arrivals.filter((arrival) => arrival.run === run && arrival.at > at - 2 && arrival.number < number), { run, number, at }];
     const rate = (number - arrivals[0].number) / (at - arrivals[0].at), flowing = rate && !frame.stale && !state.paused;
     $("rate").textContent = flowing ? `${rate.toFixed(1)} fps` : "–";
     $("latency").textContent = flowing ? `${frame.latencyMs.toFixed(0)} ms` : "–";

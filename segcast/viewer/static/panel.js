@@ -38,7 +38,7 @@ let samples = [], plotted;
 export function plotAreas(result) {
   const unit = result.spacing ? "mm²" : "px²", now = result.captured_at, key = JSON.stringify([result.run, result.spacing]);
   samples = key === plotted ? samples.filter(({ at }) => at > now - PLOTTED_S && at < now) : [];
-  samples.push({ at: now, areas: new Map(result.objects.map((own) => [own.id, own.measures?.area])) });
+  samples.push({ at: now, areas: new Map(result.objects.map((object) => [object.id, object.measures?.area])) });
   plotted = key;
   $("unit").textContent = unit;
 

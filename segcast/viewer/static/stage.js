@@ -49,7 +49,7 @@ export class Stage {
     this.unit = devicePixelRatio / scale;
     pen.lineCap = pen.lineJoin = "round";
     pen.lineWidth = 2 * this.unit;
-    for (const object of result.objects.filter((own) => !hidden(own))) {
+    for (const object of result.objects.filter((object) => !hidden(object))) {
       this.mask(object.mask, colourOf(object.id));
       if (object.caliper) {
         const { start, end, thickness } = object.caliper;
