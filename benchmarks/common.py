@@ -12,7 +12,7 @@ from PIL import Image
 
 from segcast import Result
 from segcast.formats import table
-from segcast.formats.images import png_of
+from segcast.formats.label_images import png_of
 from segcast.stream.sources import open_source
 
 PRESETS = {

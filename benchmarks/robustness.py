@@ -7,10 +7,11 @@ import numpy as np
 
 from benchmarks import common
 from segcast import Segmenter
-from segcast.formats.annotations import Annotation
 from segcast.labels import ids
+from segcast.marking.drawings import Drawings
 from segcast.prompters.geometry import dice
-from segcast.stream.session import Plan, session
+from segcast.stream.plan import Plan
+from segcast.stream.session import session
 from segcast.stream.sources import open_source
 
 PASSES = 20
@@ -38,12 +39,14 @@ def keys(suite: Path) -> None:
     segmenter, scores = Segmenter(threads=1), {1: [], 2: []}
     for clip in common.clips(suite)[::3]:
         truths = common.load(clip)[1]
-        annotations = [Annotation(truths[0]), Annotation(truths[-1], frame=len(truths) - 1)]
+        drawn = [(0, truths[0]), (len(truths) - 1, truths[-1])]
         for count, means in scores.items():
-            plan = Plan(open_source(str(clip / "video.mp4")), segmenter.settings, annotations[:count], every_frame=True)
-            with session(plan, segmenter) as pipeline:
+            plan = Plan(
+                open_source(str(clip / "video.mp4")), segmenter.settings, Drawings.of(drawn[:count]), every_frame=True
+            )
+            with session(plan, segmenter.models) as pipeline:
                 found = []
-                pipeline.on_result.append(lambda result, _, found=found: found.append(result.labels))
+                pipeline.outlet.on_result.append(lambda result, _, found=found: found.append(result.labels))
                 pipeline.run()
             means.append(np.mean([mean_dice(*pair) for pair in zip(found[1:-1], truths[1:-1], strict=True)]))
     print(f"Dice with one key frame {np.mean(scores[1]):.3f}, with two {np.mean(scores[2]):.3f}")

@@ -49,11 +49,11 @@ def load(mask: Path) -> tuple[np.ndarray, np.ndarray]:
 def report(title: str, references: list[Path], queries: list[Path], threads: int | None, **scene) -> float:
     """IoU is pooled over the queries for each class, as score.py does it."""
     segmenter, counts = Segmenter("surgery", threads=threads, scene=scene), np.zeros((6, 2))
-    segmenter.model.backbone = remembering(segmenter.settings.scene.backbone, segmenter.model.backbone)
-    segmenter.sam.runners["encode"] = remembering("sam", segmenter.sam.runners["encode"])
+    segmenter.models.lane.backbone = remembering(segmenter.settings.scene.backbone, segmenter.models.lane.backbone)
+    segmenter.models.sam.runners["encode"] = remembering("sam", segmenter.models.sam.runners["encode"])
     segmenter.teach([load(mask) for mask in references])
     for rgb, truth in map(load, queries):
-        segmenter.tracker.cut()
+        segmenter.follower.tracker.cut()
         ours, true = segmenter.step(rgb).labels[truth != 255], truth[truth != 255]
         counts += [(((ours == c) & (true == c)).sum(), ((ours == c) | (true == c)).sum()) for c in range(1, 7)]
     ious = 100 * counts[:, 0] / counts[:, 1].clip(1)

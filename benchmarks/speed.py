@@ -32,7 +32,7 @@ def main() -> None:
 
     segmenter = Segmenter(options.preset)
     one = step_ms(segmenter.step, timed=range(8, 40))
-    print(f"segcast ({segmenter.sam.backend}): {one:.0f} ms a frame")
+    print(f"segcast ({segmenter.models.sam.backend}): {one:.0f} ms a frame")
     for objects in (4, 16):
         segmenter.reset()
         many = step_ms(segmenter.step, objects)

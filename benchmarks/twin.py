@@ -47,24 +47,25 @@ def play(
 ) -> Iterator[Result]:
     """Each frame's result, if an answer takes this long."""
     segmenter.reset()
-    tracker, pending, due = segmenter.tracker, None, 0
+    follower, roster = segmenter.follower, segmenter.roster.including(dict.fromkeys(ids(annotation)))
+    tracker, pending, due = follower.tracker, None, 0
     late = 0 if answer_s * fps < KEEPS_UP else math.ceil(answer_s * fps)
     for index, rgb in enumerate(frames):
-        segmenter.advance(picture := Picture(rgb, index / fps), index)
+        follower.advance(picture := Picture(rgb, index / fps), index)
         if not index:
-            segmenter.annotate(masks(annotation), picture, {})
-            segmenter.settle(fit=False)
+            follower.annotate(masks(annotation), picture)
+            follower.settle(fit=False)
         if pending and index >= due:
             tracker.merge(pending)
             pending = None
         if tracker.wants_look:
             tracker.look()
         if not pending and tracker.wants_answer:
-            pending, due = segmenter.model.infer(tracker.job()), index + late
+            pending, due = segmenter.models.lane.infer(tracker.job()), index + late
             if not late:
                 tracker.merge(pending)
                 pending = None
-        yield segmenter.result(0)
+        yield follower.result(roster, None, run="", captured_at=0)
 
 
 def score(segmenter: Segmenter, suite: Path, slower: float = 1, answers: Path | None = None) -> dict:
@@ -72,10 +73,14 @@ def score(segmenter: Segmenter, suite: Path, slower: float = 1, answers: Path | 
         for clip in common.clips(suite):
             frames, truths = common.load(clip)
             if answers:
-                segmenter.model = model = Replaying(segmenter.sam, segmenter.student, segmenter.settings)
+                segmenter.models.lane = model = Replaying(
+                    segmenter.models.sam, segmenter.models.student, segmenter.settings
+                )
                 file = answers / f"{suite.name}-{clip.name}.pickle"
                 model.kept = pickle.loads(file.read_bytes()) if file.exists() else {}
-            answer_s = slower * (ANSWER_S + EACH_OBJECT_S * len(ids(truths[0]))) * (segmenter.sam.size / 320) ** 2
+            answer_s = (
+                slower * (ANSWER_S + EACH_OBJECT_S * len(ids(truths[0]))) * (segmenter.models.sam.size / 320) ** 2
+            )
             results = play(segmenter, frames, truths[0], common.fps(clip), answer_s)
             common.write(results, common.labelled(clip), Path(out, clip.name))
             if answers:

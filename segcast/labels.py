@@ -2,11 +2,13 @@
 
 import colorsys
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from segcast import limits
 from segcast.errors import InputError
+from segcast.wire import Rle, rle
 
 UNLABELLED = 255
 
@@ -14,6 +16,11 @@ PALETTE = np.array(
     [(0, 0, 0)] + [colorsys.hsv_to_rgb((0.45 + 0.382 * label) % 1, 0.7, 255) for label in range(254)] + [(255,) * 3]
 ).astype(np.uint8)
 """(256, 3). Hues step by the golden angle, so that near ids look unlike."""
+
+
+class LabelledPicture(NamedTuple):
+    rgb: np.ndarray
+    labels: np.ndarray
 
 
 def normalised(labels: np.ndarray, what: str = "the annotation") -> np.ndarray:
@@ -42,16 +49,23 @@ def check_fit(labels: np.ndarray, size: tuple[int, ...], what: str = "the annota
         raise InputError(f"{what} is {labels.shape[1]}x{labels.shape[0]}, but its picture is {size[1]}x{size[0]}")
 
 
-def masks(labels: np.ndarray) -> dict[int, np.ndarray | None]:
+def masks(labels: np.ndarray) -> dict[int, np.ndarray]:
     return {label: labels == label for label in ids(labels)}
 
 
-def image_of(masks: Mapping[int, np.ndarray | None]) -> np.ndarray:
-    """One label image from masks. Where they overlap, the highest id wins."""
-    drawn = [mask * np.uint8(label) for label, mask in masks.items() if mask is not None]
-    if not drawn:
+def encoded(labels: np.ndarray) -> dict[int, Rle]:
+    """The mask of each value but 0."""
+    return rle.encode(labels, np.unique(labels[labels > 0]).tolist())
+
+
+def image_of(masks: Mapping[int, np.ndarray]) -> np.ndarray:
+    """One label image from masks. Where they overlap, the later one wins."""
+    if not masks:
         raise InputError("the annotation marks no object")
-    return np.maximum.reduce(drawn)
+    image = np.zeros(next(iter(masks.values())).shape, np.uint8)
+    for label, mask in masks.items():
+        image[mask] = label
+    return image
 
 
 def padded(labels: np.ndarray, size: tuple[int, ...]) -> np.ndarray:

@@ -3,14 +3,19 @@ import random
 import socket
 import subprocess
 import sys
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
+import numpy as np
+
+from segcast.marking.drawings import Drawings
 from segcast.prompters.geometry import dice
-from segcast.stream.session import Plan, session
+from segcast.stream.plan import Plan
+from segcast.stream.session import session
 from segcast.stream.sources import Frame, Source
 
+RUNS = []
 PATIENCE_S = 120
 """Waits end on a condition. This only keeps a broken test from hanging."""
 
@@ -52,21 +57,36 @@ def started(arguments, **options):
 
 @contextmanager
 def running(source, segmenter=None, **plan):
-    """A pipeline on a thread of this process."""
-    with session(Plan(source, **plan), segmenter) as pipeline:
-        thread = threading.Thread(target=pipeline.run)
-        thread.start()
+    """A pipeline on a thread of this process. If it crashes, so do the waits in the block, and the block itself."""
+    with session(Plan(source, **plan), segmenter and segmenter.models) as pipeline, ThreadPoolExecutor(1) as thread:
+        RUNS.append(run := thread.submit(pipeline.run))
         try:
             yield pipeline
         finally:
             pipeline.stop.set()
-            thread.join()
+            RUNS.remove(run)
+            run.result()
+
+
+def check_runs():
+    for run in RUNS:
+        if run.done():
+            run.result()
+
+
+def drawn(labels, position=0, names={}):  # noqa: B006
+    return Drawings.of([(position, np.uint8(labels))], names)
+
+
+def present(segmenter, passed=None):
+    return segmenter.follower.result(segmenter.roster, segmenter.spacing, passed, run="", captured_at=0)
 
 
 def until(condition):
     deadline = time.monotonic() + PATIENCE_S
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
+        check_runs()
         time.sleep(0.02)
     return value
 
@@ -78,6 +98,7 @@ def first(subscriber, condition):
         while result := subscriber.receive(0.1):
             if condition(result):
                 return result
+            check_runs()
             assert time.monotonic() < deadline, f"no such result; the last was {result}"
 
     deadline = time.monotonic() + PATIENCE_S
@@ -97,8 +118,8 @@ def scripted(phantom, indices):
 def played(source, segmenter, **plan):
     """Each frame's result, with the model on every frame."""
     results = []
-    with session(Plan(source, segmenter.settings, every_frame=True, **plan), segmenter) as pipeline:
-        pipeline.on_result.append(lambda result, _: results.append(result))
+    with session(Plan(source, segmenter.settings, every_frame=True, **plan), segmenter.models) as pipeline:
+        pipeline.outlet.on_result.append(lambda result, _: results.append(result))
         pipeline.run()
     return results
 

@@ -10,8 +10,8 @@ from PIL import Image
 from pycocotools import mask as coco
 
 from segcast import InputError
-from segcast.formats.annotations import read_annotation, read_references
-from segcast.formats.images import png_of
+from segcast.formats.annotations import read_drawings, read_references
+from segcast.formats.label_images import png_of
 from segcast.prompters.geometry import dice
 
 TWO = np.zeros((60, 80), np.uint8)
@@ -52,13 +52,13 @@ IMAGES = {
 def test_images(tmp_path, how):
     image, expected = IMAGES[how]
     image.save(tmp_path / "mask.png")
-    assert np.array_equal(read_annotation(tmp_path / "mask.png").labels, expected)
+    assert np.array_equal(read_drawings(tmp_path / "mask.png").image(), expected)
 
 
 def test_indices_are_ids_and_255_is_unlabelled(tmp_path):
     labels = np.array([0, 7, 255], np.uint8)[TWO]
     (tmp_path / "mask.png").write_bytes(png_of(labels))
-    assert np.array_equal(read_annotation(tmp_path / "mask.png").labels, labels)
+    assert np.array_equal(read_drawings(tmp_path / "mask.png").image(), labels)
 
 
 @pytest.mark.parametrize("colour", [(255, 255, 255), (255, 40, 0)])
@@ -66,7 +66,7 @@ def test_a_soft_brush_gives_one_object(tmp_path, colour):
     Image.fromarray(cv2.circle(np.zeros((60, 80, 3), np.uint8), (40, 30), 20, colour, -1, cv2.LINE_AA)).save(
         tmp_path / "m.png"
     )
-    labels = read_annotation(tmp_path / "m.png").labels
+    labels = read_drawings(tmp_path / "m.png").image()
     assert labels.max() == 1 and dice(labels > 0, cv2.circle(0 * ONE, (40, 30), 20, 1, -1) > 0) > 0.95
 
 
@@ -93,23 +93,24 @@ def documents():
 @pytest.mark.parametrize("document", list(documents()))
 def test_json(tmp_path, document, encoding):
     (tmp_path / "a.JSON").write_text(json.dumps(document, ensure_ascii=False), encoding)
-    annotation = read_annotation(tmp_path / "a.JSON")
-    assert np.array_equal(annotation.labels, TWO) and annotation.names == {1: "gum", 2: "Zähne"}
+    drawings = read_drawings(tmp_path / "a.JSON")
+    assert np.array_equal(drawings.image(), TWO) and drawings.roster.names == {1: "gum", 2: "Zähne"}
 
 
 @pytest.mark.parametrize("name", ["a.nii.gz", "a.nrrd", "a.mha"])
-def test_a_label_map_gives_its_first_labelled_frame(tmp_path, name):
+def test_a_label_map_gives_its_labelled_frames(tmp_path, name):
     SimpleITK.WriteImage(SimpleITK.GetImageFromArray(np.stack([0 * TWO, TWO, ONE]).astype(np.float32)), tmp_path / name)
-    annotation = read_annotation(tmp_path / name)
-    assert np.array_equal(annotation.labels, TWO) and annotation.frame == 1
+    drawings = read_drawings(tmp_path / name)
+    assert np.array_equal(drawings.image(), TWO) and list(drawings.frames) == [1, 2]
 
 
 def test_a_name_is_one_class_across_references(tmp_path):
     for file, order in (("a.json", "xy"), ("b.json", "zx")):
         shapes = [{"label": name, "points": points} for name, points in zip(order, OUTLINES, strict=True)]
         (tmp_path / file).write_text(json.dumps({"imageHeight": 60, "imageWidth": 80, "shapes": shapes}))
-    _, second = read_references([tmp_path / "a.json", tmp_path / "b.json"])
-    assert second.names == {3: "z", 1: "x"} and np.array_equal(second.labels == 1, TWO == 2)
+    Image.fromarray(TWO).save(tmp_path / "picture.png")
+    (_, second), classes = read_references([tmp_path / "picture.png"] * 2, [tmp_path / "a.json", tmp_path / "b.json"])
+    assert classes.names == {1: "x", 2: "y", 3: "z"} and np.array_equal(second.labels == 1, TWO == 2)
 
 
 @pytest.mark.parametrize(
@@ -129,4 +130,4 @@ def test_a_name_is_one_class_across_references(tmp_path):
 def test_what_cannot_be_read_names_the_cause(tmp_path, name, content, cause):
     (tmp_path / name).write_text(content) if isinstance(content, str) else content.save(tmp_path / name)
     with pytest.raises(InputError, match=cause):
-        read_annotation(tmp_path / name)
+        read_drawings(tmp_path / name)

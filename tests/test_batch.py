@@ -12,7 +12,7 @@ from segcast import Control, InputError, Mark, Rle
 from segcast.archive import batch
 from segcast.archive.manifest import read_folder, read_manifest
 from segcast.configs import Settings
-from segcast.formats.annotations import read_annotations
+from segcast.formats.annotations import read_drawings
 from segcast.wire import requests
 from tests.helpers import command, rows_of, started, until
 
@@ -34,7 +34,7 @@ def archive(tmp_path, phantom):
 
 @pytest.fixture
 def locally(segmenter, monkeypatch):
-    monkeypatch.setattr(batch, "_segmenter", lambda _: segmenter)
+    monkeypatch.setattr(batch, "_models", lambda _: segmenter.models)
     return lambda clips, out: {clip.name: error for clip, error in batch.run_batch(clips, Settings(), out)}
 
 
@@ -92,14 +92,16 @@ def test_a_ray_cluster_that_loses_a_node_gives_the_local_masks(archive, locally,
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Which keeps every node on loopback.
     small = {"num_cpus": 2, "object_store_memory": 100_000_000, "node_ip_address": "127.0.0.1"}
     cluster = pytest.importorskip("ray.cluster_utils").Cluster(
-        True, head_node_args=small | {"include_dashboard": False}
+        True, head_node_args=small | {"include_dashboard": False, "num_cpus": 0}
     )
     try:
         doomed, out = cluster.add_node(**small), tmp_path / "ray"
         run = command("batch", archive, "--out", out, "--ray", cluster.address)
         with started(run) as process:
-            until(lambda: len(list(out.glob(".unfinished/*"))) == 2 or process.poll() is not None)
+            until(lambda: list(out.glob(".unfinished/*/masks/*.png")) or process.poll() is not None)
             cluster.remove_node(doomed, allow_graceful=False)
+            assert process.poll() is None and len(list(out.glob("clips/*"))) < 4
+            cluster.add_node(**small)
             assert process.wait(300) == 0
     finally:
         cluster.shutdown()
@@ -130,6 +132,6 @@ def test_annotate_steps_through_clips_and_saves_what_batch_reads(archive, endpoi
         process.terminate()
         assert process.wait(30) == 0
     _, marked, unmarked, _ = read_folder(archive)
-    (annotation,) = read_annotations(marked.annotation)
-    assert (annotation.frame, annotation.names, unmarked.annotation) == (2, {5: "gum"}, None)
-    assert (annotation.labels == 5 * labels).all()
+    drawings = read_drawings(marked.annotation)
+    assert (list(drawings.frames), drawings.roster.names, unmarked.annotation) == ([2], {5: "gum"}, None)
+    assert (drawings.image() == 5 * labels).all()

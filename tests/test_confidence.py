@@ -43,10 +43,12 @@ def test_a_long_freeze_does_not_age_a_mask(segmenter, phantom):
 
 
 def test_a_lost_object_does_not_send_the_others_to_the_whole_frame(segmenter, monkeypatch):
-    phantom, windows, encode = Phantom(objects=4), [], segmenter.model._encode
+    phantom, windows, encode = Phantom(objects=4), [], segmenter.models.lane._encode
     rgb, truth = phantom.frame(0)
     segmenter.step(rgb, truth * np.isin(truth, (1, 4)))
-    monkeypatch.setattr(segmenter.model, "_encode", lambda at, window: windows.append(window) or encode(at, window))
+    monkeypatch.setattr(
+        segmenter.models.lane, "_encode", lambda at, window: windows.append(window) or encode(at, window)
+    )
     for index in range(1, 6):
         windows.clear()
         rgb, truth = phantom.frame(index)

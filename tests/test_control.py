@@ -12,13 +12,12 @@ import pytest
 import zmq
 
 from segcast import Control, InputError, Mark, Rle, Spacing, Subscriber
-from segcast.formats.annotations import Annotation
 from segcast.phantom import Phantom
 from segcast.prompters.geometry import dice
 from segcast.tracking.picture import Picture
 from segcast.wire import keys, requests
 from segcast.wire.address import Address
-from tests.helpers import first, free_port, overlap, rows_of, running, scripted, segcast, started, until
+from tests.helpers import drawn, first, free_port, overlap, present, rows_of, running, scripted, segcast, started, until
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -30,6 +29,11 @@ def stream(segmenter, phantom, endpoint, tmp_path):
     with Subscriber(endpoint) as subscriber, running(scripted(phantom, range(60)), segmenter, **plan):
         assert first(subscriber, lambda result: result.frame).objects == ()
         yield subscriber, Control(endpoint)
+
+
+def place_caliper(segmenter, rgb, labels, *ends):
+    mask, grey = segmenter.step(rgb, labels).labels == 1, Picture(rgb).grey
+    segmenter.follower.calipers.place(1, mask, np.array(ends, float), grey, grey)
 
 
 def truth(phantom, frame):
@@ -146,12 +150,12 @@ def test_the_caliper_follows_a_band_of_one_millimetre(segmenter):
         )
         rgb = np.dstack([cv2.warpAffine(scene, matrix, (640, 480), borderMode=cv2.BORDER_REFLECT)] * 3)
         if not index:
-            segmenter.place_caliper(Picture(rgb), segmenter.step(rgb, band).labels, (320, 210), (320, 270))
+            place_caliper(segmenter, rgb, band, (320, 210), (320, 270))
             continue
-        segmenter.advance(Picture(rgb), index)
+        segmenter.follower.advance(Picture(rgb), index)
         if index % 5 == 0:
-            segmenter.settle()
-        readings.append(segmenter.result(0).objects[0].caliper)
+            segmenter.follower.settle()
+        readings.append(present(segmenter).objects[0].caliper)
     errors = [abs(reading.thickness - 1) for reading in readings]
     print(f"largest error: {max(errors):.3f} mm")
     assert max(errors) < 0.1
@@ -160,10 +164,10 @@ def test_the_caliper_follows_a_band_of_one_millimetre(segmenter):
 
 def test_a_caliper_keeps_its_place_through_interpolated_frames(segmenter, phantom):
     rgb, labels = phantom.frame(0)
-    segmenter.place_caliper(Picture(rgb), segmenter.step(rgb, labels).labels, (170, 70), (170, 170))
-    segmenter.advance(Picture(np.roll(rgb, 12, 1), 1), 4)
-    passed = [segmenter.result(0, tracker=segmenter.tracker.on_the_way(frame, frame / 4)) for frame in (1, 2, 3)]
-    columns = [result.objects[0].caliper.start[0] for result in (*passed, segmenter.result(0))]
+    place_caliper(segmenter, rgb, labels, (170, 70), (170, 170))
+    segmenter.follower.advance(Picture(np.roll(rgb, 12, 1), 1), 4)
+    passed = [present(segmenter, segmenter.follower.tracker.on_the_way(frame, frame / 4)) for frame in (1, 2, 3)]
+    columns = [result.objects[0].caliper.start[0] for result in (*passed, present(segmenter))]
     assert columns == pytest.approx([173, 176, 179, 182], abs=1)
 
 
@@ -179,8 +183,6 @@ def test_the_examples_print_each_objects_area(segmenter, phantom, endpoint, tmp_
         )
     labels = phantom.frame(0)[1]
     with started([*program, endpoint], stdout=subprocess.PIPE) as process:
-        with running(
-            scripted(phantom, [0]), segmenter, annotations=[Annotation(labels)], address=Address(endpoint), loop=True
-        ):
+        with running(scripted(phantom, [0]), segmenter, drawings=drawn(labels), address=Address(endpoint), loop=True):
             assert process.stdout.readline().split()[1:] == [b"1", b"%d" % labels.sum()]
         assert process.wait(30) == 0

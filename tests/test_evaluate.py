@@ -36,7 +36,7 @@ def test_empty_masks_have_defined_scores():
 def test_truth_after_the_first_frame_never_reaches_the_segmenter(labelled, segmenter):
     def run():
         (clip,) = find_clips(labelled)
-        return [scores.dice for *_, scores in evaluate(clip, segmenter)], segmenter.tracker.labels()
+        return [scores.dice for *_, scores in evaluate(clip, segmenter)], segmenter.follower.tracker.labels()
 
     scores, labels = run()
     for index in (2, 4):

@@ -1,26 +1,37 @@
 """Key frames, and the round trip with 3D Slicer's files."""
 
+import json
+import shutil
+import time
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image
 
+from benchmarks.common import write_video
 from segcast import InputError, Spacing
-from segcast.archive.exchange import export_clip, measure_masks, read_masks
-from segcast.formats.annotations import Annotation, read_annotations
+from segcast.archive.exchange import export_clip, measure_masks
+from segcast.archive.masks import Masks, for_clip
+from segcast.formats import coco
+from segcast.formats.annotations import read_drawings
 from segcast.labels import PALETTE
+from segcast.marking.drawings import Drawings
 from segcast.phantom import Phantom
+from segcast.stream.plan import Plan
+from segcast.stream.session import session
 from segcast.stream.sources import open_source
-from tests.helpers import overlap, played, rows_of, scripted, segcast
+from tests.helpers import drawn, overlap, played, rows_of, scripted, segcast
 
 nrrd, slicerio = pytest.importorskip("nrrd"), pytest.importorskip("slicerio")
 
 
 def test_key_frames_stay_as_drawn_and_earlier_frames_are_tracked_backwards(segmenter, phantom):
     truths = [phantom.frame(index)[1] for index in range(0, 14, 2)]
-    keys = [Annotation(truths[2], frame=2), Annotation(np.roll(truths[6], 8, 1), frame=6)]
-    results = played(scripted(phantom, range(0, 14, 2)), segmenter, annotations=keys)
+    keys = {2: truths[2], 6: np.roll(truths[6], 8, 1)}
+    results = played(scripted(phantom, range(0, 14, 2)), segmenter, drawings=Drawings.of(keys.items()))
     assert [result.frame for result in results] == list(range(7))
-    assert all(np.array_equal(results[key.frame].labels, key.labels) for key in keys)
+    assert all(np.array_equal(results[position].labels, labels) for position, labels in keys.items())
     assert min(overlap(results[index], truths[index]) for index in (0, 1)) > 0.95
     offsets = [np.argwhere(results[i].labels).mean(0)[1] - np.argwhere(truths[i]).mean(0)[1] for i in (3, 4, 5)]
     assert offsets == pytest.approx([2, 4, 6], abs=1.5)
@@ -28,23 +39,21 @@ def test_key_frames_stay_as_drawn_and_earlier_frames_are_tracked_backwards(segme
 
 def test_a_key_frame_past_the_end_is_refused(segmenter, phantom):
     with pytest.raises(InputError, match=r"frame 3 is annotated.*3 frames"):
-        played(scripted(phantom, range(3)), segmenter, annotations=[Annotation(phantom.frame(0)[1], frame=3)])
+        played(scripted(phantom, range(3)), segmenter, drawings=drawn(phantom.frame(0)[1], 3))
 
 
 def test_export_and_read_back_give_the_same_masks(segmenter, clip, tmp_path):
     source, labels = str(clip / "video.mp4"), np.array([0, 3, 9], np.uint8)[Phantom((240, 320), 2).frame(0)[1]]
-    keys = [Annotation(np.roll(labels, frame, 1), {3: "gum", 9: "Zahn: links"}, frame) for frame in range(12)]
-    played(open_source(source), segmenter, annotations=keys, out=tmp_path / "run", spacing=Spacing(0.2, 0.3))
+    keys = Drawings.of(((frame, np.roll(labels, frame, 1)) for frame in range(12)), {3: "gum", 9: "Zahn: links"})
+    played(open_source(source), segmenter, drawings=keys, out=tmp_path / "run", spacing=Spacing(0.2, 0.3))
     assert segcast("export", source, "--masks", tmp_path / "run", "--out", tmp_path / "slicer").returncode == 0
 
     segments = slicerio.read_segmentation(str(tmp_path / "slicer/clip.seg.nrrd"))["segments"]
     assert [(segment["name"], segment["labelValue"]) for segment in segments] == [("gum", 3), ("Zahn: links", 9)]
     assert segments[0]["color"] == pytest.approx(PALETTE[3] / 255, abs=1e-3)
     for name in ("clip.seg.nrrd", "masks.json"):
-        back = read_annotations(tmp_path / "slicer" / name)
-        assert [(own.frame, own.names, own.labels.tobytes()) for own in back] == [
-            (own.frame, own.names, own.labels.tobytes()) for own in keys
-        ]
+        back = read_drawings(tmp_path / "slicer" / name)
+        assert (back.frames, back.roster) == (keys.frames, keys.roster)
     for ours, theirs in zip(
         open_source(str(tmp_path / "slicer/clip.nrrd")).frames(0), open_source(source).frames(0), strict=True
     ):
@@ -59,10 +68,10 @@ def test_export_and_read_back_give_the_same_masks(segmenter, clip, tmp_path):
 
     edited = tmp_path / "run/masks/000001.png"
     Image.open(edited).convert("RGB").save(edited)
-    assert np.array_equal(read_masks(tmp_path / "run").images["000001"](), keys[1].labels)
+    assert np.array_equal(list(Masks(tmp_path / "run"))[1].result.labels, keys.image(1))
     Image.open(edited).convert("L").save(edited)
     with pytest.raises(InputError, match="none of the run's objects"):
-        read_masks(tmp_path / "run")
+        list(Masks(tmp_path / "run"))
 
 
 def test_a_cropped_and_layered_segmentation_is_read_in_place(segmenter, clip, tmp_path):
@@ -82,15 +91,74 @@ def test_a_cropped_and_layered_segmentation_is_read_in_place(segmenter, clip, tm
         }
     nrrd.write(str(file := tmp_path / "edited.seg.nrrd"), voxels, header)
 
-    keys, expected = read_annotations(file), np.zeros((240, 320), np.uint8)
+    keys, expected = read_drawings(file), np.zeros((240, 320), np.uint8)
     expected[40:60, 100:110], expected[40:60, 120:130] = 2, 1
-    assert [(own.frame, own.names) for own in keys] == [(10, {1: "kept", 2: "added"}), (11, {1: "kept", 2: "added"})]
+    assert (keys.positions(1), keys.positions(2), keys.roster.names) == ([10, 11], [10], {1: "kept", 2: "added"})
     assert segcast("measure", file, "--out", tmp_path / "a.csv").returncode == 0
     assert [(row["frame"], row["name"], row["area"], row["centroid_x"]) for row in rows_of(tmp_path / "a.csv")] == [
         ("10", "kept", "50.0", "62.5"),
         ("10", "added", "50.0", "52.5"),
         ("11", "kept", "50.0", "62.5"),
-        ("11", "added", "", ""),
     ]
     export_clip(str(clip / "video.mp4"), file, tmp_path / "out", None)
-    assert np.array_equal(read_annotations(tmp_path / "out/clip.seg.nrrd")[0].labels, expected)
+    assert np.array_equal(read_drawings(tmp_path / "out/clip.seg.nrrd").image(), expected)
+
+
+@pytest.fixture
+def gappy(segmenter, phantom, tmp_path):
+    """A live run that dropped frames and met a zoom, and its clip."""
+    video = write_video(tmp_path / "clip.mp4", (phantom.frame(index)[0] for index in range(30)))
+    source = open_source(str(video))
+
+    def zooming(start):
+        for position, frame in source.numbered(start):
+            yield replace(frame, spacing=Spacing(*[0.1 if position < 20 else 0.2] * 2))
+
+    plan = Plan(
+        replace(source, frames=zooming), drawings=drawn(phantom.frame(0)[1]), out=tmp_path / "run", filming={"feed"}
+    )
+    with session(plan, segmenter.models) as pipeline:
+        pipeline.outlet.on_result.append(lambda result, _: time.sleep(0.4 * (result.frame == 0)))
+        pipeline.run()
+    assert pipeline.feed.dropped
+    return video, tmp_path / "run"
+
+
+def test_measure_gives_a_runs_own_rows_with_any_source_or_none(gappy, tmp_path):
+    video, run = gappy
+    for name, source in enumerate((None, str(video), str(run / "feed.mkv"))):
+        measure_masks(run, source, tmp_path / f"{name}.csv", None)
+        assert rows_of(tmp_path / f"{name}.csv") == rows_of(run / "measurements.csv")
+
+
+def test_export_keeps_frames_and_scores_and_leaves_out_what_was_not_seen(gappy, tmp_path, caplog):
+    video, run = gappy
+    stored = read_drawings(run / "masks.json").frames
+    export_clip(str(video), run, tmp_path / "a", None)
+    assert read_drawings(tmp_path / "a/masks.json").frames == stored and min(d[1].score for d in stored.values()) < 1
+    assert len(json.loads((tmp_path / "a/masks.json").read_text())["images"]) == len(stored) < 30
+    assert "spacing changes" in caplog.text
+    export_clip(str(shutil.copy(run / "feed.mkv", tmp_path)), run, tmp_path / "b", None)
+    for drawings in (read_drawings(tmp_path / "b/masks.json"), for_clip(run / "masks.json", str(run / "feed.mkv"))):
+        assert drawings.frames == dict(enumerate(stored.values()))
+
+
+def test_masks_that_are_named_after_other_pictures_are_refused(segmenter, clip, phantom, tmp_path):
+    (tmp_path / "in").mkdir()
+    shutil.copy(clip / "first.png", tmp_path / "in")
+    played(open_source(str(tmp_path / "in")), segmenter, drawings=drawn(phantom.frame(0)[1]), out=tmp_path / "run")
+    with pytest.raises(InputError, match=r"mask first .* belongs to no frame"):
+        export_clip(str(clip / "video.mp4"), tmp_path / "run", tmp_path / "out", None)
+
+
+def test_slicers_files_tell_absent_from_not_drawn(clip, tmp_path):
+    labels = Phantom((240, 320), 2).frame(0)[1]
+    drawings = Drawings.of([(0, labels), (3, labels * (labels == 1)), (5, labels * (labels == 1))])
+    coco.write_drawings(tmp_path / "a.json", drawings := drawings.drawn(5, {2: 0 * labels}, drawings.roster))
+    export_clip(str(clip / "video.mp4"), tmp_path / "a.json", tmp_path / "out", None)
+    assert read_drawings(tmp_path / "out/clip.seg.nrrd").frames == drawings.frames
+    measure_masks(tmp_path / "out/clip.seg.nrrd", None, tmp_path / "a.csv", None)
+    assert [(row["frame"], row["state"]) for row in rows_of(tmp_path / "a.csv") if row["id"] == "2"] == [
+        ("0", "tracked"),
+        ("5", "lost"),
+    ]

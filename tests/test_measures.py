@@ -5,7 +5,7 @@ import pytest
 
 from segcast import InputError, Spacing
 from segcast.configs import values
-from segcast.measures import measure
+from segcast.measures.shapes import measure
 
 SPACINGS = [Spacing(0.1, 0.1), Spacing(0.1, 0.17)]
 

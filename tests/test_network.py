@@ -17,11 +17,11 @@ import pytest
 
 from segcast import InputError, Subscriber
 from segcast.errors import without_secrets
-from segcast.formats.annotations import Annotation
+from segcast.marking.drawings import Drawings
 from segcast.prompters.geometry import dice
 from segcast.stream.sources import open_source
 from segcast.wire.address import Address
-from tests.helpers import first, free_port, overlap, running, segcast, started, until
+from tests.helpers import drawn, first, free_port, overlap, running, segcast, started, until
 
 MEDIAMTX = """
 rtspAddress: 127.0.0.1:{port}
@@ -74,7 +74,7 @@ def frames(phantom):
 
 def marked(phantom, endpoint):
     rgb, labels = phantom.frame(0)
-    return {"annotations": [Annotation(labels)], "references": [rgb], "address": Address(endpoint)}
+    return {"drawings": Drawings(drawn(labels).roster), "references": [(rgb, labels)], "address": Address(endpoint)}
 
 
 def tracked(result):
@@ -98,7 +98,9 @@ def test_masks_resume_after_an_rtsp_server_stalls_or_is_killed(segmenter, phanto
         since = time.time()
         back = first(subscriber, tracked)
         later = [first(subscriber, tracked) for _ in range(30)]
-        print(f"{what}: masks after {back.captured_at - since:.2f} s; then latency {pipeline.stats.latency_ms()}")
+        print(
+            f"{what}: masks after {back.captured_at - since:.2f} s; then latency {pipeline.outlet.stats.latency_ms()}"
+        )
         assert back.run == before.run and back.frame > gone.frame
         assert max(overlap(later[-1], phantom.frame(index)[1]) for index in range(60)) > 0.93
 
@@ -106,7 +108,7 @@ def test_masks_resume_after_an_rtsp_server_stalls_or_is_killed(segmenter, phanto
         until(lambda: opens(url))
         with running(open_source(url), segmenter, **marked(phantom, endpoint)) as pipeline:
             before = first(subscriber, lambda result: tracked(result) and result.frame > 30)
-            print("before:", pipeline.stats.latency_ms())
+            print("before:", pipeline.outlet.stats.latency_ms())
             process.send_signal(signal.SIGSTOP)
             gone = first(subscriber, lambda result: result.feed == "disconnected")
             process.send_signal(signal.SIGCONT)

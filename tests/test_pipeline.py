@@ -8,58 +8,73 @@ import pytest
 
 from segcast import Subscriber, configs
 from segcast.configs import Settings
-from segcast.formats.annotations import Annotation
 from segcast.stream import feed, pacing
-from segcast.stream.session import Plan, session
+from segcast.stream.plan import Plan
+from segcast.stream.session import session
 from segcast.stream.stats import Stats
 from segcast.wire.address import Address
-from tests.helpers import first, overlap, running, scripted
+from tests.helpers import drawn, first, overlap, running, scripted
 
 
-def test_live_masks_follow_the_feed_and_every_frame_is_accounted_for(phantom, endpoint):
-    plan = {"annotations": [Annotation(phantom.frame(0)[1])], "address": Address(endpoint), "loop": True}
-    with Subscriber(endpoint) as subscriber, running(scripted(phantom, range(60)), **plan) as pipeline:
+def test_live_masks_follow_the_feed(phantom, endpoint):
+    plan = {"drawings": drawn(phantom.frame(0)[1]), "address": Address(endpoint), "loop": True}
+    with Subscriber(endpoint) as subscriber, running(scripted(phantom, range(60)), **plan):
         result = first(subscriber, lambda result: (result.model_frame or 0) > 70)
     assert result.frame > result.model_frame
     assert overlap(result, phantom.frame(result.frame % 60)[1]) > 0.93
     assert result.source_time == pytest.approx(result.frame % 60 / 30)
-    summary = pipeline.summary()
-    assert summary["captured"] == summary["published"] + summary["dropped"] > summary["model_frames"]
+    assert result.position == result.frame % 60
+
+
+@pytest.mark.parametrize("every_frame", [False, True])
+def test_every_frame_is_accounted_for(segmenter, phantom, every_frame):
+    """A hold-up drops live frames. A run on every frame drops none, not even the one that its time runs out on."""
+    plan, frames = Plan(scripted(phantom, range(40)), drawings=drawn(phantom.frame(0)[1]), every_frame=every_frame), []
+    with session(plan, segmenter.models) as pipeline:
+        pipeline.outlet.on_result.append(
+            lambda result, _: (frames.append(result.frame), time.sleep(0.5 * (len(frames) == 2)))
+        )
+        pipeline.run(1 if every_frame else None)
+    summary, captured = pipeline.summary(), frames[-1] + 1
+    assert [summary[key] for key in ("captured", "published", "dropped")] == [
+        captured,
+        len(set(frames)),
+        captured - len(set(frames)),
+    ]
+    assert (summary["dropped"] > 0, captured == 40) == (not every_frame,) * 2
 
 
 def test_the_fast_lane_does_not_wait_for_the_model(phantom):
-    with session(Plan(scripted(phantom, range(20)), Settings(), [Annotation(phantom.frame(0)[1])])) as pipeline:
-        pipeline.segmenter.model.infer = lambda job: pipeline.stop.wait()
+    with session(Plan(scripted(phantom, range(20)), Settings(), drawn(phantom.frame(0)[1]))) as pipeline:
+        pipeline.follower.models.lane.infer = lambda job: pipeline.stop.wait()
         pipeline.run()
-    assert (pipeline.last.frame, pipeline.last.model_frame) == (19, 0)
-    assert overlap(pipeline.last, phantom.frame(19)[1]) > 0.93
+    assert (pipeline.outlet.last.frame, pipeline.outlet.last.model_frame) == (19, 0)
+    assert overlap(pipeline.outlet.last, phantom.frame(19)[1]) > 0.93
 
 
 def test_masks_flow_while_a_fit_runs_and_it_is_swapped_in(phantom, endpoint):
     settings = configs.load(fit={"steps": 4, "views": 2, "least_gain": -1})
-    plan = {"annotations": [Annotation(phantom.frame(0)[1])], "address": Address(endpoint), "loop": True}
+    plan = {"drawings": drawn(phantom.frame(0)[1]), "address": Address(endpoint), "loop": True}
     with (
         Subscriber(endpoint) as subscriber,
         running(scripted(phantom, range(60)), settings=settings, **plan) as pipeline,
     ):
         during = first(subscriber, lambda _: pipeline.lanes.fitted is not None)
-        after = first(subscriber, lambda _: pipeline.segmenter.tracker.learnt)
+        after = first(subscriber, lambda _: pipeline.follower.tracker.learnt)
     assert after.frame > during.frame
     assert after.objects[0].state == "tracked"
 
 
 def test_a_dead_model_lane_ends_the_run(phantom):
-    with session(
-        Plan(scripted(phantom, range(9)), Settings(), [Annotation(phantom.frame(0)[1])], loop=True)
-    ) as pipeline:
-        pipeline.segmenter.model.infer = lambda job: 1 / 0
-        with pytest.raises(ZeroDivisionError):
-            pipeline.run()
-    assert pipeline.last.feed == "ended"
+    plan = Plan(scripted(phantom, range(9)), Settings(), drawn(phantom.frame(0)[1]), loop=True)
+    with pytest.raises(ZeroDivisionError), session(plan) as pipeline:
+        pipeline.follower.models.lane.infer = lambda job: 1 / 0
+        pipeline.run()
+    assert (pipeline.outlet.last.feed, pipeline.outlet.last.error) == ("ended", "ZeroDivisionError")
 
 
 def test_a_repeated_picture_is_reported_as_frozen(phantom, endpoint):
-    plan = {"annotations": [Annotation(phantom.frame(0)[1])], "address": Address(endpoint), "loop": True}
+    plan = {"drawings": drawn(phantom.frame(0)[1]), "address": Address(endpoint), "loop": True}
     with Subscriber(endpoint) as subscriber, running(scripted(phantom, [0, 1] + [2] * 60), **plan):
         frozen = first(subscriber, lambda result: result.feed == "frozen")
         assert first(subscriber, lambda result: result.feed == "live").frame > frozen.frame > 2
@@ -67,8 +82,8 @@ def test_a_repeated_picture_is_reported_as_frozen(phantom, endpoint):
 
 def test_time_spent_in_a_stage_is_part_of_the_reported_latency(phantom):
     with session(Plan(scripted(phantom, range(5)), Settings())) as pipeline:
-        advance = pipeline.segmenter.advance
-        pipeline.segmenter.advance = lambda *frame: (time.sleep(0.02), advance(*frame))
+        advance = pipeline.follower.advance
+        pipeline.follower.advance = lambda *frame: (time.sleep(0.02), advance(*frame))
         pipeline.run()
     assert pipeline.summary()["latency_ms"]["p50"] >= 19.8
 
@@ -96,8 +111,10 @@ def test_a_short_hold_up_costs_no_frame_and_a_long_one_skips_to_the_newest(phant
 def test_frames_that_the_fast_lane_passes_over_get_their_share_of_the_motion(segmenter, phantom, monkeypatch):
     monkeypatch.setattr(feed, "GRACE_S", 60)
     results, moving = [], range(0, 24, 2)
-    with session(Plan(scripted(phantom, moving), Settings(), [Annotation(phantom.frame(0)[1])]), segmenter) as pipeline:
-        pipeline.on_result.append(lambda result, _: (results.append(result), time.sleep(0.15 * (result.frame == 1))))
+    with session(Plan(scripted(phantom, moving), Settings(), drawn(phantom.frame(0)[1])), segmenter.models) as pipeline:
+        pipeline.outlet.on_result.append(
+            lambda result, _: (results.append(result), time.sleep(0.15 * (result.frame == 1)))
+        )
         pipeline.run()
     assert [result.frame for result in results] == list(range(12))
     assert pipeline.summary()["interpolated"] >= 3

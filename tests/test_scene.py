@@ -98,12 +98,12 @@ def test_black_and_foreign_frames_give_no_anatomy(scene):
         assert not scene.step(rgb).labels.any()
 
 
-def test_a_folders_images_are_independent_and_name_their_masks(folder, scene, tmp_path):
+def test_a_folders_images_are_independent_and_name_their_masks(folder, scene, endpoint, tmp_path):
     (tmp_path / "in").mkdir()
     stills = {"b10": picture(3, [(200, 120)]), "b2": picture(3, [(230, 120)])}
     for name, (rgb, _) in stills.items():
         Image.fromarray(rgb).save(tmp_path / f"in/{name}.png")
-    options = ["--preset", "surgery", "--profile", "profile", "--config", "small.toml", "--every-frame"]
+    options = ["--preset", "surgery", "--profile", "profile", "--config", "small.toml", "--publish", endpoint]
     assert segcast("run", tmp_path / "in", *options, "--out", tmp_path / "out", cwd=folder).returncode == 0
     assert np.array_equal(Image.open(tmp_path / "out/masks/b10.png"), scene.step(stills["b10"][0]).labels)
 

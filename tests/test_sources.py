@@ -13,11 +13,11 @@ from pydicom.data import get_testdata_file
 
 from benchmarks import common
 from segcast import InputError, Spacing
-from segcast.formats.annotations import Annotation, read_annotation
+from segcast.formats.annotations import read_drawings
 from segcast.phantom import Phantom
 from segcast.prompters.geometry import dice
 from segcast.stream.sources import CaptureMode, EndedEarly, devices, open_source
-from tests.helpers import overlap, played, scripted
+from tests.helpers import drawn, overlap, played, scripted
 
 
 def card(index=0):
@@ -185,7 +185,7 @@ def test_files_from_their_makers(shared, name, count, size, spacing):
 def test_the_nifti_pair_scores_as_the_same_clip_does(shared, segmenter):
     name = str(shared / "formats/patient0001_2CH_half_sequence")
     frames, truths = common.load(shared / "data/echo/0001_2CH")
-    results = played(open_source(f"{name}.nii.gz"), segmenter, annotations=[read_annotation(Path(f"{name}_gt.nii.gz"))])
+    results = played(open_source(f"{name}.nii.gz"), segmenter, drawings=read_drawings(Path(f"{name}_gt.nii.gz")))
     assert results[0].spacing.x_mm == pytest.approx(0.308)
     segmenter.reset()
     scores = []
@@ -205,10 +205,8 @@ def test_masks_of_an_odd_crop_land_on_the_full_frame(segmenter):
             return tuple(np.pad(image, [(37, 62), (151, 86), (0, 0)][: image.ndim]) for image in inner.frame(index))
 
     for labels in (Screen().frame(0)[1], inner.frame(0)[1]):
-        results = played(
-            scripted(Screen(), [0, 3]), segmenter, annotations=[Annotation(labels)], crop=(151, 37, 263, 201)
-        )
-        assert segmenter.tracker.picture.size == (201, 263)
+        results = played(scripted(Screen(), [0, 3]), segmenter, drawings=drawn(labels), crop=(151, 37, 263, 201))
+        assert results[1].size == (300, 500)
         assert overlap(results[0], Screen().frame(0)[1]) == 1 and overlap(results[1], Screen().frame(3)[1]) > 0.96
 
 

@@ -11,12 +11,11 @@ from segcast import Segmenter, configs
 from segcast.configs.settings import STUDENT
 from segcast.engine import mobilenet, probe, weights
 from segcast.engine.stage import Eager
-from segcast.formats.annotations import Annotation
 from segcast.phantom import Phantom
 from segcast.prompters.geometry import dice, mask_on
 from segcast.tracking import student
 from segcast.tracking.picture import Picture
-from tests.helpers import overlap, played, scripted
+from tests.helpers import drawn, overlap, played, scripted
 
 
 def test_the_network_gives_timms_features():
@@ -43,9 +42,9 @@ def test_download_fetches_its_weights(preset):
 
 def test_one_lesson_is_enough_to_redraw_a_mask_that_has_slipped(segmenter, phantom):
     (first, marked), (later, truth) = phantom.frame(0), phantom.frame(15)
-    head = student.taught(None, segmenter.student.see(Picture(first)), Picture(first).field_of(marked > 0))
+    head = student.taught(None, segmenter.models.student.see(Picture(first)), Picture(first).field_of(marked > 0))
     slipped = Picture(later).field_of(np.roll(truth > 0, 12, 1))
-    response = segmenter.student.see(Picture(later)).response(head)
+    response = segmenter.models.student.see(Picture(later)).response(head)
     (score,) = student.outlines([response], [student.expectation(slipped, None)])
     assert dice(slipped > 0, truth > 0) < 0.85 < 0.93 < dice(mask_on(score, truth.shape), truth > 0)
 
@@ -59,7 +58,7 @@ def test_no_seam_opens_between_objects_that_touch():
 
 def test_sam_sees_every_nth_frame_and_each_that_is_marked(phantom):
     segmenter = Segmenter(model={"every": 4})
-    keys = [Annotation(phantom.frame(0)[1])]
+    keys = drawn(phantom.frame(0)[1])
     results = played(scripted(phantom, range(10)), segmenter, annotations=keys)
     assert [result.model_frame for result in results] == [0, 0, 0, 0, 4, 4, 4, 4, 8, 8]
     assert min(overlap(result, phantom.frame(result.frame)[1]) for result in results) > 0.95

@@ -39,8 +39,10 @@ def test_one_encoding_and_one_decoding_a_frame(segmenter, monkeypatch, objects):
     phantom, calls = Phantom(objects=objects), []
     segmenter.step(*phantom.frame(0))
     for name in ("encode", "decode"):
-        real = segmenter.sam.runners[name]
-        monkeypatch.setitem(segmenter.sam.runners, name, lambda *x, real=real: calls.append(len(x[-1])) or real(*x))
+        real = segmenter.models.sam.runners[name]
+        monkeypatch.setitem(
+            segmenter.models.sam.runners, name, lambda *x, real=real: calls.append(len(x[-1])) or real(*x)
+        )
     rgb, truth = phantom.frame(1)
     result = segmenter.step(rgb)
     assert calls == [1, objects]
@@ -97,7 +99,7 @@ def test_a_corner_of_a_repeated_frame_stays_where_it_is(segmenter):
 def test_sams_memory_goes_by_time_and_not_by_answers(segmenter, phantom):
     for index in range(12):
         segmenter.step(phantom.frame(index)[0], None if index else phantom.frame(0)[1], seconds=0.1)
-    times = [clock_s for clock_s, _ in segmenter.tracker.tracks[1].memory.answers]
+    times = [clock_s for clock_s, _ in segmenter.follower.tracker.tracks[1].memory.answers]
     assert times == pytest.approx([1.1, 0.8, 0.5, 0.2])
 
 
@@ -130,9 +132,9 @@ def test_a_box_or_a_click_marks_an_object(segmenter, phantom, how):
 
 def test_a_late_answer_is_carried_to_the_present(segmenter, phantom):
     segmenter.step(*phantom.frame(0))
-    tracker = segmenter.tracker
+    tracker = segmenter.follower.tracker
     tracker.advance(Picture(phantom.frame(1)[0], 1 / 30), 1)
-    answer = segmenter.model.infer(tracker.job())
+    answer = segmenter.models.lane.infer(tracker.job())
     for index in range(2, 12):
         tracker.advance(Picture(phantom.frame(index)[0], index / 30), index)
     assert tracker.merge(answer)
@@ -143,8 +145,8 @@ def test_a_late_answer_is_carried_to_the_present(segmenter, phantom):
 
 def test_an_answer_never_undoes_a_correction(segmenter, phantom):
     segmenter.step(*phantom.frame(0))
-    tracker, corrected = segmenter.tracker, np.roll(phantom.frame(0)[1], 50, 1) > 0
-    answer = segmenter.model.infer(tracker.job())
+    tracker, corrected = segmenter.follower.tracker, np.roll(phantom.frame(0)[1], 50, 1) > 0
+    answer = segmenter.models.lane.infer(tracker.job())
     tracker.annotate({1: corrected}, tracker.picture)
     tracker.job()
     assert not tracker.merge(answer)
@@ -180,7 +182,7 @@ def test_fitting_is_repeatable_and_changes_the_answer(phantom):
     for _ in range(2):
         segmenter.reset()
         segmenter.step(*phantom.frame(0))
-        runs.append((*segmenter.tracker.learnt.values(), segmenter.step(phantom.frame(5)[0])))
+        runs.append((*segmenter.follower.tracker.learnt.values(), segmenter.step(phantom.frame(5)[0])))
     assert runs[0][0].equal(runs[1][0]) and runs[0][0][:, -256:].any()
     assert runs[0][1].objects == runs[1][1].objects
     assert overlap(runs[0][1], phantom.frame(5)[1]) > 0.95

@@ -11,11 +11,11 @@ import pytest
 from PIL import Image
 
 from segcast import Subscriber
-from segcast.formats.annotations import Annotation, read_annotation
+from segcast.formats.annotations import read_drawings
 from segcast.prompters.geometry import dice
 from segcast.viewer.server import Viewer
 from segcast.wire.address import Address
-from tests.helpers import PATIENCE_S, first, overlap, rows_of, running, scripted, until
+from tests.helpers import PATIENCE_S, drawn, first, overlap, rows_of, running, scripted, until
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
@@ -146,7 +146,7 @@ def test_draw_measure_and_keep_on_a_paused_file(page, subscriber, phantom, tmp_p
     until(lambda: page.wait_for_timeout(50) or len(saved) == 2)
     picture, mask = (download.path() for download in sorted(saved, key=lambda file: len(file.suggested_filename)))
     assert np.array_equal(Image.open(picture), phantom.frame(31)[0])
-    assert np.array_equal(read_annotation(mask).labels, result.labels)
+    assert np.array_equal(read_drawings(mask).image(), result.labels)
 
     page.keyboard.press("t")
     expect(page.locator("#take-name")).to_have_value("take 2")
@@ -158,7 +158,7 @@ def test_draw_measure_and_keep_on_a_paused_file(page, subscriber, phantom, tmp_p
 
 
 def test_the_monitor_clears_stale_masks(segmenter, phantom, endpoint, viewer, page):
-    plan = {"annotations": [Annotation(phantom.frame(0)[1])], "address": Address(endpoint), "loop": True}
+    plan = {"drawings": drawn(phantom.frame(0)[1]), "address": Address(endpoint), "loop": True}
     with running(scripted(phantom, range(60)), segmenter, **plan) as pipeline, ExitStack() as stack:
         page.goto(f"{viewer.url}monitor.html")
         until(lambda: coloured_pixels(page) > 200)

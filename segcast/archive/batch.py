@@ -19,14 +19,15 @@ from segcast.archive.manifest import Clip
 from segcast.archive.report import plot_areas, summarise
 from segcast.configs import Settings, values
 from segcast.errors import InputError
-from segcast.formats.annotations import read_annotations
-from segcast.formats.recorder import check_empty
-from segcast.stream.session import Plan, session
+from segcast.formats.annotations import read_drawings
+from segcast.formats.files import check_empty
+from segcast.stream.plan import Plan
+from segcast.stream.session import session
 from segcast.stream.sources import open_source
 from segcast.wire import Spacing
 
 if TYPE_CHECKING:
-    from segcast.segmenter import Segmenter
+    from segcast.modes.loading import Models
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +49,7 @@ def run_batch(clips: list[Clip], settings: Settings, out: Path, ray_address: str
     errors, waiting = {}, []
     for clip in clips:
         if (done := out / "clips" / clip.name).exists():
-            same = (done / "inputs.json").is_file() and (done / "inputs.json").read_text() == _inputs(clip, settings)
+            same = (done / "inputs.json").is_file() and _same_inputs((done / "inputs.json").read_text(), clip, settings)
             errors[clip.name] = (
                 None if same else f"{done} was made from other inputs or settings; move it away to redo it"
             )
@@ -68,9 +69,9 @@ def run_batch(clips: list[Clip], settings: Settings, out: Path, ray_address: str
 
 def run_clip(clip: Clip, settings: Settings, out: Path) -> str | None:
     """Returns why the clip is bad, if it is. A fault that would hit every clip, such as a full disk, is raised."""
-    segmenter, scratch, done = _segmenter(settings), out / ".unfinished" / uuid.uuid4().hex, out / "clips" / clip.name
+    models, scratch, done = _models(settings), out / ".unfinished" / uuid.uuid4().hex, out / "clips" / clip.name
     try:
-        with session(_plan(clip, settings, scratch), segmenter) as pipeline:
+        with session(_plan(clip, settings, scratch), models) as pipeline:
             pipeline.run()
     except OSError:
         raise
@@ -84,26 +85,26 @@ def run_clip(clip: Clip, settings: Settings, out: Path) -> str | None:
 
 
 @lru_cache(maxsize=1)
-def _segmenter(settings: Settings) -> "Segmenter":
-    from segcast.stream.lanes import load_segmenter
+def _models(settings: Settings) -> "Models":
+    from segcast.stream.lanes import load_models
 
-    return load_segmenter(settings, None)
+    return load_models(settings, None)
 
 
 def _plan(clip: Clip, settings: Settings, out: Path) -> Plan:
     if clip.annotation is None:
         raise InputError("it has no annotation")
-    annotations = read_annotations(clip.annotation)
+    drawings = read_drawings(clip.annotation)
     if clip.frame:
         if not (number := re.fullmatch(r"(\d+)([.,]0{0,2})?", clip.frame)):
             raise InputError(f"frame {clip.frame!r} should be a whole number, counted from 0")
-        if len(annotations) > 1:
+        if len(drawings.frames) > 1:
             raise InputError(f"{clip.annotation} annotates several frames, so the frame column must be empty")
-        annotations = [replace(annotations[0], frame=int(number[1]))]
+        drawings = replace(drawings, frames={int(number[1]): drawings.frames[min(drawings.frames)]})
     crop = values.crop(clip.crop) if clip.crop else None
     spacing = Spacing(*values.spacing(clip.spacing)) if clip.spacing else None
     return Plan(
-        open_source(str(clip.source)), settings, annotations, crop=crop, spacing=spacing, every_frame=True, out=out
+        open_source(str(clip.source)), settings, drawings, crop=crop, spacing=spacing, every_frame=True, out=out
     )
 
 
@@ -113,9 +114,28 @@ def _inputs(clip: Clip, settings: Settings) -> str:
         plan = _plan(clip, settings, Path())
     except InputError:
         return ""
-    marks = [(own.frame, zlib.crc32(own.labels.tobytes()), own.names) for own in plan.annotations]
+    drawings = plan.drawings
+    names = {label: name for label, name in drawings.roster.names.items() if name != f"object {label}"}
+    marks = [(position, zlib.crc32(drawings.image(position).tobytes()), names) for position in drawings.frames]
+    absent = [
+        (at, label) for at in drawings.frames for label, drawn in drawings.on(at).items() if not drawn.mask.area()
+    ]
     source = clip.source.name, clip.source.stat().st_size
-    return json.dumps(msgspec.to_builtins([source, marks, plan.crop, plan.spacing, settings]))
+    return json.dumps(
+        msgspec.to_builtins([source, marks, plan.crop, plan.spacing, settings, absent, drawings.calibration])
+    )
+
+
+def _same_inputs(stored: str, clip: Clip, settings: Settings) -> bool:
+    """0.1.0 stored five items. Its settings cannot be had any more, so its clips stand if the rest is the same."""
+    then, now = json.loads(stored or "[]"), json.loads(_inputs(clip, settings) or "[]")
+    if len(then) == 5 and now:
+        return [then[0], [mark[:2] for mark in then[1]], *then[2:4]] == [
+            now[0],
+            [mark[:2] for mark in now[1]],
+            *now[2:4],
+        ]
+    return then == now
 
 
 def _on_ray(clips: list[Clip], settings: Settings, out: Path, address: str) -> Iterator[Outcome]:

@@ -8,7 +8,8 @@ from pathlib import Path
 from segcast import labels
 from segcast.archive.metrics import Scores, score
 from segcast.errors import InputError
-from segcast.formats.annotations import read_annotation, read_labels
+from segcast.formats.annotations import read_drawings
+from segcast.formats.label_images import Colour, read_labels
 from segcast.segmenter import Segmenter
 from segcast.stream.sources import EndedEarly, open_source
 
@@ -41,19 +42,22 @@ def evaluate(clip: LabelledClip, segmenter: Segmenter) -> Iterator[tuple[int, in
     """Frame, object and scores, for each labelled frame after the first."""
     segmenter.reset()
     start, index = min(clip.masks), -1
-    annotation = read_annotation(clip.masks[start])
+    colours: dict[Colour, int] = {}
+    annotation = read_drawings(clip.masks[start], colours).image()
     source = open_source(str(clip.video))
     try:
-        for index, frame in enumerate(source.frames(0)):
+        for index, frame in source.numbered(0):
+            if index - frame.skipped <= start < index:
+                raise InputError(f"frame {start} is annotated, but {source.label} is damaged there")
             if index < start:
                 continue
-            result = segmenter.step(frame.rgb, annotation.labels if index == start else None, seconds=1 / source.fps)
+            result = segmenter.step(frame.rgb, annotation if index == start else None, seconds=1 / source.fps)
             if index > start and index in clip.masks:
-                truth = read_labels(clip.masks[index], annotation.colours)
+                truth = read_labels(clip.masks[index], colours)
                 labels.check_fit(truth, result.size, str(clip.masks[index]))
-                for label in labels.ids(annotation.labels):
+                for label in labels.ids(annotation):
                     yield index, label, score((result.labels == label) & (truth != labels.UNLABELLED), truth == label)
-            if index == max(clip.masks):
+            if index >= max(clip.masks):
                 return
     except EndedEarly as early:
         raise InputError(str(early)) from None

@@ -1,6 +1,7 @@
 """Commands for recordings at rest: `annotate`, `batch`, `export` and `measure`."""
 
 import logging
+import threading
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -28,31 +29,37 @@ def annotate(
     publish: Annotated[str, Option(metavar="ENDPOINT")] = DEFAULT_ENDPOINT,
 ) -> None:
     """Step through a folder's clips in the viewer, and save each one's annotation for `batch`."""
+    from segcast.archive import annotating
     from segcast.archive.manifest import read_folder
-    from segcast.archive.marking import marking
-    from segcast.stream.lanes import load_segmenter
+    from segcast.stream.lanes import load_models
+    from segcast.stream.session import session
     from segcast.stream.sources.source import DEFAULT_FPS
 
     settings, address = options.settings(preset, config, backend), Address(publish)
-    clips = [clip for clip in read_folder(folder) if clip.annotation is None]
+    clips = [clip for clip in read_folder(folder) if annotating.awaits_marking(clip)]
     if settings.mode != "track" or not clips:
         raise InputError(
             "scene mode cannot be marked; choose another preset" if clips else f"every clip in {folder} is annotated"
         )
-    segmenter = load_segmenter(settings, DEFAULT_FPS)
+    annotating.check_writable(folder)
+    models, moved_on = load_models(settings, DEFAULT_FPS), threading.Event()
     with viewer_process(address):
         for number, clip in enumerate(clips, 1):
             with ExitStack() as stack:
                 try:
-                    pipeline, notebook = stack.enter_context(marking(clip, segmenter, address))
+                    pipeline = stack.enter_context(
+                        session(annotating.plan_for(clip, settings, address, moved_on.set), models)
+                    )
                 except InputError as error:
                     log.warning("Skipped %s: %s", clip.name, error)
                     continue
                 log.info("Clip %d of %d: %s", number, len(clips), clip.name)
                 stop_on_signals(pipeline)
+                pipeline.feed.pause(True)
                 pipeline.run()
-            if not notebook.moved_on:
+            if not moved_on.is_set():
                 return
+            moved_on.clear()
 
 
 def batch(

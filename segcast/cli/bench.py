@@ -35,7 +35,7 @@ def bench(
     def timed(name: str, work: Callable[..., Any]) -> Callable[..., Any]:
         def run(*arguments: Any) -> Any:
             started, value = time.perf_counter(), work(*arguments)
-            if segmenter.sam.device.type == "cuda":
+            if segmenter.models.sam.device.type == "cuda":
                 torch.cuda.synchronize()
             times[name].append(1000 * (time.perf_counter() - started))
             return value
@@ -43,12 +43,15 @@ def bench(
         return run
 
     def step(rgb: np.ndarray, index: int) -> None:
-        timed("flow", segmenter.advance)(Picture(rgb, index / 30), index)
-        timed("student", segmenter.tracker.look)()
-        segmenter.tracker.merge(timed("model lane", segmenter.model.infer)(segmenter.tracker.job()))
-        timed("result", segmenter.result)(0)
+        follower, tracker = segmenter.follower, segmenter.follower.tracker
+        timed("flow", follower.advance)(Picture(rgb, index / 30), index)
+        timed("student", tracker.look)()
+        tracker.merge(timed("model lane", segmenter.models.lane.infer)(tracker.job()))
+        timed("result", lambda: follower.result(segmenter.roster, None, run="", captured_at=0))()
 
-    segmenter.sam.runners.update({name: timed(f"  {name}", run) for name, run in segmenter.sam.runners.items()})
+    segmenter.models.sam.runners.update(
+        {name: timed(f"  {name}", run) for name, run in segmenter.models.sam.runners.items()}
+    )
     for size, objects in CASES:
         phantom = Phantom(size, objects)
         segmenter.reset()
@@ -60,4 +63,4 @@ def bench(
         for name, samples in times.items():
             table.add_row(name, *(f"{value:.1f}" for value in np.percentile(samples, (50, 95, 99))))
         rich.print(table, "")
-    print(f"Back end: {segmenter.sam.backend}. Live, a frame never waits for a slow model lane.")
+    print(f"Back end: {segmenter.models.sam.backend}. Live, a frame never waits for a slow model lane.")

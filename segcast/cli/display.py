@@ -53,7 +53,7 @@ def showing(pipeline: "Pipeline") -> Iterator[None]:
     """A progress bar for a run on every frame, and a status line for a live one."""
     progress = (
         bar()
-        if pipeline.every_frame
+        if pipeline.feed.every_frame
         else Progress(TextColumn("{task.description}", markup=False), transient=True, refresh_per_second=1)
     )
     task = progress.add_task("starting", total=pipeline.feed.source.count)
@@ -61,19 +61,24 @@ def showing(pipeline: "Pipeline") -> Iterator[None]:
 
     def refresh() -> None:
         nonlocal since, published, answers
-        elapsed, stats, lanes = time.monotonic() - since, pipeline.stats, pipeline.lanes
+        elapsed, stats, lanes = time.monotonic() - since, pipeline.outlet.stats, pipeline.lanes
         if elapsed < (REFRESH_S if progress.console.is_terminal else LOGGED_EVERY_S):
             return
         parts = [f"{(stats.published - published) / elapsed:.1f} fps"]
-        if not pipeline.every_frame:
-            dropped = pipeline.last.frame + 1 - stats.published if pipeline.last.frame is not None else 0
+        if not pipeline.feed.every_frame:
             model = f"model {(lanes.answers - answers) / elapsed:.1f}/s"
-            parts = [pipeline.last.feed, *parts, f"latency {stats.last_latency_ms:.0f} ms", model, f"dropped {dropped}"]
+            parts = [
+                pipeline.outlet.last.feed,
+                *parts,
+                f"latency {stats.last_latency_ms:.0f} ms",
+                model,
+                f"dropped {pipeline.feed.dropped}",
+            ]
         if lanes.fitted is not None:
             parts.append(f"fitting {lanes.fitted:.0%}")
         progress.update(task, description=" | ".join(parts), completed=stats.published)
         if not progress.console.is_terminal:
-            print(" | ".join([f"frame {pipeline.last.frame}", *parts]), flush=True)
+            print(" | ".join([f"frame {pipeline.outlet.last.frame}", *parts]), flush=True)
         since, published, answers = time.monotonic(), stats.published, lanes.answers
 
     pipeline.on_tick.append(refresh)
@@ -82,5 +87,5 @@ def showing(pipeline: "Pipeline") -> Iterator[None]:
     summary = pipeline.summary()
     print(
         f"Published {summary['published']} of {summary['captured']} frames; {summary['model_frames']} model answers"
-        + ("" if pipeline.every_frame else f"; latency p95 {summary['latency_ms']['p95']} ms")
+        + ("" if pipeline.feed.every_frame else f"; latency p95 {summary['latency_ms']['p95']} ms")
     )

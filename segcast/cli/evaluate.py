@@ -24,8 +24,8 @@ def evaluate(
     from segcast import Segmenter
     from segcast.archive import evaluate as evaluation
     from segcast.archive.metrics import Scores
+    from segcast.formats.files import check_empty
     from segcast.formats.plots import plot
-    from segcast.formats.recorder import check_empty
     from segcast.formats.table import append, as_text
 
     settings, clips = options.settings(preset, config, backend), evaluation.find_clips(folder)

@@ -43,21 +43,16 @@ def fit(
 ) -> None:
     """Learn the classes of labelled pictures, and save a profile for `run --profile`."""
     import segcast
-    from segcast import labels
     from segcast.formats.annotations import read_references
-    from segcast.formats.images import read_picture, write_whole
-    from segcast.formats.recorder import check_new
+    from segcast.formats.files import check_new, write_whole
 
     if not reference or len(reference) != len(annotation or []):
         raise InputError("give one or more --reference pictures, each with its --annotation")
     check_new(out)
-    annotations = read_references(annotation or [])
-    references = [(read_picture(file), own.labels) for file, own in zip(reference, annotations, strict=True)]
-    for rgb, image in references:
-        labels.check_fit(image, rgb.shape)
+    references, classes = read_references(reference, annotation or [])
     segmenter = segcast.Segmenter(options.settings(preset, config, backend))
     with fitting_bar() as progress:
-        profile = segmenter.teach(references, {k: v for own in annotations for k, v in own.names.items()}, progress)
+        profile = segmenter.teach(references, classes.names, progress)
     write_whole(out, profile.to_bytes())
     print(f"Saved {len(profile.ids)} classes to {out}")
 

@@ -64,9 +64,11 @@ def run(
     igtl_host: Annotated[str, Option(help="Where; it has no authentication.", rich_help_panel=OUTPUT)] = "127.0.0.1",
 ) -> None:
     """Follow the marked objects through a source, and publish their masks."""
-    from segcast.formats.annotations import read_annotations, read_references
-    from segcast.formats.images import read_picture
-    from segcast.stream.session import Plan, session
+    from segcast.archive.masks import for_clip
+    from segcast.formats.annotations import read_references
+    from segcast.marking.drawings import Drawings
+    from segcast.stream.plan import Plan
+    from segcast.stream.session import session
     from segcast.stream.sources import CaptureMode, open_source
 
     for name, value in (("--duration", duration), ("--fps", fps)):
@@ -76,11 +78,12 @@ def run(
     if len(files) > 1 and not reference:
         raise InputError("several --annotation files need a --reference each")
     address = Address(publish or DEFAULT_ENDPOINT, stream, keys) if publish or view or not every_frame else None
+    references, roster = read_references(reference, files) if reference else ([], Drawings().roster)
     plan = Plan(
         settings=options.settings(preset, config, backend),
         source=open_source(source, CaptureMode(fps, values.size(size) if size else None, pixel_format)),
-        annotations=read_references(files) if reference or not files else read_annotations(files[0]),
-        references=[read_picture(file) for file in reference or []],
+        drawings=for_clip(files[0], source) if files and not reference else Drawings(roster),
+        references=references,
         profile=profile,
         crop=values.crop(crop) if crop else None,
         spacing=options.spacing(mm_per_pixel),
@@ -106,8 +109,10 @@ def run(
 
 
 def stop_on_signals(pipeline: "Pipeline") -> None:
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, lambda *_: pipeline.stop.set())
+    """SIGHUP is a terminal that closes."""
+    for stop in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if stop in (signal.SIGINT, signal.SIGTERM) or signal.getsignal(stop) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(stop, lambda *_: pipeline.stop.set())
 
 
 def demo(context: typer.Context, view: Annotated[bool, Option(help="Open the viewer.")] = True) -> None:

@@ -25,6 +25,8 @@ def listen(
             for result in subscriber:
                 sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
                 sys.stdout.buffer.flush()
+                if result.error:
+                    raise OSError(f"the run failed: {result.error}")
         except BrokenPipeError:  # The reader, such as `head`, has had enough.
             return
 

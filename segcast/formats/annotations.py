@@ -1,8 +1,6 @@
-"""Reads an annotation file, whichever tool saved it, as a label image and the objects' names."""
+"""Reads an annotation file, whichever tool saved it."""
 
 import json
-import re
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import cv2
@@ -10,141 +8,69 @@ import numpy as np
 
 from segcast import labels, limits
 from segcast.errors import InputError
-from segcast.formats import polygons, segmentations
-from segcast.formats.images import open_image
+from segcast.formats import coco, polygons, segmentations
+from segcast.formats.images import read_picture
+from segcast.formats.label_images import Colour, read_labels, read_names
 from segcast.formats.volumes import is_volume
+from segcast.labels import LabelledPicture
+from segcast.marking.drawings import Drawings
+from segcast.marking.roster import Roster
 
 MAX_JSON_BYTES = 200_000_000
-BLEND_SHARE = 0.35
-"""A colour with less than this share of its pixels away from any edge is a soft brush's rim, not an object."""
-
-Colour = tuple[int, ...]
 
 
-@dataclass(frozen=True)
-class Annotation:
-    labels: np.ndarray
-    names: dict[int, str] = field(default_factory=dict)
-    frame: int = 0
-    """The frame that it belongs to."""
-    cropped: bool = False
-    """Whether it may stop short of its picture's right and bottom edges, as Slicer's do."""
-    colours: dict[Colour, int] = field(default_factory=dict)
-    """For a colour image, which id each colour got."""
-
-
-def read_annotations(path: Path) -> list[Annotation]:
-    """One annotation for each labelled frame of the file, in order. Only volumes and COCO files can have several."""
+def read_drawings(path: Path, colours: dict[Colour, int] | None = None) -> Drawings:
+    """At least one object. If the file is a colour image, `colours` learns which id each colour got."""
     if is_volume(path):
-        frames, names = segmentations.read(path)
+        drawings = segmentations.read(path)
     elif path.suffix.lower() == ".json":
-        frames, names = polygons.read(_json(path), path)
+        drawings = read_json(path)
     else:
-        image, colours = _label_image(path, {})
-        return [Annotation(labels.normalised(image, str(path)), colours=colours)]
-    found = [
-        Annotation(labels.normalised(image, str(path)), names, frame, segmentations.is_segmentation(path))
-        for frame, image in frames
-        if image.any()
-    ]
-    if not found:
+        image = labels.normalised(read_labels(path, {} if colours is None else colours), str(path))
+        drawings = Drawings.of([(0, image)], read_names(path))
+    if not drawings.roster.serials:
         raise InputError(f"{path} marks no object")
-    return found
+    return drawings
 
 
-def read_annotation(path: Path) -> Annotation:
-    return read_annotations(path)[0]
-
-
-def read_labels(path: Path, colours: dict[Colour, int]) -> np.ndarray:
-    """One of a series of masks. It may be empty, and the `colours` that are known keep their ids."""
-    image, _ = _label_image(path, colours)
-    return labels.normalised(image, str(path)) if image.any() else image
-
-
-def read_references(paths: list[Path]) -> list[Annotation]:
-    """Annotations of several pictures, in which one name or one colour is one class throughout."""
-    found: list[Annotation] = []
+def read_references(pictures: list[Path], annotations: list[Path]) -> tuple[list[LabelledPicture], Roster]:
+    """Labelled pictures, in which one name or one colour is one class throughout, and those classes."""
+    if len(pictures) != len(annotations):
+        raise InputError("each --reference needs one --annotation, of one picture")
+    references: list[LabelledPicture] = []
+    names: dict[int, str] = {}
     ids: dict[str | Colour, int] = {}
-    for own in map(read_annotation, paths):
-        meanings = {label: colour for colour, label in own.colours.items()} | own.names
+    for picture, annotation in zip(pictures, annotations, strict=True):
+        colours: dict[Colour, int] = {}
+        drawings, rgb = read_drawings(annotation, colours), read_picture(picture)
+        given = {label: name for label, name in drawings.roster.names.items() if name != f"object {label}"}
         table = np.arange(256, dtype=np.uint8)
-        for label, meaning in meanings.items():
+        for label, meaning in ({label: colour for colour, label in colours.items()} | given).items():
             table[label] = ids.setdefault(meaning, max(ids.values()) + 1 if label in ids.values() else label)
-        found.append(replace(own, labels=table[own.labels], names={int(table[k]): v for k, v in own.names.items()}))
-    return found
+        image = table[labels.padded(drawings.image(), rgb.shape) if drawings.cropped else drawings.image()]
+        labels.check_fit(image, rgb.shape)
+        references.append(LabelledPicture(rgb, image))
+        names |= {int(table[label]): name for label, name in given.items()}
+    classes = sorted({label for _, image in references for label in labels.ids(image)})
+    limits.check_count(len(classes))
+    return references, Roster().including({label: names.get(label) for label in classes})
 
 
-def _json(path: Path) -> object:
+def read_json(path: Path) -> Drawings:
     try:
         if path.stat().st_size > MAX_JSON_BYTES:
             raise InputError(f"{path} is larger than {MAX_JSON_BYTES // 10**6} MB")
-        return json.loads(path.read_bytes())
+        document = json.loads(path.read_bytes())
+        if "shapes" in document:
+            return polygons.read_labelme(document, path)
+        if "annotations" in document:
+            return coco.read(document, path)
+    except InputError:
+        raise
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not valid JSON: {error}") from None
-
-
-def _label_image(path: Path, known: dict[Colour, int]) -> tuple[np.ndarray, dict[Colour, int]]:
-    """Indices and grey values are ids. Colours are numbered from the top of the picture down."""
-    if re.fullmatch(r"\.(jpe?g|jfif)", path.suffix, re.IGNORECASE):
-        raise InputError(f"{path} is a JPEG, whose compression changes label values; save the mask as PNG")
-    image = open_image(path, str(path))
-    rgba = np.array(image.convert("RGBA"))
-    rgb, opaque = rgba[..., :3], rgba[..., 3] > rgba[..., 3].max() // 2
-    lit = np.asarray(rgb.any(2))
-    if image.mode == "P":
-        indices = np.asarray(image)
-        # An editor may order its palette as it likes. Then index 0 is not the black or clear background.
-        blank = ~opaque if not opaque.all() else ~lit
-        levels = np.unique(rgb) if (rgb == rgb[..., :1]).all() and lit.any() else [128]
-        greys_are_ids = all(level <= limits.MAX_OBJECTS or level == 255 for level in levels)
-        if not greys_are_ids and (not blank.any() or blank[indices == 0].any()):
-            return indices, {}
-    elif image.mode.startswith(("I", "F")):
-        values = np.asarray(image)
-        return (values > 0 if set(np.unique(values).tolist()) == {0, 65535} else values), {}
-
-    painted = lit if opaque.all() else opaque
-    if (rgb[painted] == rgb[painted][:, :1]).all():
-        grey = np.where(opaque, rgb[..., 0], 0)
-        if not opaque.all() and len(np.unique(grey[opaque])) == 1 and grey.max() in (0, 255):
-            return opaque, {}
-        if grey[0, 0] == 255 and grey.min() == 0 and _framed_in_one_colour(rgb) and len(np.unique(grey)) == 2:
-            raise InputError(f"{path} is black on white; invert it, since white marks the object")
-        return _without_rims(grey[..., None], grey > 0, path)[..., 0], {}
-    if painted.all():  # With nothing black or clear, the paper is the colour that runs all round, or else white.
-        painted = np.asarray((rgb != (rgb[0, 0] if _framed_in_one_colour(rgb) else 255)).any(2))
-    colours = _without_rims(np.dstack([rgb, painted]) * painted[..., None], painted, path)
-    codes, first, inverse = np.unique(colours.view(np.uint32), return_index=True, return_inverse=True)
-    ids, table = dict(known), np.zeros(len(codes), np.uint8)
-    for row in np.argsort(first):
-        if codes[row]:
-            table[row] = ids.setdefault(
-                tuple(colours.reshape(-1, 4)[first[row], :3].tolist()), max(ids.values(), default=0) + 1
-            )
-    return table[inverse].reshape(painted.shape), ids
-
-
-def _framed_in_one_colour(rgb: np.ndarray) -> bool:
-    return bool((rgb[[0, -1]] == rgb[0, 0]).all() and (rgb[:, [0, -1]] == rgb[0, 0]).all())
-
-
-def _without_rims(values: np.ndarray, painted: np.ndarray, path: Path) -> np.ndarray:
-    """Gives each pixel of a soft brush's rim the nearest of the solid values. A crisp label image stays as it is."""
-    codes = (values.astype(np.int64) << 8 * np.arange(values.shape[2])).sum(2)
-    distinct, first, inverse, counts = np.unique(codes, return_index=True, return_inverse=True, return_counts=True)
-    if len(distinct) <= 8 or (values.shape[2] == 1 and distinct[-2] <= limits.MAX_OBJECTS):
-        return values
-    ranks, square = inverse.reshape(codes.shape).astype(np.float32), np.ones((3, 3))
-    flat = cv2.erode(ranks, square) == cv2.dilate(ranks, square)
-    solid = (np.bincount(inverse.ravel(), flat.ravel()) > BLEND_SHARE * counts) | (distinct == 0)
-    if counts[~solid].sum() > 0.7 * painted.sum():
-        raise InputError(f"{path} looks like a picture, not a mask: it has {len(distinct)} colours or grey levels")
-    limits.check_count(int(solid.sum()) - 1)
-    palette = values.reshape(-1, values.shape[2])[first].astype(int)
-    distances = abs(palette[:, None, :3] - palette[solid][None, :, :3]).sum(2)
-    return np.where(solid[:, None], palette, palette[solid][distances.argmin(1)]).astype(np.uint8)[
-        inverse.reshape(codes.shape)
-    ]
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError, cv2.error) as error:
+        raise InputError(f"{path} has a missing or malformed field ({type(error).__name__}: {error})") from None
+    raise InputError(f"{path} is neither LabelMe JSON (`shapes`) nor COCO JSON (`annotations`)")

@@ -1,48 +1,122 @@
-"""A run's masks as one COCO file, written in constant memory."""
+"""COCO files, in and out. Masks stay run-length encoded throughout.
+
+segcast adds `frame` and `absent` to an image, `drawn` to an annotation, and `calibration` to the info.
+"""
 
 import json
-import shutil
-import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+import msgspec
 from pycocotools import mask as coco
 
-from segcast.wire import Result
+from segcast import labels, limits
+from segcast.errors import InputError
+from segcast.formats.files import replacing
+from segcast.formats.polygons import filled
+from segcast.marking.drawings import Calibration, Drawing, Drawings
+from segcast.wire import Object, Result, Rle
 
 
-class CocoWriter:
-    """The file appears when it is closed. After a crash, `segcast export` makes it from the PNG masks."""
+def read(document: dict, path: Path) -> Drawings:
+    """Several annotated images must say which `frame` each is."""
+    used = sorted({shape["category_id"] for shape in document["annotations"]})
+    ids = ids_for(used)
+    by_image: dict[Any, list[dict]] = {}
+    for shape in document["annotations"]:
+        by_image.setdefault(shape["image_id"], []).append(shape)
+    images = [image for image in document["images"] if image["id"] in by_image or image.get("absent")]
+    if len(images) > 1 and not all("frame" in image for image in images):
+        raise InputError(f"{path} annotates {len(images)} images and does not say which frame each is; export just one")
+    frames = {int(image.get("frame", 0)): _drawn(image, by_image.get(image["id"], []), ids, path) for image in images}
+    names = {ids[kind["id"]]: str(kind["name"]) for kind in document.get("categories", []) if kind["id"] in ids}
+    info = document.get("info")
+    calibration = msgspec.convert(info.get("calibration") if isinstance(info, dict) else None, Calibration | None)
+    return replace(Drawings.named(frames, names), calibration=calibration)
 
-    def __init__(self, file: Path) -> None:
-        self._file, self._count = file, 0
-        self.names: dict[int, str] = {}
-        self._lists = {key: tempfile.TemporaryFile("w+", dir=file.parent) for key in ("images", "annotations")}  # noqa: SIM115
 
-    def add(self, result: Result, name: str) -> None:
-        height, width = result.size
-        self._append("images", id=result.frame, frame=result.frame, file_name=f"{name}.png", height=height, width=width)
-        for own in result.objects:
-            self.names[own.id] = own.name
-            if own.state == "tracked":
-                self._count += 1
-                mask = {"size": list(own.mask.size), "counts": own.mask.counts}
-                shape = {"segmentation": mask, "area": int(coco.area(mask)), "bbox": coco.toBbox(mask).tolist()}
-                links = {"id": self._count, "image_id": result.frame, "category_id": own.id}
-                self._append("annotations", **links, **shape, iscrowd=0, score=own.confidence)
+def ids_for(categories: list[Any]) -> dict[Any, int]:
+    """Categories keep their numbers where those can be ids. If some count from 0, or are text, all are renumbered."""
+    if len(categories) > limits.MAX_ID:
+        raise InputError(f"there are {len(categories)} objects, and one label image holds {limits.MAX_ID}")
+    if not all(isinstance(category, int) and category > 0 for category in categories):
+        return {category: row for row, category in enumerate(categories, 1)}
+    free = (label for label in range(1, limits.MAX_ID + 1) if label not in categories)
+    return {category: category if category <= limits.MAX_ID else next(free) for category in categories}
 
-    def close(self) -> None:
-        categories = [{"id": label, "name": name} for label, name in sorted(self.names.items())]
-        draft = self._file.with_name(f".{self._file.name}.part")
-        with draft.open("w") as file:
-            file.write(f'{{"info": {{"description": "Masks by segcast"}}, "categories": {json.dumps(categories)}')
-            for key, rows in self._lists.items():
-                with rows:
-                    rows.seek(0)
-                    file.write(f', "{key}": [\n')
-                    shutil.copyfileobj(rows, file)
-                    file.write("]")
-            file.write("}\n")
-        draft.replace(self._file)
 
-    def _append(self, key: str, **row: object) -> None:
-        self._lists[key].write((",\n" if self._lists[key].tell() else "") + json.dumps(row))
+def _drawn(image: dict, shapes: list[dict], ids: dict[Any, int], path: Path) -> dict[int, Drawing]:
+    size = int(image["height"]), int(image["width"])
+    limits.check_size(*size, str(path))
+    absent = Drawing(Rle.of_runs([size[0] * size[1]], size))
+    drawn = {ids[category]: absent for category in image.get("absent", []) if category in ids}
+    for shape in shapes:
+        outline, label = shape.get("segmentation"), ids[shape["category_id"]]
+        if not outline:
+            raise InputError(f"{path} has a box with no segmentation; export polygons or masks")
+        if isinstance(outline, list):
+            mask = filled(outline, size)
+        else:
+            counts = outline["counts"]
+            mask = Rle(size, counts) if isinstance(counts, str) else Rle.of_runs(counts, size)
+        if mask.area():
+            mask = Rle.of(mask.decode() | drawn[label].mask.decode()) if label in drawn else mask
+            drawn[label] = Drawing(mask, float(shape.get("score") or 1))
+    return drawn
+
+
+def write(file: Path, frames: Iterable[tuple[str, Result]], calibration: Calibration | None = None) -> None:
+    """Each result with the name of its picture. A category is an object's serial."""
+    names: dict[int, tuple[str, int]] = {}
+    images, count = [], 0
+    info = {"description": "Masks by segcast", **({"calibration": calibration} if calibration else {})}
+    with replacing(file, durable=True) as stream:
+        stream.write(b'{"info": %b, "annotations": [' % msgspec.json.encode(info))
+        for name, result in frames:
+            names |= {found.serial: (found.name, found.id) for found in result.objects}
+            absent = [found.serial for found in result.objects if found.state == "lost"]
+            place = {"id": result.frame, "frame": result.frame, "file_name": f"{name}.png"}
+            images.append(json.dumps({**place, "height": result.size[0], "width": result.size[1], "absent": absent}))
+            for found in (found for found in result.objects if found.state == "tracked"):
+                links = {"id": (count := count + 1), "image_id": result.frame, "category_id": found.serial}
+                stream.write(f"{',' * (count > 1)}\n{json.dumps(links | _shape(found))}".encode())
+        categories = [{"id": serial, "name": name, "label": label} for serial, (name, label) in sorted(names.items())]
+        stream.write(f'], "categories": {json.dumps(categories)}, "images": [\n'.encode())
+        stream.write(",\n".join(images).encode() + b"]}\n")
+
+
+def _shape(found: Object) -> dict[str, Any]:
+    mask = {"size": list(found.mask.size), "counts": found.mask.counts}
+    shape = {"segmentation": mask, "area": int(coco.area(mask)), "bbox": coco.toBbox(mask).tolist(), "iscrowd": 0}
+    return shape | {"score": found.confidence, "drawn": found.drawn}
+
+
+def write_drawings(file: Path, drawings: Drawings) -> None:
+    """With nothing drawn or calibrated, there is no file."""
+    if drawings.frames or drawings.calibration:
+        write(file, ((f"{result.frame:06d}", result) for result in results_of(drawings)), drawings.calibration)
+    else:
+        file.unlink(missing_ok=True)
+
+
+def results_of(drawings: Drawings) -> Iterator[Result]:
+    """Each drawn frame with the objects that it speaks of, not measured."""
+    names, ids = drawings.roster.names, {serial: label for label, serial in drawings.roster.serials.items()}
+    for position, drawn in sorted(drawings.frames.items()):
+        objects = tuple(
+            Object(
+                ids.get(serial, serial),
+                names[serial],
+                "tracked" if mask.area() else "lost",
+                score,
+                mask,
+                serial=serial,
+                drawn=score == 1,
+            )
+            for serial, (mask, score) in drawn.items()
+            if serial != labels.UNLABELLED
+        )
+        size = next(iter(drawn.values())).mask.size
+        yield Result(run="", frame=position, position=position, size=size, captured_at=0, objects=objects)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from segcast import labels, limits
+from segcast import limits
 from segcast.errors import InputError
 
 
@@ -31,18 +31,3 @@ def read_picture(path: Path) -> np.ndarray:
         grey = np.asarray(image)
         image = Image.fromarray((grey >> max(0, int(grey.max()).bit_length() - 8)).astype(np.uint8))
     return np.array(image.convert("RGB"))
-
-
-def png_of(label_image: np.ndarray) -> bytes:
-    """An indexed PNG: the values are ids, and viewers show them in colour."""
-    image, buffer = Image.fromarray(label_image), io.BytesIO()
-    image.putpalette(labels.PALETTE.tobytes())
-    image.save(buffer, "PNG", compress_level=1)
-    return buffer.getvalue()
-
-
-def write_whole(path: Path, data: bytes) -> None:
-    """A reader sees the file whole or not at all, even if the process is killed."""
-    draft = path.with_name(f".{path.name}.part")
-    draft.write_bytes(data)
-    draft.replace(path)

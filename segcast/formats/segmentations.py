@@ -2,65 +2,79 @@
 
 import gzip
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from segcast import labels, limits
 from segcast.errors import InputError
 from segcast.formats.volumes import read_volume
-from segcast.wire import Spacing
+from segcast.marking.drawings import Drawing, Drawings
+from segcast.wire import Rle, Spacing
+
+OURS = r"segcast_(\d+)"
+"""A segment's ID in segcast's exports. Slicer renumbers values, and keeps this."""
+SILENT_TAG = "segcast.silent"
+"""The slices on which an exported segment was neither seen nor missed."""
 
 
-def read(path: Path) -> tuple[Iterable[tuple[int, np.ndarray]], dict[int, str]]:
-    """Label images by frame number, and names by id. A cropped file's stop where its crop does."""
+class Segment(NamedTuple):
+    layer: int
+    value: int
+    name: str
+    silent: frozenset[int] | None
+    """On any other slice that has labels, no pixels means absent. None for one drawn by hand, where it never does."""
+
+
+def read(path: Path) -> Drawings:
     volume = read_volume(path)
     segments = _segments(volume.fields)
-    limits.check_count(len(segments))
     if not segments and volume.pixels.ndim > 3:
         raise InputError(f"{path} has {volume.pixels.shape[3]} values a pixel, and a label map has one")
-    left, top, first = (
-        int(offset) for offset in volume.fields.get("Segmentation_ReferenceImageExtentOffset", "0 0 0").split()
-    )
+    offsets = volume.fields.get("Segmentation_ReferenceImageExtentOffset", "0 0 0")
+    left, top, first = map(int, offsets.split())
     if min(left, top, first) < 0:
         raise InputError(f"{path} reaches outside the volume that it segments")
 
-    def frames() -> Iterator[tuple[int, np.ndarray]]:
-        for index, stored in enumerate(volume.pixels, first):
-            image = _flattened(stored, segments) if segments else np.array(stored)
-            yield index, np.pad(image, ((top, 0), (left, 0)))
+    frames = {}
+    for position, stored in enumerate(volume.pixels, first):
+        if stored.any():
+            image = _flattened(stored, segments) if segments else labels.normalised(stored, str(path))
+            masks = labels.encoded(image := np.pad(image, ((top, 0), (left, 0))))
+            for label, segment in segments.items():
+                if label not in masks and segment.silent is not None and position not in segment.silent:
+                    masks[label] = Rle.of(np.zeros_like(image))
+            frames[position] = {label: Drawing(mask) for label, mask in masks.items()}
+    drawings = Drawings.named(frames, {label: segment.name for label, segment in segments.items()})
+    return replace(drawings, cropped=path.name.lower().endswith(".seg.nrrd"))
 
-    return frames(), {label: name for label, (_, _, name) in segments.items()}
 
-
-def is_segmentation(path: Path) -> bool:
-    return path.name.lower().endswith(".seg.nrrd")
-
-
-def _segments(fields: dict[str, str]) -> dict[int, tuple[int, int, str]]:
-    """Each segment's layer, value and name, by id. Slicer renumbers values, so our ids ride in its ID field."""
+def _segments(fields: dict[str, str]) -> dict[int, Segment]:
+    """By id."""
     numbers = sorted(int(match[1]) for key in fields if (match := re.fullmatch(r"Segment(\d+)_ID", key)))
-    ours = {number: re.fullmatch(r"segcast_(\d+)", fields[f"Segment{number}_ID"]) for number in numbers}
+    if len(numbers) > limits.MAX_ID:
+        limits.check_count(len(numbers))
+    ours = {number: re.fullmatch(OURS, fields[f"Segment{number}_ID"]) for number in numbers}
     taken, segments = {int(match[1]) for match in ours.values() if match}, {}
     for number, match in ours.items():
         value = int(fields.get(f"Segment{number}_LabelValue", 1))
-        label = (
-            int(match[1])
-            if match
-            else next(free for free in (value, *range(1, 255)) if free not in taken and free < 255)
-        )
-        taken.add(label)
+        free = (label for label in (value, *range(1, 255)) if label not in taken and label < 255)
+        taken.add(label := int(match[1]) if match else next(free))
         layer = int(fields.get(f"Segment{number}_Layer", number))
-        segments[label] = layer, value, fields.get(f"Segment{number}_Name", f"object {label}")
+        listed = re.search(rf"{SILENT_TAG}:([\d ]*)", fields.get(f"Segment{number}_Tags", ""))
+        silent = frozenset(map(int, listed[1].split() if listed else ())) if match else None
+        segments[label] = Segment(layer, value, fields.get(f"Segment{number}_Name", f"object {label}"), silent)
     return segments
 
 
-def _flattened(stored: np.ndarray, segments: dict[int, tuple[int, int, str]]) -> np.ndarray:
+def _flattened(stored: np.ndarray, segments: dict[int, Segment]) -> np.ndarray:
     """Where segments overlap, the later one wins."""
     layers, image = stored.reshape(*stored.shape[:2], -1), np.zeros(stored.shape[:2], np.uint8)
-    for label, (layer, value, _) in segments.items():
-        image[layers[..., min(layer, layers.shape[2] - 1)] == value] = label
+    for label, segment in segments.items():
+        image[layers[..., min(segment.layer, layers.shape[2] - 1)] == segment.value] = label
     return image
 
 
@@ -89,7 +103,7 @@ def write_nrrd(
                 packed.write(frame.tobytes())
 
 
-def segment_fields(names: dict[int, str], shape: tuple[int, ...]) -> dict[str, str]:
+def segment_fields(names: dict[int, str], silent: dict[int, list[int]], shape: tuple[int, ...]) -> dict[str, str]:
     """The header fields that make a label volume a Slicer segmentation."""
     fields = {
         "Segmentation_MasterRepresentation": "Binary labelmap",
@@ -105,6 +119,7 @@ def segment_fields(names: dict[int, str], shape: tuple[int, ...]) -> dict[str, s
             "ColorAutoGenerated": "0",
             "LabelValue": str(label),
             "Layer": "0",
+            "Tags": f"{SILENT_TAG}:{' '.join(map(str, silent[label]))}|",
             "Extent": f"0 {shape[2] - 1} 0 {shape[1] - 1} 0 {shape[0] - 1}",
         }
         fields |= {f"Segment{number}_{key}": value for key, value in segment.items()}

@@ -1,11 +1,13 @@
 """measurements.csv: a row for each object on each frame."""
 
 import csv
-import itertools
+import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 
+from segcast.formats.files import Log, replacing
 from segcast.wire import Measures, Result
 
 VALUES = Measures.__struct_fields__[1:]
@@ -21,6 +23,8 @@ COLUMNS = (
     "unit",
     *VALUES,
     "caliper",
+    "serial",
+    "drawn",
 )
 
 
@@ -45,10 +49,24 @@ def rows_of(result: Result) -> Iterator[list[object]]:
             "mm" if result.spacing else "px",
             *values,
             found.caliper and found.caliper.thickness,
+            found.serial,
+            int(found.drawn),
         ]
+
+
+def encoded(rows: Iterable[Sequence[object]]) -> bytes:
+    csv.writer(text := io.StringIO()).writerows(rows)
+    return text.getvalue().encode()
+
+
+def write(file: Path, results: Iterable[Result]) -> None:
+    with replacing(file) as stream:
+        stream.write(encoded([COLUMNS]))
+        stream.writelines(encoded(rows_of(result)) for result in results)
 
 
 def append(file: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Adds rows to a CSV file, with the header first if the file is new."""
-    with file.open("a", newline="", encoding="utf-8") as stream:
-        csv.writer(stream).writerows(itertools.chain([] if stream.tell() else [columns], rows))
+    header = [] if file.exists() and file.stat().st_size else [columns]
+    with closing(Log(file)) as log, log.adding(encoded([*header, *rows])):
+        pass

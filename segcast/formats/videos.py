@@ -25,8 +25,10 @@ class VideoWriter:
         self._container: Any = None
         self._shape: tuple[int, ...] = ()
         self._parts, self._start_s, self._last_pts = 0, 0.0, -1
+        self._name, self._count = "", 0
 
-    def add(self, rgb: np.ndarray, time_s: float) -> None:
+    def add(self, rgb: np.ndarray, time_s: float) -> tuple[str, int]:
+        """Returns the file's name, and the frame's position in it."""
         if self._codec is COMPACT:  # Its chroma needs even sides.
             rgb = np.pad(rgb, ((0, rgb.shape[0] % 2), (0, rgb.shape[1] % 2), (0, 0)))
         if rgb.shape != self._shape:
@@ -35,6 +37,8 @@ class VideoWriter:
         frame.pts = self._last_pts = max(self._last_pts + 1, round((time_s - self._start_s) / CLOCK))
         frame.time_base = CLOCK
         self._container.mux(self._container.streams[0].encode(frame))
+        self._count += 1
+        return self._name, self._count - 1
 
     def close(self) -> None:
         container, self._container = self._container, None
@@ -46,6 +50,7 @@ class VideoWriter:
         self.close()
         self._parts, self._start_s, self._last_pts = self._parts + 1, time_s, -1
         file = self._file if self._parts == 1 else self._file.with_suffix(f".{self._parts}.mkv")
+        self._name, self._count = file.name, 0
         codec, pixels, options = self._codec
         self._container, self._shape = av.open(str(file.resolve()), "w", container_options=CRASH_SAFE), shape
         stream = self._container.add_stream(codec, 30, options=options)
@@ -57,7 +62,9 @@ class VideoWriter:
 def overlay(rgb: np.ndarray, result: Result) -> np.ndarray:
     """Outlines only, since a tint would hide the tissue."""
     drawn, width = rgb.copy(), max(1, round(max(result.size) / 400))
-    for own in result.objects:
-        outlines = cv2.findContours((result.labels == own.id).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
-        cv2.drawContours(drawn, outlines, -1, PALETTE[own.id].tolist(), width, cv2.LINE_AA)
+    for found in result.objects:
+        outlines = cv2.findContours((result.labels == found.id).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[
+            0
+        ]
+        cv2.drawContours(drawn, outlines, -1, PALETTE[found.id].tolist(), width, cv2.LINE_AA)
     return drawn

@@ -5,10 +5,11 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from segcast.errors import InputError
 from segcast.stream.sources import EndedEarly, Frame, Source
@@ -28,31 +29,44 @@ SILENCE_S = 2.0
 @dataclass(frozen=True)
 class Captured:
     index: int
-    """Counts on through loops and reconnections."""
+    """Counts captured frames, through loops, seeks and reconnections. It is `frame` on the wire."""
     position: int
-    """Its place in a file."""
+    """Its place in a file, or the index for a live source."""
+    number: int
+    """Its name in the output folder: the position, plus the file's length for each finished loop."""
     frame: Frame
     at: float
     """Unix seconds."""
     clock_s: float
     """The feed's own running time, which for a run on every frame is not the wall's."""
     cuts: int
-    """Counts the reconnections so far. Flow does not bridge one."""
+    """Counts the reconnections, loops and seeks so far. Flow does not bridge one."""
+
+    def continues(self, other: "Captured") -> bool:
+        return self.cuts == other.cuts
 
     def follows(self, other: "Captured") -> bool:
-        same_feed = self.cuts == other.cuts and self.frame.rgb.shape == other.frame.rgb.shape
+        same_feed = self.continues(other) and self.frame.rgb.shape == other.frame.rgb.shape
         return same_feed and self.position == other.position + 1
+
+
+class Numbered(NamedTuple):
+    position: int
+    number: int
+    frame: Frame
 
 
 class Feed:
     """Reads the first frame at once, so that bad input is refused before anything slow, and the rest after `start`."""
 
-    def __init__(
-        self, source: Source, every_frame: bool = False, loop: bool = False, keep: Container[int] = (0,)
-    ) -> None:
-        """The frames whose index is in `keep` are never dropped."""
-        self.source, self.every_frame, self._loop, self._keep = source, every_frame, loop, keep
-        self.captured = 0
+    def __init__(self, source: Source, every_frame: bool = False, loop: bool = False) -> None:
+        self.source, self.every_frame, self._loop = source, every_frame, loop
+        self.keeps: Callable[[int], bool] = lambda position: position == 0
+        """Whether the frame at a position must never be dropped."""
+        self.captured = self.dropped = self._farthest = 0
+        self.damaged: set[int] = set()
+        self.length: int | None = None
+        """Of a file, once it has been played to its end."""
         self.ended_early = self.paused = False
         self._frames = source.frames(0)
         first = next(self._frames, None)
@@ -72,8 +86,10 @@ class Feed:
             self._started = True
 
     def close(self) -> None:
+        """Frames that were read ahead and never taken do not count."""
         with self._changing():
-            self._closed = True
+            self._closed, self.captured = True, self.captured - len(self._waiting)
+            self._waiting.clear()
 
     def pause(self, on: bool) -> None:
         self._check_playing()
@@ -125,16 +141,17 @@ class Feed:
         with self._changing():
             self._done = True
 
-    def _offer(self, position: int, frame: Frame, at: float, clock_s: float) -> None:
+    def _offer(self, position: int, number: int, frame: Frame, at: float, clock_s: float) -> None:
         """Drops the frames that have waited too long, but for one that must be kept."""
         with self._changing():
-            if self.every_frame or self.captured - 1 in self._keep:
+            if self.every_frame or (self._waiting and self.keeps(self._waiting[-1].position)):
                 self._changed.wait_for(lambda: not self._waiting or self._closed)
             if self._waiting and not 0 <= time.time() - self._waiting[0].at <= GRACE_S:
+                self.dropped += len(self._waiting)
                 self._waiting.clear()
             if not self._closed:
                 at = time.time() if self.every_frame else at
-                self._waiting.append(Captured(self.captured, position, frame, at, clock_s, self._cuts))
+                self._waiting.append(Captured(self.captured, position, number, frame, at, clock_s, self._cuts))
                 self.captured += 1
 
     def _sleep(self, seconds: float) -> None:
@@ -153,7 +170,9 @@ class Feed:
                     if self._closed:
                         return
                     if self._started:
-                        self._offer(self.captured, frame, time.time(), time.monotonic())
+                        self._offer(
+                            self.captured, self.captured, replace(frame, skipped=0), time.time(), time.monotonic()
+                        )
             except InputError as error:
                 cause = f" ({error})"
             if not attempts:
@@ -164,8 +183,9 @@ class Feed:
             attempts, self._frames = attempts + 1, self.source.frames(0)
 
     def _play(self) -> None:
-        frames: Iterator[tuple[int, Frame]] = iter(())
-        clock_s, origin, previous = 0.0, 0.0, None
+        frames: Iterator[Numbered] = iter(())
+        clock_s, origin = 0.0, 0.0
+        last: Numbered | None = None
         while True:
             with self._changed:
                 was_paused = self.paused
@@ -174,34 +194,44 @@ class Feed:
                 )
                 seek, self._seek = self._seek, None
             if seek is not None:
-                frames = _ahead(self._recorded(seek))
+                frames = _ahead(self._recorded(seek, last.number - last.position if last else 0))
             if self._closed:
                 return
-            if (numbered := next(frames, None)) is None:
+            if (now := next(frames, None)) is None:
                 if self.paused:
                     continue
                 return
-            position, frame = numbered
-            clock_s += 0 if previous is None else self._gap_s(previous, frame, jumped=seek is not None)
+            if last:
+                self._cuts += _jumps(last, now, sought=seek is not None)
+                clock_s += self._gap_s(last.frame, now.frame, jumped=seek is not None)
             if seek is not None or was_paused:
                 origin = time.monotonic() - clock_s
             if not self.every_frame:
                 self._sleep(origin + clock_s - time.monotonic())
-            self._offer(position, frame, time.time() - (time.monotonic() - origin - clock_s), clock_s)
-            previous = frame
+            self._note_damage(last := now)
+            self._offer(*now, time.time() - (time.monotonic() - origin - clock_s), clock_s)
 
-    def _recorded(self, start: int) -> Iterator[tuple[int, Frame]]:
-        frames = self.source.frames(start) if self.captured or start else itertools.chain([self.first], self._frames)
+    def _recorded(self, start: int, looped: int) -> Iterator[Numbered]:
+        """`looped` is the number of frames in the loops that have been finished."""
+        frames = None if self.captured or start else itertools.chain([self.first], self._frames)
         while True:
             try:
-                yield from enumerate(frames, start)
+                for position, frame in self.source.numbered(start, frames):
+                    self._farthest = max(self._farthest, position)
+                    yield Numbered(position, looped + position, frame)
             except EndedEarly as early:
                 if not self.ended_early:
                     log.warning("%s", early)
                 self.ended_early = True
+            self.length = max(self._farthest + 1, start)
             if not self._loop:
                 return
-            start, frames = 0, self.source.frames(0)
+            start, frames, looped = 0, None, looped + self.length
+
+    def _note_damage(self, now: Numbered) -> None:
+        if lost := sorted(set(range(now.position - now.frame.skipped, now.position)) - self.damaged):
+            log.warning("%s is damaged: frames %d to %d are left out", self.source.label, lost[0], lost[-1])
+            self.damaged.update(lost)
 
     def _gap_s(self, before: Frame, after: Frame, jumped: bool) -> float:
         if jumped or before.time is None or after.time is None or after.time <= before.time:
@@ -209,7 +239,13 @@ class Feed:
         return after.time - before.time
 
 
-def _ahead(frames: Iterator[tuple[int, Frame]]) -> Iterator[tuple[int, Frame]]:
+def _jumps(before: Numbered, after: Numbered, sought: bool) -> bool:
+    """A step to either side is no jump, and nor is a gap that damage left."""
+    looped = after.number - after.position != before.number - before.position
+    return looped or (sought and abs(after.position - before.position) > 1)
+
+
+def _ahead(frames: Iterator[Numbered]) -> Iterator[Numbered]:
     with ThreadPoolExecutor(1, "decoder") as decoder:
         coming = deque(decoder.submit(next, frames, None) for _ in range(READ_AHEAD))
         while numbered := coming.popleft().result():

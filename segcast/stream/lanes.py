@@ -12,14 +12,17 @@ import cv2
 import torch
 
 from segcast.configs import Settings
-from segcast.segmenter import Segmenter, cores
-from segcast.tracking.state import Anchor, Answer, Job, Track
+from segcast.follower import Follower
+from segcast.modes.loading import Models, cores
+from segcast.tracking.state import Answer, Job, Learnt, Track
 
 ANSWERS_BEFORE_FITTING = 4
 """Live, a fit waits for a few real frames to learn from."""
 FIT_SHARE = 0.2
 """Of the model lane's time, while that has answers to give."""
 POLL_S = 0.05
+HELD_BACK_S = 1.0
+"""The longest that users' requests keep the model from its next answer."""
 NICENESS = 5
 """Against a program that wants the same core, a slow lane keeps a quarter of it."""
 BUSY_FPS = 12
@@ -38,7 +41,7 @@ def background(name: str) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1, name, give_way)
 
 
-def load_segmenter(settings: Settings, fps: float | None) -> Segmenter:
+def load_models(settings: Settings, fps: float | None) -> Models:
     """Shares out the cores for a live feed of this rate, or with None for a run on every frame.
 
     A busy fast lane gets a core to itself: a worker beside it would hold up the others. The workers inherit their
@@ -46,25 +49,26 @@ def load_segmenter(settings: Settings, fps: float | None) -> Segmenter:
     """
     threads = max(1, cores() - (fps is not None and fps > BUSY_FPS))
     with background("loading") as loading:
-        segmenter = loading.submit(Segmenter, settings, threads=threads).result()
+        models = loading.submit(Models.load, settings, threads).result()
     cv2.setNumThreads(1)
     torch.set_num_threads(max(1, cores() - (fps is not None)))
     sys.setswitchinterval(SWITCH_S)
-    return segmenter
+    return models
 
 
 class Lanes:
     """Only the fast lane calls these methods. An error on a slow lane is raised there, and so ends the run."""
 
-    def __init__(self, segmenter: Segmenter, stop: threading.Event) -> None:
-        self._segmenter, self._stop = segmenter, stop
+    def __init__(self, follower: Follower, stop: threading.Event) -> None:
+        self._tracker, self._models, self._stop = follower.tracker, follower.models, stop
         self._model, self._fitting = background("model"), background("fitting")
         self._asked = ThreadPoolExecutor(1, "user")
         self._urgent: Future | None = None
+        self._answered_at = 0.0
         self._turn = threading.Lock()
         """The slow lanes take turns. Side by side, they would crowd the fast lane off a small machine."""
         self._answer: Future[Answer] | None = None
-        self._fit: Future[dict[Anchor, Any]] | None = None
+        self._fit: Future[Learnt] | None = None
         self.answers = 0
         self.infer_s = float("inf")
         """How long the last answer took."""
@@ -73,13 +77,13 @@ class Lanes:
 
     def collect(self) -> bool:
         """Takes in whatever has finished, and says whether the masks changed."""
-        tracker, changed = self._segmenter.tracker, False
+        tracker, changed = self._tracker, False
         if self._fit and self._fit.done():
             fit, self._fit, self.fitted = self._fit, None, None
             if not isinstance(fit.exception(), CancelledError):
                 tracker.adopt(fit.result())
         if self._answer and self._answer.done():
-            answer, self._answer = self._answer, None
+            answer, self._answer, self._answered_at = self._answer, None, time.monotonic()
             changed = tracker.merge(answer.result())
             self.answers += changed
         return changed
@@ -91,10 +95,10 @@ class Lanes:
             self._start_fit()
 
     def settle(self, tick: Callable[[], None]) -> None:
-        """Runs the model on the present frame, then any fit, and waits for both unless the run is stopped."""
-        if self._segmenter.tracker.wants_look:
-            self._segmenter.tracker.look()
-        while self._segmenter.answer_due and not self._stop.is_set():
+        """Runs the model on the present frame, then any fit, and waits for both. Stopping the run cuts a fit short."""
+        if self._tracker.wants_look:
+            self._tracker.look()
+        while self._tracker.answer_due(self._models.settings.model.every):
             self._await(self._urgent, tick)
             self._start_job()
             self._await(self._answer, tick)
@@ -107,7 +111,7 @@ class Lanes:
             self.collect()
 
     def urgently(self, work: Callable[[], Any]) -> Future:
-        """Work that a user is waiting for. It starts at once, and the other lanes start nothing until it is done."""
+        """Work that a user is waiting for. It starts at once, and the other lanes hold back for it."""
         self._urgent = self._asked.submit(work)
         return self._urgent
 
@@ -119,26 +123,27 @@ class Lanes:
             lane.shutdown(wait=False, cancel_futures=True)
 
     def _await(self, future: Future | None, tick: Callable[[], None]) -> None:
-        while future and not self._stop.is_set() and not wait([future], POLL_S).done:
+        while future and not wait([future], POLL_S).done:
             tick()
         self.collect()
 
     def _start_job(self) -> None:
-        if self._answer is None and self._segmenter.tracker.wants_answer and not self._user_waits():
-            self._answer = self._model.submit(self._infer, self._segmenter.tracker.job())
+        held_back = self._user_waits() and time.monotonic() - self._answered_at < HELD_BACK_S
+        if self._answer is None and self._tracker.wants_answer and not held_back:
+            self._answer = self._model.submit(self._infer, self._tracker.job())
 
     def _start_fit(self) -> None:
-        if self._fit is None and (tracks := self._segmenter.tracker.unfitted()):
+        if self._fit is None and (tracks := self._tracker.unfitted()):
             self._fit = self._fitting.submit(self._fit_in_turns, tracks)
 
     def _infer(self, job: Job) -> Answer:
         with self._turn:
             started = time.perf_counter()
-            answer = self._segmenter.model.infer(job)
+            answer = self._models.lane.infer(job)
             self.infer_s = time.perf_counter() - started
             return answer
 
-    def _fit_in_turns(self, tracks: dict[int, Track]) -> dict[Anchor, Any]:
+    def _fit_in_turns(self, tracks: dict[int, Track]) -> Learnt:
         turn_at = 0.0
 
         def report(share: float) -> None:
@@ -155,4 +160,4 @@ class Lanes:
 
         with self._turn:
             turn_at = time.monotonic()
-            return self._segmenter.model.fit(tracks, report)
+            return self._models.lane.fit(tracks, report)

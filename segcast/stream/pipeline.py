@@ -1,175 +1,155 @@
-"""The fast lane: takes each frame from the source to the subscribers."""
+"""The fast lane's loop, and the steps that both of its drivers take."""
 
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from segcast.formats.recorder import Entry, Recorder
-from segcast.segmenter import Segmenter
+from segcast.errors import InputError
+from segcast.follower import Follower
+from segcast.marking.drawings import Drawings
+from segcast.measures.objects import overdrawn, rescaled
 from segcast.stream.feed import Captured, Feed
-from segcast.stream.history import History
-from segcast.stream.keyframes import KeyFrames
+from segcast.stream.history import Moment
 from segcast.stream.lanes import Lanes
-from segcast.stream.pacing import KEEPS_UP, Looks
-from segcast.stream.publisher import Publisher
-from segcast.stream.sources import Frame
-from segcast.stream.stats import Stats
+from segcast.stream.outlet import Outlet
 from segcast.tracking.picture import Picture
-from segcast.wire import FeedState, Result
+from segcast.tracking.tracker import Tracker
+from segcast.wire import FeedState, Result, Spacing
 
-HEARTBEAT_S = 0.5
 FROZEN_S = 0.5
 """A picture must repeat for this long to be frozen, since grabbers repeat the frames of a slower scanner."""
 IDLE_S = 0.01
-USERS_SPACINGS = ("user", "calibration")
 
 
-class Pipeline:
-    def __init__(
-        self, feed: Feed, segmenter: Segmenter, keys: KeyFrames, publisher: Publisher | None, recorder: Recorder | None
-    ) -> None:
-        self.feed, self.segmenter, self.keys, self.publisher, self.recorder = feed, segmenter, keys, publisher, recorder
-        self.every_frame, self.stop = feed.every_frame, threading.Event()
-        self.lanes, self.stats, self.history = Lanes(segmenter, self.stop), Stats(), History()
-        self._looks = Looks(feed.source.fps)
+class Pipeline(ABC):
+    def __init__(self, feed: Feed, follower: Follower, drawings: Drawings, outlet: Outlet) -> None:
+        self.feed, self.follower, self.drawings, self.outlet = feed, follower, drawings, outlet
+        self.stop = threading.Event()
+        self.lanes = Lanes(follower, self.stop)
         self.on_tick: list[Callable[[], None]] = []
         """Called on the fast lane between frames, and while it waits."""
-        self.on_result: list[Callable[[Result, Frame], None]] = []
-        self.current: Captured | None = None
-        self.last = Result(run=segmenter.run, frame=None, size=feed.first.rgb.shape[:2], captured_at=time.time())
-        self._sent_at = self._changed_s = 0.0
+        self._latest: Captured | None = None
+        self._changed_s = 0.0
+        feed.keeps = lambda position: position == 0 or position in self.drawings.frames
+
+    @abstractmethod
+    def _work(self, taken: list[Captured]) -> None:
+        """Takes frames from the source to the outlet. With none, there was nothing new for a moment."""
 
     def run(self, duration_s: float | None = None) -> None:
         """Until the source ends, `stop` is set, or the time is up."""
         deadline = time.monotonic() + (duration_s or float("inf"))
-        self._sent_at = time.monotonic()
         self.feed.start()
         try:
             while not (self.stop.is_set() or self.feed.ended or time.monotonic() > deadline):
-                if taken := self.feed.take(IDLE_S):
-                    self._work_off(taken)
-                else:
-                    self._idle()
+                self._work(self.feed.take(IDLE_S))
                 self._tick()
+            if self.feed.ended and not self.feed.ended_early and (length := self.feed.length) is not None:
+                self._check_unmarked(range(length, max(self.drawings.frames, default=0) + 1), f"has {length} frames")
         finally:
             self.stop.set()
             self.feed.close()
             self.lanes.close()
-            self._send(msgspec.structs.replace(self.last, feed="ended"))
 
-    def _work_off(self, taken: list[Captured]) -> None:
-        """Catches up by measuring the motion once across all the waiting frames, if they are one stretch of film."""
-        *passed, newest = taken
-        if (
-            self.current
-            and taken[0].follows(self.current)
-            and not (self.feed.source.stills or newest.index in self.keys.at)
-        ):
-            self._process(newest, passed)
-        else:
-            for captured in taken:
-                self._process(captured, [])
+    def republish(self) -> None:
+        """Sends the newest frame again, if its objects have changed."""
+        if (moment := self.outlet.current) and moment.captured is self._latest:
+            self.outlet.revise(moment, self._result(moment.captured))
 
-    def _process(self, captured: Captured, passed: list[Captured]) -> None:
-        """One frame, from the source to the subscribers. Those that were passed over get their share of its motion."""
-        self._advance(captured)
-        for number, own in enumerate(passed, 1):
-            tracker = self.segmenter.tracker.on_the_way(own.index, number / (len(passed) + 1))
-            self._deliver(own, self.segmenter.result(own.at, own.frame.time, self._state(own), tracker))
-            self.stats.interpolated += 1
-        if not self.every_frame:
-            self._improve(captured)
-        elif not {captured.index, captured.index + 1} <= self.keys.at.keys():
-            self.lanes.settle(self._tick)
-            if self.stop.is_set():
-                return
-        self._deliver(captured, self.keys.revised(self._result(captured), captured.index))
-        if not self.every_frame:
-            self._looks.after_publishing(self.segmenter.tracker, captured.at)
-            self.lanes.dispatch()
+    def revise(self, moment: Moment, result: Result) -> None:
+        """Gives a frame that the tracker has left another result. On the present one, the tracker has the word."""
+        if moment.captured is not self._latest:
+            self.outlet.revise(moment, self.amended(result, moment.captured))
+        self.republish()
 
-    def _deliver(self, captured: Captured, result: Result) -> None:
-        self._publish(captured, result)
-        self.stats.count(time.time() - captured.at)
-        if self.recorder:
-            self.recorder.add(Entry(result, captured.frame.rgb, captured.frame.name, captured.clock_s, self.summary))
+    def amended(self, result: Result, captured: Captured) -> Result:
+        """A frame's result under the objects, names, spacing and drawings as they are now."""
+        roster = self.drawings.roster
+        present = (found for found in result.objects if roster.serials.get(found.id) == found.serial)
+        result = replace(result, objects=tuple(replace(found, name=roster.name(found.id)) for found in present))
+        return self._overdrawn(rescaled(result, self._spacing(captured)), captured)
 
-    def _improve(self, captured: Captured) -> None:
-        """All that a live frame can wait for: an answer that is ready, the student, and a model that keeps up."""
-        self.lanes.collect()
-        self._looks.before_publishing(self.segmenter.tracker, captured.at)
-        if self.lanes.infer_s < (patience_s := KEEPS_UP / self.feed.source.fps):
-            self.lanes.dispatch()
-            self.lanes.await_answer(patience_s)
+    def summary(self) -> dict[str, Any]:
+        feed, stats = self.feed, self.outlet.stats
+        return {
+            "source": feed.source.label,
+            "ended_early": feed.ended_early,
+            "damaged": len(feed.damaged),
+            "captured": feed.captured,
+            "published": stats.published,
+            "dropped": feed.dropped,
+            "interpolated": stats.interpolated,
+            "model_frames": self.lanes.answers,
+            "latency_ms": stats.latency_ms(),
+            "spacing": msgspec.to_builtins(self.outlet.last.spacing),
+            "crop": self.follower.crop,
+            **self.follower.models.describe(),
+        }
 
     def _advance(self, captured: Captured) -> None:
-        segmenter, picture = self.segmenter, Picture(captured.frame.rgb, captured.clock_s)
-        unrelated = self.feed.source.stills and segmenter.settings.mode == "scene"
-        segmenter.advance(
-            picture, captured.index, self.current is not None and (unrelated or self.current.cuts != captured.cuts)
-        )
-        if not (segmenter.spacing and segmenter.spacing.origin in USERS_SPACINGS):
-            segmenter.spacing = captured.frame.spacing
-        if captured.index == captured.position != 0:
-            self.keys.mark(segmenter, picture, captured.index)
-        if self.current is None or not segmenter.tracker.still:
+        """Moves the masks onto a frame, and puts those that were drawn on it in their place."""
+        follower, picture = self.follower, Picture(captured.frame.rgb, captured.clock_s)
+        self._check_unmarked(range(captured.position - captured.frame.skipped, captured.position), "is damaged there")
+        unrelated = self.feed.source.stills and follower.models.settings.mode == "scene"
+        cut = self._latest is not None and (unrelated or not captured.continues(self._latest))
+        follower.advance(picture, captured.index, cut)
+        if cut:
+            self._catch_up(captured.position)
+        follower.annotate(self.drawings.masks(captured.position), picture)
+        if self._latest is None or not follower.tracker.still:
             self._changed_s = captured.clock_s
+        self._latest = captured
 
-    def _idle(self) -> None:
-        """With no new frame to carry them, answers go out on the last one."""
-        if self.current and not self.every_frame and (self.feed.paused or time.time() - self.current.at > HEARTBEAT_S):
-            changed = self.lanes.collect()
-            self.lanes.dispatch()
-            if changed:
-                self.republish()
+    def _catch_up(self, position: int) -> None:
+        """Starts on the objects whose first drawing a seek has jumped over."""
+        for label in self.drawings.roster.serials.keys() - self.follower.tracker.tracks.keys():
+            passed = [
+                at for at in self.drawings.positions(label) if at < position and self.drawings.on(at)[label].mask.area()
+            ]
+            if passed:
+                picture = Picture(self.feed.source.frame_at(passed[-1]).rgb)
+                self.follower.annotate({label: self.drawings.masks(passed[-1])[label]}, picture)
+
+    def _check_unmarked(self, positions: range, cause: str) -> None:
+        if marked := [position for position in self.drawings.frames if position in positions]:
+            raise InputError(f"frame {marked[0]} is annotated, but {self.feed.source.label} {cause}")
+
+    def _result(self, captured: Captured) -> Result:
+        return self._overdrawn(self._tracked(captured), captured)
+
+    def _tracked(self, captured: Captured, passed: Tracker | None = None) -> Result:
+        return self.follower.result(
+            self.drawings.roster,
+            self._spacing(captured),
+            passed,
+            run=self.outlet.last.run,
+            position=None if self.feed.source.live else captured.position,
+            source_time=captured.frame.time,
+            captured_at=captured.at,
+            feed=self._state(),
+        )
+
+    def _overdrawn(self, result: Result, captured: Captured) -> Result:
+        masks = self.drawings.masks(captured.position)
+        return overdrawn(result, masks, self.drawings.roster) if masks else result
+
+    def _spacing(self, captured: Captured) -> Spacing | None:
+        return self.drawings.spacing(captured.frame.rgb.shape, captured.frame.spacing)
 
     def _tick(self) -> None:
-        if self.publisher:
-            self.publisher.greet()
-        if time.monotonic() - self._sent_at > HEARTBEAT_S or (self.last.feed == "disconnected") == self.feed.connected:
-            self._send(msgspec.structs.replace(self.last, feed=self._state(self.current)))
+        self.outlet.beat(state := self._state())
+        if state == "disconnected":
+            self.outlet.history.forget_unpinned()
         for callback in self.on_tick:
             callback()
 
-    def republish(self) -> None:
-        """Sends the newest frame again, after its objects have changed."""
-        if self.current and not self.every_frame:
-            self._publish(self.current, self._result(self.current))
-
-    def _result(self, captured: Captured) -> Result:
-        return self.segmenter.result(captured.at, captured.frame.time, self._state(captured))
-
-    def _state(self, captured: Captured | None) -> FeedState:
+    def _state(self) -> FeedState:
         if not self.feed.connected:
             return "disconnected"
-        return "frozen" if self.feed.paused or (captured and captured.clock_s - self._changed_s >= FROZEN_S) else "live"
-
-    def _publish(self, captured: Captured, result: Result) -> None:
-        self.current = captured
-        self._send(result)
-        if self.publisher:
-            self.history.note(captured, result)
-        for callback in self.on_result:
-            callback(result, captured.frame)
-
-    def _send(self, result: Result) -> None:
-        self.last, self._sent_at = result, time.monotonic()
-        if self.publisher:
-            self.publisher.publish(result, self.current.frame.rgb if self.current else None)
-
-    def summary(self) -> dict[str, Any]:
-        published, captured = self.stats.published, self.feed.captured
-        return {
-            "source": self.feed.source.label,
-            "ended_early": self.feed.ended_early,
-            "captured": captured,
-            "published": published,
-            "dropped": captured - published,
-            "interpolated": self.stats.interpolated,
-            "model_frames": self.lanes.answers,
-            "latency_ms": self.stats.latency_ms(),
-            **self.segmenter.describe(),
-        }
+        repeats = self._latest and self._latest.clock_s - self._changed_s >= FROZEN_S
+        return "frozen" if self.feed.paused or repeats else "live"

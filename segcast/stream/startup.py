@@ -1,56 +1,45 @@
-"""Gives a segmenter all that a plan knows before the first frame."""
+"""Gives a follower all that a plan knows before the first frame."""
 
 import ctypes
-import itertools
 import platform
-from typing import TYPE_CHECKING
-
-import numpy as np
+from dataclasses import replace
 
 from segcast import labels
 from segcast.engine.fitting import Progress
 from segcast.engine.profile import Profile
-from segcast.errors import InputError
-from segcast.segmenter import Segmenter
-from segcast.stream.keyframes import KeyFrames
+from segcast.follower import Follower
+from segcast.labels import LabelledPicture
+from segcast.marking.drawings import Drawings
+from segcast.modes.loading import Models
+from segcast.modes.scene.fitting import check_references
+from segcast.modes.scene.teaching import taught
+from segcast.stream.backward import Backward
+from segcast.stream.plan import Plan
+from segcast.stream.sources import Frame
 from segcast.tracking.picture import Picture
-
-if TYPE_CHECKING:
-    from segcast.stream.session import Plan
 
 
 def prepare(
-    segmenter: Segmenter, plan: "Plan", profile: Profile | None, first: np.ndarray, progress: Progress
-) -> KeyFrames:
-    """Returns the annotations that wait for later frames."""
-    tracking = plan.settings.mode == "track"
-    keys = KeyFrames(plan.annotations if tracking and not plan.references else ())
-    segmenter.crop = plan.crop
-    segmenter.reset()
-    if plan.every_frame:
-        keys.track_back(segmenter, plan.source)
-    segmenter.advance(picture := Picture(first), 0)
-    segmenter.spacing = plan.spacing
-    if tracking:
-        keys.mark(segmenter, picture, 0)
-        for rgb, annotation in zip(plan.references, plan.annotations, strict=False):
-            segmenter.annotate(labels.masks(annotation.labels), Picture(rgb), annotation.names)
-    elif profile:
-        segmenter.use(profile)
+    models: Models, plan: Plan, profile: Profile | None, first: Frame, progress: Progress
+) -> tuple[Follower, Drawings, Backward | None]:
+    """In scene mode, drawings teach the classes, and do not fix their frames."""
+    follower, drawings = Follower(models, plan.crop), plan.drawings
+    follower.advance(picture := Picture(first.rgb), 0)
+    if plan.settings.mode == "scene":
+        check_references(len(drawings.frames))
+        drawn = [LabelledPicture(plan.source.frame_at(at).rgb, drawings.image(at)) for at in drawings.frames]
+        references = [*plan.references, *drawn]
+        profile = profile or taught(models, references, drawings.roster.names, progress, plan.crop, picture.size)
+        drawings = replace(drawings, roster=follower.use(profile), frames={})
     else:
-        pictures = plan.references or [_frame(plan, own.frame) if own.frame else first for own in plan.annotations]
-        names = dict(itertools.chain.from_iterable(own.names.items() for own in plan.annotations))
-        segmenter.teach(
-            [(rgb, own.labels) for rgb, own in zip(pictures, plan.annotations, strict=True)], names, progress
-        )
-    if not plan.every_frame:
-        segmenter.settle(fit=False)
+        for position in drawings.frames if plan.crop else ():
+            follower.framing.cut_masks(drawings.masks(position))
+        follower.annotate(drawings.masks(first.skipped), picture)
+        for rgb, image in plan.references:
+            follower.annotate(labels.masks(image), Picture(rgb))
+    backward = Backward(Follower(models, plan.crop), drawings, plan.source) if plan.waits else None
+    if not plan.waits:
+        follower.settle(fit=False)
     if platform.libc_ver()[0] == "glibc":  # It would keep all that loading and fitting have freed.
         ctypes.CDLL(None).malloc_trim(0)
-    return keys
-
-
-def _frame(plan: "Plan", position: int) -> np.ndarray:
-    if frame := next(plan.source.frames(position), None):
-        return frame.rgb
-    raise InputError(f"frame {position} is annotated, but {plan.source.label} ends before it")
+    return follower, drawings, backward

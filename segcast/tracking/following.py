@@ -54,6 +54,7 @@ def _carried(track: Track, drift: Drift, label: int) -> Track:
     return replace(
         track,
         field=field,
+        drawn_on=None,
         rival=None if track.field is None and label in drift.broken else rival,
         age_s=track.age_s + drift.seconds,
         error_px=track.error_px + drift.errors_px[label],

@@ -1,5 +1,6 @@
 """A crop of the frame: the tracker sees only that, while users and results speak of the whole frame."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,9 @@ from segcast.errors import InputError
 from segcast.prompters.geometry import Size, Window
 from segcast.tracking.picture import Picture
 
+Crop = tuple[int, int, int, int]
+"""Left, top, width and height."""
+
 
 @dataclass(frozen=True)
 class Framing:
@@ -16,7 +20,7 @@ class Framing:
     window: Window
 
     @classmethod
-    def of(cls, size: Size, crop: tuple[int, int, int, int] | None) -> "Framing":
+    def of(cls, size: Size, crop: Crop | None) -> "Framing":
         """A crop that no longer fits, after a change of size, gives way to the whole frame."""
         return cls(size, Window(*crop) if crop and limits.crop_fits(crop, size) else Window.whole(size))
 
@@ -30,11 +34,13 @@ class Framing:
             return picture
         return Picture(np.ascontiguousarray(picture.rgb[self.window.slices]), picture.clock_s)
 
-    def cut_mask(self, label: int, mask: np.ndarray) -> np.ndarray:
-        mask = np.ascontiguousarray(mask[self.window.slices]) if mask.shape == self.size else mask
-        if not mask.any():
-            raise InputError(f"object {label} lies outside the crop")
-        return mask
+    def cut_masks(self, masks: Mapping[int, np.ndarray]) -> dict[int, np.ndarray]:
+        parts = {}
+        for label, mask in masks.items():
+            parts[label] = np.ascontiguousarray(mask[self.window.slices]) if mask.shape == self.size else mask
+            if not parts[label].any() and mask.any():
+                raise InputError(f"object {label} lies outside the crop")
+        return parts
 
     def placed(self, labels: np.ndarray) -> np.ndarray:
         if labels.shape == self.size:

@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from segcast import limits
+from segcast.errors import InputError
 from segcast.prompters import flow
 from segcast.prompters.geometry import FIELD_LIMIT_PX, Size, Window, field_of, fitted, resize
 
@@ -17,6 +19,15 @@ class Picture:
     rgb: np.ndarray
     clock_s: float = 0.0
     """When it was taken, in the feed's own running time."""
+
+    @classmethod
+    def of(cls, image: np.ndarray, clock_s: float = 0) -> "Picture":
+        """A checked copy of a caller's frame, since callers reuse their buffers."""
+        image = np.asarray(image)
+        if image.dtype != np.uint8 or image.shape[2:] not in ((), (3,)) or image.ndim < 2:
+            raise InputError(f"a frame is (H, W, 3) or (H, W) uint8, not {image.shape} {image.dtype}")
+        limits.check_size(image.shape[0], image.shape[1])
+        return cls(np.array(image, order="C") if image.ndim == 3 else np.dstack([image] * 3), clock_s)
 
     @property
     def size(self) -> Size:

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
+from torch import Tensor
 
 from segcast.engine.fitting import Progress
 from segcast.tracking.gallery import Gallery
+from segcast.tracking.memory import Memory
 from segcast.tracking.picture import Picture
 from segcast.tracking.student import Head, View
 
@@ -22,6 +24,10 @@ class Anchor:
     @cached_property
     def field(self) -> np.ndarray:
         return self.picture.field_of(self.mask)
+
+
+Learnt = dict[Anchor, Tensor | None]
+"""The adapter that fitting has made of each annotation, or None where it gained nothing."""
 
 
 @dataclass(frozen=True)
@@ -49,15 +55,16 @@ class Track:
     gallery: Gallery | None = None
     rival: np.ndarray | None = None
     """The field of a look-alike that has been offered for it."""
-    memory: Any = None
-    """The model's own notes on it."""
+    memory: Memory = Memory()  # noqa: RUF009
+    drawn_on: Picture | None = None
+    """The picture on which a person has placed it, or said that it is absent."""
 
     def placed(self, field: np.ndarray | None, quality: float = 0, error_px: float = 0) -> "Track":
         """The track started afresh from a field, with all that has been learnt of the object."""
         return replace(self, field=field, quality=quality, age_s=0, error_px=error_px, unseen_px=0, trail=None)
 
     def is_drawn_on(self, picture: Picture) -> bool:
-        return self.anchor is not None and self.anchor.picture is picture and self.field is self.anchor.field
+        return self.drawn_on is picture
 
 
 @dataclass(frozen=True)
@@ -69,8 +76,7 @@ class Job:
     """The student's, if it has looked at the picture."""
     tracks: dict[int, Track]
     """As the fast lane has them on the picture."""
-    learnt: dict[Anchor, Any]
-    """What fitting has made of the annotations so far."""
+    learnt: Learnt
 
 
 @dataclass(frozen=True)
@@ -85,4 +91,4 @@ class Model(Protocol):
 
     def infer(self, job: Job) -> Answer: ...
 
-    def fit(self, tracks: dict[int, Track], progress: Progress) -> dict[Anchor, Any]: ...
+    def fit(self, tracks: dict[int, Track], progress: Progress) -> Learnt: ...

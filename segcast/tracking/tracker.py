@@ -1,20 +1,20 @@
 """The fast lane: follows the objects from frame to frame, and takes late answers in. It owns all state that changes."""
 
 import copy
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import cv2
 import numpy as np
 
 from segcast.configs import TrackSettings
 from segcast.prompters import flow
-from segcast.prompters.geometry import carry_field, labels_of, resize
+from segcast.prompters.geometry import labels_of, resize
 from segcast.tracking import following
 from segcast.tracking.confidence import confidence
 from segcast.tracking.following import Drift
 from segcast.tracking.picture import Picture
-from segcast.tracking.state import Anchor, Answer, Job, Track
+from segcast.tracking.state import Anchor, Answer, Job, Learnt, Track
 from segcast.tracking.student import Student, View
 
 NOISE_LEVELS = 1
@@ -50,7 +50,7 @@ class Tracker:
         self.warp: np.ndarray | None = None
         """The motion into the latest frame, if flow followed it."""
         self.tracks: dict[int, Track] = {}
-        self.learnt: dict[Anchor, Any] = {}
+        self.learnt: Learnt = {}
         self._epoch, self._asked = 0, (-1, -1)
         self._before: dict[int, Track] = {}
         self._view: View | None = None
@@ -118,7 +118,8 @@ class Tracker:
 
     def labels(self) -> np.ndarray:
         """The objects that are not lost, at the frame's size. On its own picture, an annotation is exactly as drawn."""
-        exact = {label: t.anchor.mask for label, t in self.tracks.items() if t.anchor and t.is_drawn_on(self.picture)}
+        drawn = {label: t for label, t in self.tracks.items() if t.is_drawn_on(self.picture) and t.field is not None}
+        exact = {label: track.anchor.mask for label, track in drawn.items() if track.anchor}
         shown = {
             label: field
             for label, field in self._fields().items()
@@ -134,10 +135,9 @@ class Tracker:
         """Whether there are objects, and the model has not yet seen them as they are on this frame."""
         return bool(self.tracks) and self._asked != (self.frame, self._epoch)
 
-    @property
-    def edited(self) -> bool:
-        """Whether the objects have been marked, removed or cut since the model last saw them."""
-        return self._asked[1] != self._epoch
+    def answer_due(self, every: int) -> bool:
+        """For a run that waits for the model: it sees every Nth frame, and each on which objects were marked or cut."""
+        return self.wants_answer and (self._asked[1] != self._epoch or self.frame - (self.model_frame or 0) >= every)
 
     def job(self) -> Job:
         """Work for the model on the present frame. One job is out at a time."""
@@ -147,6 +147,7 @@ class Tracker:
     def merge(self, answer: Answer) -> bool:
         """Takes an answer in, and follows it from its frame to the present. One that predates an edit is refused."""
         if answer.epoch != self._epoch or self._legs is None:
+            self._learn_from(answer)
             return False
         tracks, waiting = answer.tracks, None
         views = [leg.view for leg in self._legs if leg.view]
@@ -159,35 +160,45 @@ class Tracker:
         self.model_frame, self._legs = answer.frame, None
         return True
 
-    def annotate(self, masks: dict[int, np.ndarray | None], picture: Picture) -> None:
-        """Adds or corrects the objects that have a mask, and removes those that have None.
+    def annotate(self, masks: Mapping[int, np.ndarray], picture: Picture) -> None:
+        """Adds or corrects objects. One whose mask is empty is absent, and is looked for from the next picture on.
 
         Masks drawn on another picture are brought over by flow if it resembles the present one. If not, their objects
         are lost until the model finds them.
         """
-        tracks = {label: track for label, track in self.tracks.items() if label not in masks}
+        here, changed = bool(masks) and _same(picture, self.picture), {}
         for label, mask in masks.items():
-            if mask is not None and _same(picture, self.picture):
-                anchor = Anchor(self.picture, mask)
-                tracks[label] = Track(anchor, anchor.field, 1.0)
-            elif mask is not None:
-                tracks[label] = self._brought_over(self._refitted(Anchor(picture, mask)))
-        self._restart(dict(sorted(tracks.items())))
+            known = self.tracks.get(label)
+            if not mask.any():
+                if known and here:
+                    changed[label] = replace(known.placed(None), drawn_on=self.picture)
+            elif not here:
+                changed[label] = self._brought_over(Track(self._refitted(Anchor(picture, mask))))
+            elif not (known and known.anchor and _is_drawing(known.anchor, picture, mask)):
+                changed[label] = self._as_drawn(Track(Anchor(self.picture, mask)))
+            elif known.field is None or not known.is_drawn_on(self.picture):  # A file has come round to it again.
+                changed[label] = self._as_drawn(known)
+        if changed:
+            self._restart(dict(sorted((self.tracks | changed).items())))
+
+    def keep(self, ids: Collection[int]) -> None:
+        if not self.tracks.keys() <= set(ids):
+            self._restart({label: track for label, track in self.tracks.items() if label in ids})
 
     def cut(self) -> None:
-        """Forgets where everything was, as after a reconnection. The model will look for the objects again."""
+        """Forgets where everything was, as after a seek. The model looks for what flow does not recognise."""
         tracks = {}
         for label, track in self.tracks.items():
             anchor = track.anchor and self._refitted(track.anchor)
             known = anchor is not None and anchor is track.anchor
-            tracks[label] = replace(track.placed(None), rival=None) if known else Track(anchor)
+            tracks[label] = self._brought_over(replace(track, rival=None, drawn_on=None) if known else Track(anchor))
         self._restart(tracks)
 
     def expect(self, labels: list[int]) -> None:
         """Starts over with objects that the model finds by itself."""
         self._restart({label: Track(None) for label in labels})
 
-    def adopt(self, learnt: dict[Anchor, Any]) -> None:
+    def adopt(self, learnt: Learnt) -> None:
         """Takes a finished fit in, for the annotations that still stand."""
         anchors = {track.anchor for track in self.tracks.values()}
         self.learnt = {anchor: value for anchor, value in (self.learnt | learnt).items() if anchor in anchors}
@@ -214,12 +225,33 @@ class Tracker:
         shares = resize(anchor.mask.astype(np.float32), size)
         return Anchor(Picture(resize(anchor.picture.rgb, size)), shares >= shares.max() / 2)
 
-    def _brought_over(self, anchor: Anchor) -> Track:
-        motion = flow.estimate(anchor.picture.grey, self.picture.grey, anchor.mask.view(np.uint8))
-        evidence = motion.evidence(1)
-        if not evidence.recognised:
-            return Track(anchor)
-        return Track(anchor).placed(carry_field(anchor.field, motion.warp), evidence.likeness, evidence.error_px)
+    def _as_drawn(self, track: Track) -> Track:
+        assert track.anchor is not None
+        return _afresh(replace(track, drawn_on=self.picture), track.anchor.field, 1.0)
+
+    def _brought_over(self, track: Track) -> Track:
+        if anchor := track.anchor:
+            motion = flow.estimate(anchor.picture.grey, self.picture.grey, anchor.mask.view(np.uint8))
+            if (evidence := motion.evidence(1)).recognised:
+                return _afresh(track, following.moved(anchor.field, motion.warp), evidence.likeness, evidence.error_px)
+        return track.placed(None)
+
+    def _learn_from(self, stale: Answer) -> None:
+        """Keeps what an outdated answer learnt of a drawing. A short loop would else never get that far."""
+        tracks = dict(self.tracks)
+        for label, taught in stale.tracks.items():
+            if (track := tracks.get(label)) and track.anchor and track.anchor is taught.anchor and not track.head:
+                tracks[label] = replace(track, memory=taught.memory, head=taught.head, gallery=taught.gallery)
+        self.tracks = tracks
+
+
+def _afresh(track: Track, field: np.ndarray | None, quality: float, error_px: float = 0) -> Track:
+    memory = replace(track.memory, misses=0)
+    return replace(track.placed(field, quality, error_px), resemblance=1.0, agreement=1.0, memory=memory)
+
+
+def _is_drawing(anchor: Anchor, picture: Picture, mask: np.ndarray) -> bool:
+    return _same(anchor.picture, picture) and np.array_equal(anchor.mask, mask)
 
 
 def _witnessed(tracks: dict[int, Track], view: View) -> dict[int, Track]:

@@ -56,6 +56,9 @@ class Control:
     def correct(self, frame: int, mark: Mark) -> Result:
         return _given(self.send(requests.Correct(frame, mark)).result)
 
+    def absent(self, frame: int, id: int) -> Result:
+        return _given(self.send(requests.Absent(frame, id)).result)
+
     def rename(self, id: int, name: str) -> None:
         self.send(requests.Rename(id, name))
 

@@ -14,7 +14,8 @@ Point = tuple[float, float]
 class Mark(Struct, frozen=True, forbid_unknown_fields=True):
     """Adds or corrects an object: by a mask, or by a box, clicks or both, from which SAM draws one."""
 
-    id: int
+    id: int | None = None
+    """None for a new object, which gets an id that the run has not used."""
     name: Name | None = None
     mask: Rle | None = None
     box: tuple[float, float, float, float] | None = None

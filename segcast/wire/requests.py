@@ -11,8 +11,11 @@ from segcast.wire.rle import Rle
 MAX_BYTES = 2**20
 
 
-class Request(Struct, frozen=True, forbid_unknown_fields=True, tag_field="op", tag=str.lower):
-    pass
+class Request(
+    Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, tag_field="op", tag=str.lower
+):
+    run: str | None = None
+    """If given, any other run refuses the request."""
 
 
 class Status(Request, frozen=True):
@@ -44,6 +47,13 @@ class Correct(Request, frozen=True):
     mark: Mark
 
 
+class Absent(Request, frozen=True):
+    """Says that an object is not on a frame."""
+
+    frame: int
+    id: int
+
+
 class Rename(Request, frozen=True):
     id: int
     name: Name
@@ -65,6 +75,7 @@ class Calibrate(Request, frozen=True):
     start: Point
     end: Point
     mm: Annotated[float, Meta(gt=0, lt=10_000)]
+    frame: int | None = None
 
 
 class PlaceCaliper(Request, frozen=True, tag="caliper"):
@@ -76,6 +87,8 @@ class PlaceCaliper(Request, frozen=True, tag="caliper"):
 class Take(Request, frozen=True):
     name: Name
     frame: int | None = None
+    revision: int | None = None
+    """That of the result which the user saw. By default, the frame's latest."""
 
 
 class Reference(Request, frozen=True):
@@ -91,12 +104,12 @@ class Seek(Request, frozen=True):
 
 
 class Next(Request, frozen=True):
-    """Under `segcast annotate`: saves this clip's annotations, and goes on to the next."""
+    """Under `segcast annotate`: goes on to the next clip."""
 
 
 AnyRequest = (
-    Status | Pin | Preview | Annotate | Correct | Rename | Drop | Reset | Record | Calibrate | PlaceCaliper | Take
-    | Reference | Pause | Seek | Next
+    Status | Pin | Preview | Annotate | Correct | Absent | Rename | Drop | Reset | Record | Calibrate | PlaceCaliper
+    | Take | Reference | Pause | Seek | Next
 )  # fmt: skip
 
 
@@ -119,6 +132,8 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     state: State | None = None
     result: Result | None = None
     """The named frame's objects."""
+    ids: tuple[int, ...] = ()
+    """Of the objects that were marked."""
     mask: Rle | None = None
     picture_png: bytes | None = None
     mask_png: bytes | None = None

@@ -49,12 +49,16 @@ class Object(Struct, frozen=True):
     mask: Rle
     measures: Measures | None = None
     caliper: Reading | None = None
+    serial: int = 0
+    drawn: bool = False
 
 
 class Result(Struct, kw_only=True, dict=True):
     version: int = VERSION
     run: str
     frame: int | None
+    position: int | None = None
+    revision: int = 0
     size: tuple[int, int]
     source_time: float | None = None
     captured_at: float
@@ -62,6 +66,7 @@ class Result(Struct, kw_only=True, dict=True):
     model_frame: int | None = None
     objects: tuple[Object, ...] = ()
     spacing: Spacing | None = None
+    error: str | None = None
 
     @cached_property
     def labels(self) -> np.ndarray:

@@ -18,8 +18,13 @@ class Rle(Struct, frozen=True):
     def of(mask: np.ndarray) -> "Rle":
         return encode((np.asarray(mask) != 0).view(np.uint8), [1])[1]
 
-    def decode(self) -> np.ndarray:
-        """(H, W) bool. Runs are unpacked here because pycocotools trusts them, and they may come from a client."""
+    @staticmethod
+    def of_runs(runs: list[int], size: tuple[int, int]) -> "Rle":
+        packed = coco.frPyObjects({"size": list(size), "counts": _checked(runs, size)}, *size)
+        return Rle(size, packed["counts"].decode())
+
+    def runs(self) -> list[int]:
+        """They are unpacked here because pycocotools trusts them, and they may come from a client."""
         runs: list[int] = []
         value = shift = 0
         for digit in (code - 48 for code in self.counts.encode()):
@@ -28,13 +33,22 @@ class Rle(Struct, frozen=True):
                 value -= (digit & 16) << shift - 4
                 runs.append(value + (runs[-2] if len(runs) > 2 else 0))
                 value = shift = 0
-        return decode_runs(runs, self.size)
+        return _checked(runs, self.size)
+
+    def area(self) -> int:
+        return sum(self.runs()[1::2])
+
+    def decode(self) -> np.ndarray:
+        """(H, W) bool."""
+        runs = self.runs()
+        columns = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(self.size[::-1])
+        return cv2.transpose(columns.view(np.uint8)).view(bool)
 
 
-def decode_runs(runs: list[int], size: tuple[int, int]) -> np.ndarray:
+def _checked(runs: list[int], size: tuple[int, int]) -> list[int]:
     if sum(runs) != size[0] * size[1] or min(runs, default=-1) < 0:
         raise InputError(f"a mask's run lengths do not fill its {size[1]}x{size[0]} pixels")
-    return np.ascontiguousarray(np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(size[::-1]).T)
+    return runs
 
 
 def encode(labels: np.ndarray, ids: Iterable[int]) -> dict[int, Rle]:
@@ -48,6 +62,5 @@ def encode(labels: np.ndarray, ids: Iterable[int]) -> dict[int, Rle]:
     for label in ids:
         edges = changes[(pixels[changes] == label) | (pixels[changes + 1] == label)] + left * height
         runs = np.diff(edges[edges < labels.size], prepend=0, append=labels.size)
-        packed = coco.frPyObjects({"size": [height, width], "counts": runs.tolist()}, height, width)
-        masks[label] = Rle((height, width), packed["counts"].decode())
+        masks[label] = Rle.of_runs(runs.tolist(), (height, width))
     return masks

@@ -5,7 +5,6 @@ A dense head says what is where, CycleSelect prompts SAM for each instance, and 
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import cv2
 import numpy as np
@@ -22,7 +21,7 @@ from segcast.prompters import cycle_select
 from segcast.prompters.geometry import field_of, resize
 from segcast.prompters.scope import field_of_view
 from segcast.tracking import following
-from segcast.tracking.state import Anchor, Answer, Job, Track
+from segcast.tracking.state import Answer, Job, Learnt, Track
 from segcast.tracking.student import Student
 
 SAM_WEIGHT, SAM_LIMIT = 0.7, 6.0
@@ -91,7 +90,7 @@ class SceneModel:
                 tracks[label] = following.studied(found, view, job.picture.clock_s)
         return Answer(job.frame, job.epoch, tracks)
 
-    def fit(self, tracks: dict[int, Track], progress: Progress) -> dict[Anchor, Any]:
+    def fit(self, tracks: dict[int, Track], progress: Progress) -> Learnt:
         """Scene mode learns before a run, from its references."""
         return {}
 

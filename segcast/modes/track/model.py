@@ -1,7 +1,6 @@
 """Track mode's model lane: SAM with memory and self-prompts on a crop, fused with what the fast lane expects."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -10,15 +9,15 @@ from segcast.engine import fitting
 from segcast.engine.sam import Features, Glimpse, Query, Sam
 from segcast.modes.track import finding, fusion
 from segcast.modes.track.lessons import rehearse
-from segcast.modes.track.memory import Memory
 from segcast.modes.track.revisit import by_picture, revisited
 from segcast.prompters.flow import radius_px
 from segcast.prompters.geometry import Window, resize
 from segcast.prompters.self_prompts import NO_POINTS, crop_around, deepest_point
 from segcast.tracking import following
 from segcast.tracking.confidence import confidence
+from segcast.tracking.memory import Memory
 from segcast.tracking.picture import Picture
-from segcast.tracking.state import Anchor, Answer, Job, Track
+from segcast.tracking.state import Anchor, Answer, Job, Learnt, Track
 from segcast.tracking.student import Student, View
 
 PROMPT_ERROR = 0.1
@@ -51,7 +50,7 @@ class TrackModel:
                     tracks |= self._corrected(group, window, job, view)
         return Answer(job.frame, job.epoch, tracks)
 
-    def fit(self, tracks: dict[int, Track], progress: fitting.Progress) -> dict[Anchor, Any]:
+    def fit(self, tracks: dict[int, Track], progress: fitting.Progress) -> Learnt:
         """An adapter of SAM's features for each track's annotation."""
         settings, side = self.settings.fit, (self.sam.size,) * 2
         if not settings.steps or self.settings.track.method == "flow":
@@ -65,7 +64,7 @@ class TrackModel:
                 self.sam,
                 picture.crop(window, side),
                 fields,
-                [memory.near for memory in memories],
+                [memory.marked[0] for memory in memories],
                 settings.views,
                 self._points,
                 lambda share: progress(0.4 * share),
@@ -167,13 +166,17 @@ class TrackModel:
     def _enrolled(self, tracks: dict[int, Track]) -> dict[int, Track]:
         """Teaches newly marked objects to SAM and to the student. Those marked on one picture share its encodings."""
         tracks = dict(tracks)
-        for picture, anchors in by_picture({label: track for label, track in tracks.items() if track.memory is None}):
+        for picture, anchors in by_picture(
+            {label: track for label, track in tracks.items() if not track.memory.marked}
+        ):
             windows = self._marked_window(picture, anchors), Window.whole(picture.field_size)
             glimpses = {window: self._glimpses(picture, window, list(anchors.values())) for window in set(windows)}
             view = self.student.see(picture)
             for (label, anchor), near, far in zip(anchors.items(), *(glimpses[w] for w in windows), strict=True):
                 drawn = following.studied(Track(anchor, anchor.field), view, picture.clock_s)
-                tracks[label] = replace(tracks[label], memory=Memory(near, far), head=drawn.head, gallery=drawn.gallery)
+                tracks[label] = replace(
+                    tracks[label], memory=Memory((near, far)), head=drawn.head, gallery=drawn.gallery
+                )
         return tracks
 
     def _glimpses(self, picture: Picture, window: Window, anchors: list[Anchor]) -> list[Glimpse]:

@@ -1,11 +1,13 @@
 """What every source of frames offers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from segcast.errors import InputError
 from segcast.wire import Spacing
 
 DEFAULT_FPS = 30.0
@@ -20,6 +22,8 @@ class Frame:
     spacing: Spacing | None = None
     geometry: dict[str, Any] | None = None
     """Where an OpenIGTLink image lies in space and time."""
+    skipped: int = 0
+    """Damaged frames just before it. They keep their numbers."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,21 @@ class Source:
     """The size before non-square pixels are stretched. An annotation may have been drawn at it."""
     stills: bool = False
     """Whether the frames are files of their own, which need not belong together."""
+
+    def numbered(self, start: int, frames: Iterable[Frame] | None = None) -> Iterator[tuple[int, Frame]]:
+        """A file's frames from `start` on, with their positions."""
+        position = start - 1
+        for frame in self.frames(start) if frames is None else frames:
+            yield (position := position + 1 + frame.skipped), frame
+
+    def frame_at(self, position: int) -> Frame:
+        """A frame that is annotated."""
+        with suppress(EndedEarly, StopIteration):
+            if not (frame := next(self.frames(position))).skipped:
+                return frame
+            raise InputError(f"frame {position} is annotated, but {self.label} is damaged there")
+        length = f"has {self.count} frames" if self.count and self.count <= position else "ends before it"
+        raise InputError(f"frame {position} is annotated, but {self.label} {length}")
 
 
 @dataclass(frozen=True)

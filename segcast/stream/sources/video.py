@@ -1,6 +1,7 @@
 """Video files, network streams and capture devices, through PyAV."""
 
-import itertools
+import bisect
+import heapq
 import logging
 import time
 from collections.abc import Iterator
@@ -99,15 +100,19 @@ def _recording(label: str, target: str, mode: CaptureMode, **how: Any) -> Source
             stream, last_s, step_s = container.streams.video[0], -1 / fps, 1 / fps
             if start and container.format.name.startswith(SEEKABLE) and start < len(stamps()) and stream.time_base:
                 container.seek(stamps()[start], stream=stream)
-                origin_s, start_s = (float(stamps()[at] * stream.time_base) for at in (0, start))
-                decoded = _frames(label, container, origin_s)
-                yield from itertools.dropwhile(lambda frame: (frame.time or 0) < start_s - origin_s - 1e-6, decoded)
+                times = [float((stamp - stamps()[0]) * stream.time_base) for stamp in stamps()]
+                for frame in _frames(label, container, float(stamps()[0] * stream.time_base)):
+                    if (position := bisect.bisect(times, (frame.time or 0) + 1e-6) - 1) >= start:
+                        yield replace(frame, skipped=position - start)
+                        start = position + 1
                 return
-            for position, frame in enumerate(_frames(label, container)):
-                time_s = last_s + 1 / fps if untimed or frame.time is None else frame.time
-                step_s, last_s = max(step_s, time_s - last_s), time_s
+            position = -1
+            for frame in _frames(label, container):
+                position += 1 + frame.skipped
+                time_s = last_s + (1 + frame.skipped) / fps if untimed or frame.time is None else frame.time
+                step_s, last_s = max(step_s, (time_s - last_s) / (1 + frame.skipped)), time_s
                 if position >= start:
-                    yield replace(frame, time=time_s)
+                    yield replace(frame, time=time_s, skipped=min(frame.skipped, position - start))
             if last_s >= 0 and declared_s - last_s > 2.5 * step_s:
                 raise EndedEarly(f"{label} ended early, after {last_s + 1 / fps:.2f} s of {declared_s:.2f} s")
 
@@ -155,24 +160,41 @@ def _frames(label: str, container: InputContainer, origin_s: float | None = None
     stretch = float(stream.sample_aspect_ratio or 1)
     if stream.width:
         limits.check_size(stream.height, stream.width, label)
-    for frame in _deinterlaced(_decoded(container)):
+    for frame, skipped in _deinterlaced(_decoded(container)):
         limits.check_size(frame.height, frame.width, label)
         stored = scaler.reformat(frame, width=round(frame.width * stretch), format="rgb24", threads=1).to_ndarray()
         rgb = np.ascontiguousarray(np.rot90(stored, round(frame.rotation / 90)))
         origin_s = frame.time if origin_s is None else origin_s
-        yield Frame(rgb, None if frame.time is None or origin_s is None else frame.time - origin_s)
+        yield Frame(rgb, None if frame.time is None or origin_s is None else frame.time - origin_s, skipped=skipped)
 
 
-def _decoded(container: InputContainer) -> Iterator[av.VideoFrame]:
-    """Passes over damaged packets, and ends at a read that fails."""
-    stream = container.streams.video[0]
+def _decoded(container: InputContainer) -> Iterator[tuple[av.VideoFrame, int]]:
+    """Each frame, and how many were lost to damage just before it. It ends at a read that fails."""
+    awaited: list[int] = []
+    """The timestamps of the packets whose frames have not come yet."""
+    failures, damaged, begun = 0, False, container.format.name.startswith(SEEKABLE)
+    for packet in _packets(container):
+        if packet.size and packet.pts is not None and not packet.is_discard:
+            heapq.heappush(awaited, packet.pts)
+        try:
+            frames = None if packet.is_corrupt else packet.decode()
+        except av.FFmpegError:
+            frames = None
+        failures += frames is None
+        for frame in frames or ():
+            passed = 0
+            while awaited and (frame.pts is None or awaited[0] <= frame.pts):
+                passed += heapq.heappop(awaited) != frame.pts
+            # Packets with no frame of their own are second fields, unless the decoder has met damage.
+            damaged = begun and (damaged or failures > 0)
+            yield frame, (failures if frame.pts is None else passed) * damaged
+            failures, begun = 0, True
+
+
+def _packets(container: InputContainer) -> Iterator[av.Packet]:
     while True:
         try:
-            for packet in container.demux(stream):
-                try:
-                    yield from () if packet.is_corrupt else packet.decode()
-                except av.InvalidDataError:
-                    continue
+            yield from container.demux(container.streams.video[0])
             return
         except av.BlockingIOError:  # AVFoundation's way of saying that the next frame is not ready.
             time.sleep(0.002)
@@ -180,12 +202,12 @@ def _decoded(container: InputContainer) -> Iterator[av.VideoFrame]:
             return
 
 
-def _deinterlaced(frames: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:
+def _deinterlaced(frames: Iterator[tuple[av.VideoFrame, int]]) -> Iterator[tuple[av.VideoFrame, int]]:
     """Rebuilds each interlaced frame from its first field. Unlike yadif, this does not wait for the next frame."""
     graph, shape = av.filter.Graph(), None
-    for frame in frames:
+    for frame, skipped in frames:
         if not frame.interlaced_frame:
-            yield frame
+            yield frame, skipped
             continue
         if shape != (shape := (frame.width, frame.height, frame.format.name)):
             graph = av.filter.Graph()
@@ -195,4 +217,4 @@ def _deinterlaced(frames: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:
             field, scale = graph.add("field", "top"), graph.add("scale", f"{frame.width}:{frame.height}")
             graph.link_nodes(buffer, field, scale, graph.add("buffersink")).configure()
         graph.vpush(frame)
-        yield graph.vpull()
+        yield graph.vpull(), skipped

@@ -3,7 +3,7 @@
 import { decode, encode } from "./rle.js";
 
 export class Draft {
-  // `base` is the mask of the object that is being corrected, which a brush edits.
+  // `base` is the mask of the object that is being corrected, which a brush edits. A new object has neither it nor an id.
   constructor(id, size, base = null) {
     Object.assign(this, { id, size, base, steps: [], preview: null });
   }

@@ -13,8 +13,8 @@ export async function follow(show) {
       const update = await (await fetch(`after/${number}`, { signal: AbortSignal.timeout(1000 * STALE_S) })).json();
       const { result, jpeg } = update, silent = update.silent_s > STALE_S;
       const image = jpeg ? await createImageBitmap(new Blob([bytesOf(jpeg)])) : frame.image;
-      const quiet = result?.feed === "ended" ? BANNERS.ended : "No news from segcast: the picture is stale";
-      const banner = !result ? "Waiting for the feed" : silent ? quiet : BANNERS[result.feed];
+      const news = result?.error ? `The run failed: ${result.error}` : BANNERS[result?.feed];
+      const banner = !result ? "Waiting for the feed" : silent && result.feed !== "ended" ? "No news from segcast: the picture is stale" : news;
       const stale = silent || ["disconnected", "ended"].includes(result?.feed);
       frame = { image, result, banner, stale, latencyMs: update.latency_ms };
       number = update.number;

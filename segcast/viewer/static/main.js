@@ -13,6 +13,7 @@ const HINTS = {
   scale: "Click two marks on the scale bar.",
   caliper: "Click on either side of a tracked structure, where its thickness matters.",
 };
+const NEW_COLOUR = "#ffd166";
 const $ = (id) => document.getElementById(id), stage = new Stage($("picture"));
 
 let live = {}; // The newest frame.
@@ -22,9 +23,9 @@ let state = {}, tool, draft = null, stroke = null, ends = [], arrivals = [];
 function render() {
   const { image, result } = held ?? live, stale = live.stale && !held;
   stage.draw(image, result, (object) => stale || object.id === draft?.id);
-  draft?.draw(stage, colourOf(draft.id));
+  draft?.draw(stage, draft.id ? colourOf(draft.id) : NEW_COLOUR);
   if (image) stage.line(ends, "#fff");
-  const banner = live.stale || !held ? live.banner : `Frozen here on frame ${result.frame}; the feed goes on`;
+  const banner = live.stale || !held ? live.banner : `Frozen here on frame ${result.position ?? result.frame}; the feed goes on`;
   $("banner").hidden = !banner;
   $("banner").textContent = banner;
   $("freeze").ariaPressed = String(Boolean(held));
@@ -49,7 +50,7 @@ const acting = (action) => async (...given) => {
 };
 
 async function send(op, fields) {
-  const reply = await control(op, fields);
+  const reply = await control(op, op === "status" ? fields : { ...fields, run: live.result?.run });
   if (reply.state) showState(reply.state);
   return reply;
 }
@@ -117,7 +118,7 @@ async function measure(point) {
       const mm = Number($("mm").value.replace(",", ".").replace(/\s*mm\s*$/, ""));
       if ($("calibration").returnValue !== "set") return;
       if (!(mm > 0)) throw new Error("The distance must be a number of millimetres, such as 10.");
-      await send("calibrate", { start, end, mm });
+      await send("calibrate", { start, end, mm, frame });
     }
     await (draft ? refreshHeld() : resume());
   } finally {
@@ -129,10 +130,9 @@ const within = ([x, y], [height, width]) => [Math.min(Math.max(x, 0), width - 1)
 
 $("picture").oncontextmenu = (event) => event.preventDefault();
 $("picture").onpointerdown = acting((event) => {
-  const pinned = freeze(), { size, objects } = held.result, point = within(stage.pointAt(event), size);
+  const pinned = freeze(), { size } = held.result, point = within(stage.pointAt(event), size);
   if (tool === "scale" || tool === "caliper") return measure(point);
-  const taken = new Set([...objects, ...live.result.objects].map((object) => object.id));
-  draft ??= new Draft([...Array(255).keys()].find((id) => id && !taken.has(id)), size);
+  draft ??= new Draft(null, size);
   const points = tool === "box" ? [point, point] : [point], away = event.shiftKey || event.button === 2;
   draft.steps.push((stroke = { tool, points, away, radius: Number($("radius").value) }));
   $("picture").setPointerCapture(event.pointerId);
@@ -149,6 +149,7 @@ $("picture").onpointerup = acting(() => stroke && ((stroke = null), preview()));
 const objectActions = {
   rename: acting((id, name) => send("rename", { id, name }).then(refreshHeld)),
   remove: acting((id) => send("remove", { id }).then(draft?.id === id ? resume : refreshHeld)),
+  absent: acting(async (id) => send("absent", { frame: await freeze(), id }).then(resume)),
   correct: acting((id) => {
     const pinned = freeze();
     draft = new Draft(id, held.result.size, held.result.objects.find((object) => object.id === id).mask);
@@ -171,21 +172,25 @@ const buttons = {
     const accepted = draft, frame = await freeze();
     await preview();
     if (!accepted.mask) throw new Error("There is no mask yet: click inside the structure, or add more corners.");
-    await send("annotate", { frame, marks: [{ id: accepted.id, mask: accepted.mask }] });
+    const mark = { id: accepted.id, mask: accepted.mask };
+    if (draft !== accepted || accepted.sent) return; // A second press must not add the object twice.
+    accepted.sent = true;
+    await send(mark.id ? "correct" : "annotate", mark.id ? { frame, mark } : { frame, marks: [mark] }).finally(() => (accepted.sent = false));
     resume();
   },
   reset: () => send("reset").then(resume),
   record: () => send("record", { on: !state.recording }),
   async save() {
-    const frame = (held ?? live).result.frame, reply = await send("reference", { frame });
+    const { frame, position } = (held ?? live).result, reply = await send("reference", { frame });
     for (const [ending, png] of [["", reply.picture_png], ["-mask", reply.mask_png]]) {
       const href = URL.createObjectURL(new Blob([bytesOf(png)], { type: "image/png" }));
-      Object.assign(document.createElement("a"), { href, download: `reference-${frame}${ending}.png` }).click();
+      Object.assign(document.createElement("a"), { href, download: `reference-${position ?? frame}${ending}.png` }).click();
     }
   },
   async take() {
-    const name = $("take-name").value;
-    await send("take", { name, frame: (held ?? live).result.frame });
+    if (!held && live.stale) throw new Error("There is no live picture to end a take on.");
+    const name = $("take-name").value, { frame, revision } = (held ?? live).result;
+    await send("take", { name, frame, revision }).catch((error) => refreshHeld().then(() => Promise.reject(error)));
     resume();
     $("take-name").value = /\d$/.test(name) ? name.replace(/\d+$/, (number) => Number(number) + 1) : `take ${state.takes + 1}`;
     say(`Saved “${name}”. Mark the next structure.`);

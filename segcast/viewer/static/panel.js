@@ -5,7 +5,7 @@ import { colourOf } from "./stage.js";
 const PLOTTED_S = 8;
 const $ = (id) => document.getElementById(id);
 
-export function listObjects(objects, chosen, { rename, correct, remove }) {
+export function listObjects(objects, chosen, { rename, correct, absent, remove }) {
   const rows = new Map([...$("objects").children].map((row) => [Number(row.dataset.id), row]));
   for (const object of objects) {
     const { id, name, state, confidence, measures, caliper } = object;
@@ -16,6 +16,7 @@ export function listObjects(objects, chosen, { rename, correct, remove }) {
       row.querySelector("i").style.background = colourOf(id);
       row.querySelector("input").onchange = ({ target }) => rename(id, target.value).finally(() => target.blur());
       row.querySelector(".correct").onclick = () => correct(id);
+      row.querySelector(".absent").onclick = () => absent(id);
       row.querySelector(".remove").onclick = () => remove(id);
     }
     const field = row.querySelector("input"), unit = measures?.unit;

@@ -7,6 +7,7 @@ import numpy as np
 from segcast import labels, limits
 from segcast.engine.sam import Features, Query, Sam
 from segcast.errors import InputError
+from segcast.marking.roster import Roster
 from segcast.modes.track.fusion import without_specks
 from segcast.prompters.geometry import Window, resize
 from segcast.prompters.self_prompts import BOTTOM_RIGHT, INSIDE, OUTSIDE, PADDING, TOP_LEFT, crop_around
@@ -27,28 +28,33 @@ class Canvas:
         self.picture, self._sam = picture, sam
         self._whole: Features | None = None
 
-    def prepare(self) -> Features:
-        self._whole = self._whole or self._encode(Window.whole(self.picture.size))
-        return self._whole
-
-    def read(self, annotation: Annotation) -> tuple[dict[int, np.ndarray | None], dict[int, str]]:
-        """Each named object's mask, or None to remove it, and any new names."""
+    def read(self, annotation: Annotation, roster: Roster) -> tuple[dict[int, np.ndarray], Roster]:
+        """Each marked object's mask, and the roster as the annotation leaves it."""
+        masks: dict[int, np.ndarray] = {}
         if not isinstance(annotation, Mark | Remove | Sequence):
             image = labels.normalised(np.asarray(annotation))
             labels.check_fit(image, self.picture.size)
-            return labels.masks(image), {}
-        masks: dict[int, np.ndarray | None] = {}
-        marks = [annotation] if isinstance(annotation, Mark | Remove) else annotation
-        for mark in marks:
-            if not isinstance(mark, Mark | Remove):
+            masks, roster, annotation = labels.masks(image), roster.including(dict.fromkeys(labels.ids(image))), ()
+        for mark in [annotation] if isinstance(annotation, Mark | Remove) else annotation:
+            if isinstance(mark, Remove):
+                roster.check_has(mark.id)
+                masks.pop(mark.id, None)
+                roster = roster.without([mark.id])
+            elif isinstance(mark, Mark):
+                limits.check_count(len(masks))
+                label = roster.free_id() if mark.id is None else mark.id
+                masks[label], roster = self._checked(label, mark), roster.including({label: mark.name})
+            else:
                 raise InputError(f"an annotation is a label image, Marks or Removes, not {type(mark).__name__}")
-            if not 1 <= mark.id <= limits.MAX_ID:
-                raise InputError(f"object id {mark.id} is outside 1 to {limits.MAX_ID}")
-            limits.check_count(sum(mask is not None for mask in masks.values()))
-            masks[mark.id] = mask = self.draw(mark) if isinstance(mark, Mark) else None
-            if mask is not None and not mask.any():
-                raise InputError(f"the mark for object {mark.id} gives an empty mask")
-        return masks, {mark.id: mark.name for mark in marks if isinstance(mark, Mark) and mark.name}
+        limits.check_count(len(roster.serials))
+        return masks, roster
+
+    def _checked(self, label: int, mark: Mark) -> np.ndarray:
+        if not 1 <= label <= limits.MAX_ID:
+            raise InputError(f"object id {label} is outside 1 to {limits.MAX_ID}")
+        if not (mask := self.draw(mark)).any():
+            raise InputError(f"the mark for object {label} gives an empty mask")
+        return mask
 
     def draw(self, mark: Mark, quick: bool = False) -> np.ndarray:
         """(H, W) bool. SAM finds the object in the whole picture, then, unless `quick`, outlines it on a crop."""
@@ -60,7 +66,8 @@ class Canvas:
                 )
             return mark.mask.decode()
         points = _points(mark, size)
-        rough = self._logits(self.prepare(), points, whole, None)
+        self._whole = self._whole or self._encode(whole)
+        rough = self._logits(self._whole, points, whole, None)
         wanted = rough > 0
         wanted[points[:, 1].round().astype(int), points[:, 0].round().astype(int)] = True
         window = whole if quick else crop_around(Window.around(wanted), size, ZOOM_TIMES)
@@ -84,7 +91,7 @@ class Canvas:
 
 def _points(mark: Mark, size: tuple[int, int]) -> np.ndarray:
     if not (mark.box or mark.inside):
-        raise InputError(f"object {mark.id} needs a mask, a box or a click inside it")
+        raise InputError("a mark needs a mask, a box or a click inside it")
     clicks = [(*point, INSIDE) for point in mark.inside] + [(*point, OUTSIDE) for point in mark.outside]
     if len(clicks) > MAX_CLICKS:
         raise InputError(f"{len(clicks)} clicks are more than the limit of {MAX_CLICKS}")

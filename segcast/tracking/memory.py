@@ -16,10 +16,8 @@ KEPT_EXAMPLES = 3
 
 @dataclass(frozen=True)
 class Memory:
-    near: Glimpse
-    """The annotation, seen on a crop."""
-    far: Glimpse
-    """The annotation, seen on the whole frame."""
+    marked: tuple[Glimpse, ...] = ()
+    """The annotation seen on a crop and on the whole frame, once SAM has been shown it."""
     answers: tuple[tuple[float, Glimpse], ...] = ()
     """With their times, newest first."""
     examples: tuple[Example, ...] = ()
@@ -34,7 +32,7 @@ class Memory:
     """Answers in a row that did not see it."""
 
     def glimpses(self, whole_frame: bool) -> tuple[Glimpse, ...]:
-        return self.far if whole_frame else self.near, *(glimpse for _, glimpse in self.answers)
+        return self.marked[whole_frame], *(glimpse for _, glimpse in self.answers)
 
     def has_room(self, clock_s: float) -> bool:
         return not self.answers or clock_s - self.answers[0][0] >= APART_S

@@ -1,36 +1,14 @@
-"""Measurements of masks."""
+"""The size of a mask."""
 
 import math
-from collections.abc import Container, Mapping
 
 import cv2
 import numpy as np
-from msgspec.structs import replace
 
-from segcast.wire import Measures, Object, Result, Spacing, rle
+from segcast.wire import Measures, Spacing
 
 STAIRS_PX = 0.9
 """An outline is straightened by this much, so that the steps of the pixel grid add no length."""
-
-
-def objects_of(
-    labels: np.ndarray, names: Mapping[int, str], confidences: Mapping[int, float], spacing: Spacing | None
-) -> tuple[Object, ...]:
-    """The named objects of a label image, measured. One with no pixel is lost."""
-    _, top, _, height = cv2.boundingRect(labels.max(1, keepdims=True))
-    left, _, width, _ = cv2.boundingRect(labels.max(0, keepdims=True))
-    occupied, objects = labels[top : top + height, left : left + width], []
-    for label, mask in rle.encode(labels, sorted(names)).items():
-        measures = measure(occupied == label, spacing, (left, top))
-        confidence = round(confidences.get(label, 1.0), 3) if measures else 0.0
-        objects.append(Object(label, names[label], "tracked" if measures else "lost", confidence, mask, measures))
-    return tuple(objects)
-
-
-def redrawn(result: Result, labels: np.ndarray, names: Mapping[int, str], sure: Container[int] = ()) -> Result:
-    """The result with other masks. Objects keep their confidence, but for those that a person drew."""
-    confidences = {own.id: own.confidence for own in result.objects if own.id not in sure}
-    return replace(result, objects=objects_of(labels, names, confidences, result.spacing))
 
 
 def measure(mask: np.ndarray, spacing: Spacing | None = None, corner: tuple[int, int] = (0, 0)) -> Measures | None:

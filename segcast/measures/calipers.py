@@ -1,12 +1,14 @@
 """A line across a structure, which moves with the tissue and reads the mask's thickness along it."""
 
+from collections.abc import Container
 from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from segcast.errors import InputError
-from segcast.prompters.geometry import moved_points
+from segcast.prompters import flow
+from segcast.prompters.geometry import Size, moved_points
 from segcast.wire import Reading, Spacing
 
 STEP_PX = 0.25
@@ -22,8 +24,10 @@ class Caliper:
     """Of its middle from the object's centroid, when last read. It puts the line back when a lost object is found."""
     adrift: bool = False
 
-    def moved(self, warp: np.ndarray, size: tuple[int, int]) -> "Caliper":
-        """It keeps its length, and turns as the tissue at its ends does."""
+    def moved(self, warp: np.ndarray | None, size: Size) -> "Caliper":
+        """It keeps its length, and turns as the tissue at its ends does. With no warp, it has lost its place."""
+        if warp is None:
+            return replace(self, adrift=True)
         ends = moved_points(self.ends, warp, size)
         half = (ends[1] - ends[0]) / 2 * np.linalg.norm(self.ends[1] - self.ends[0]) / np.linalg.norm(ends[1] - ends[0])
         return replace(self, ends=ends.mean(0) + np.array([-half, half]))
@@ -39,6 +43,45 @@ class Caliper:
         if (edges := crossing(mask, ends)) is None:
             return replace(self, adrift=True), None
         return Caliper(ends - ends.mean(0) + edges.mean(0), edges.mean(0) - centroid), edges
+
+
+class Calipers:
+    """At most one for each object, in the crop's pixels."""
+
+    def __init__(self) -> None:
+        self._lines: dict[int, Caliper] = {}
+        self._before: dict[int, Caliper] = {}
+
+    def place(
+        self, label: int, mask: np.ndarray, ends: np.ndarray, then: np.ndarray, now: np.ndarray
+    ) -> np.ndarray | None:
+        """Lays one across a mask of an earlier grey picture, and returns where it crosses the outline there."""
+        line, edges = Caliper(ends).centred(mask)
+        motion = flow.estimate(then, now, mask.view(np.uint8))
+        followed = motion.evidence(1).recognised
+        self._lines[label] = line.moved(motion.warp if followed else None, mask.shape)
+        return edges
+
+    def follow(self, warp: np.ndarray | None, size: Size) -> None:
+        self._before, self._lines = self._lines, {label: line.moved(warp, size) for label, line in self._lines.items()}
+
+    def on_the_way(self, warp: np.ndarray | None, size: Size) -> "Calipers":
+        """A copy that has made only this part of the last move."""
+        passed = Calipers()
+        passed._lines = self._before
+        passed.follow(warp, size)
+        return passed
+
+    def keep(self, ids: Container[int]) -> None:
+        self._lines = {label: line for label, line in self._lines.items() if label in ids}
+
+    def read(self, labels: np.ndarray, corner: np.ndarray, spacing: Spacing | None) -> dict[int, Reading | None]:
+        """Centres each on its object, whose label image starts at this corner of the frame."""
+        readings = {}
+        for label, line in self._lines.items():
+            self._lines[label], edges = line.centred(labels == label)
+            readings[label] = reading(None if edges is None else edges + corner, spacing)
+        return readings
 
 
 def object_under(labels: np.ndarray, ends: np.ndarray) -> int:
@@ -65,7 +108,9 @@ def crossing(mask: np.ndarray, ends: np.ndarray) -> np.ndarray | None:
     return ends.mean(0) + runs[gaps.argmin(), :, None] * along if len(runs) and gaps.min() < length / 2 else None
 
 
-def reading(edges: np.ndarray, spacing: Spacing | None) -> Reading:
+def reading(edges: np.ndarray | None, spacing: Spacing | None) -> Reading | None:
+    if edges is None:
+        return None
     scale = (spacing.x_mm, spacing.y_mm) if spacing else (1, 1)
     (x0, y0), (x1, y1) = edges.round(2).tolist()
     return Reading((x0, y0), (x1, y1), round(float(np.linalg.norm((edges[1] - edges[0]) * scale)), 3))

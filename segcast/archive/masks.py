@@ -1,0 +1,119 @@
+"""Masks at rest, from a run's folder or an annotation, and the frames of a clip that they belong to."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from segcast import labels
+from segcast.errors import InputError
+from segcast.formats import coco
+from segcast.formats.annotations import read_drawings
+from segcast.formats.journal import Record
+from segcast.formats.recorded_run import RecordedRun
+from segcast.formats.volumes import is_volume
+from segcast.marking.drawings import Drawings
+from segcast.measures.objects import measured, remeasured, rescaled
+from segcast.stream.sources import EndedEarly, Frame, open_source
+from segcast.wire import Result, Spacing
+
+
+class Place(NamedTuple):
+    """A frame of a clip, without its picture."""
+
+    name: str | None
+    size: tuple[int, int]
+    time: float | None
+    spacing: Spacing | None
+    grey: bool
+
+
+def frames_of(clip: str) -> Iterator[tuple[int, Frame]]:
+    source = open_source(clip)
+    if source.live:
+        raise InputError(f"{source.label} is live; record it with --record-feed first")
+    with suppress(EndedEarly):
+        yield from source.numbered(0)
+
+
+def places_of(clip: str) -> dict[int, Place]:
+    places = {
+        position: Place(
+            frame.name, frame.rgb.shape[:2], frame.time, frame.spacing, (frame.rgb == frame.rgb[..., :1]).all()
+        )
+        for position, frame in frames_of(clip)
+    }
+    if not places:
+        raise InputError(f"{clip} holds no frame that can be decoded")
+    return places
+
+
+class Masks:
+    """Only the frames that were seen or drawn have any."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._run = path, RecordedRun(path) if path.is_dir() else None
+        self._drawings = Drawings() if self._run else read_drawings(path)
+
+    def __iter__(self) -> Iterator[Record]:
+        if self._run:
+            yield from self._run
+            return
+        spacing = self._drawings.calibration.spacing if self._drawings.calibration else None
+        if is_volume(self.path):
+            spacing = next(frames_of(str(self.path)))[1].spacing
+        for result in coco.results_of(self._drawings):
+            yield Record(f"{result.frame:06d}", measured(result, spacing))
+
+    def placed(self, clip: str, places: dict[int, Place]) -> Iterator[tuple[int, Result]]:
+        """Each result with its position in the clip, and with the clip's time and spacing where it has none."""
+        filmed = _filmed(self.path, clip)
+        by_name = {place.name: position for position, place in places.items() if place.name}
+        by_time = {round(place.time, 6): position for position, place in places.items() if place.time is not None}
+        for record in self:
+            result = record.result
+            if filmed is not None:
+                positions = filmed.get(record.number, [])
+            elif self._run and (record.mask in by_name or not record.mask.isdecimal()):
+                positions = [by_name.get(record.mask, by_name.get(record.mask.rpartition(".")[0], -1))]
+            elif result.position is None and result.source_time is not None:
+                positions = [by_time.get(round(result.source_time, 6), record.number)]
+            else:
+                positions = [record.number if result.position is None else result.position]
+            for position in positions:
+                if position not in places:
+                    raise InputError(f"the mask {record.mask} of {self.path} belongs to no frame of {clip}")
+                yield position, self._fitted(result, position, places[position])
+
+    def _fitted(self, result: Result, position: int, place: Place) -> Result:
+        if result.size != place.size:
+            image = labels.padded(result.labels, place.size) if self._drawings.cropped else result.labels
+            labels.check_fit(image, place.size, f"the mask of frame {position}")
+            masks = [labels.padded(found.mask.decode(), place.size) for found in result.objects]
+            objects = tuple(remeasured(*pair, result.spacing) for pair in zip(result.objects, masks, strict=True))
+            result = msgspec.structs.replace(result, size=place.size, objects=objects)
+        time = place.time if result.source_time is None else result.source_time
+        frame = position if result.frame is None else result.frame
+        return rescaled(msgspec.structs.replace(result, frame=frame, source_time=time), result.spacing or place.spacing)
+
+
+def for_clip(annotation: Path, clip: str) -> Drawings:
+    """An annotation file's drawings. Those of a run are renumbered for that run's own video, which may lack frames."""
+    drawings, filmed = read_drawings(annotation), _filmed(annotation, clip)
+    if filmed is None:
+        return drawings
+    frames = {position: drawn for number, drawn in drawings.frames.items() for position in filmed.get(number, ())}
+    return replace(drawings, frames=frames)
+
+
+def _filmed(masks: Path, clip: str) -> dict[int, list[int]] | None:
+    """If the clip was filmed by the run that these masks are of: the positions in it of each of the run's frames."""
+    folder = masks.parent if masks.name in ("masks.json", "drawings.json") else masks
+    return (
+        RecordedRun(folder).filmed(Path(clip))
+        if clip.endswith(".mkv") and (folder / "summary.json").is_file()
+        else None
+    )

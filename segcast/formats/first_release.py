@@ -1,0 +1,96 @@
+"""Migration: the records of an output folder of 0.1.0, which kept no journal, from its tables and masks."""
+
+import csv
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from segcast.formats.journal import Record
+from segcast.formats.label_images import read_labels
+from segcast.formats.table import as_text
+from segcast.marking.roster import Roster
+from segcast.measures.objects import listed
+from segcast.measures.shapes import measure
+from segcast.wire import Object, Result, Rle, Spacing
+
+SAME_SPACING = 1e-4
+"""The table has six digits."""
+
+Row = dict[str, str]
+
+
+def records_of(folder: Path, last_spacing: Spacing | None) -> list[Record]:
+    """An id that comes back after a frame without it is another object."""
+    rows: dict[int, list[Row]] = {}
+    with (folder / "measurements.csv").open(newline="", encoding="utf-8-sig") as file:
+        for row in csv.DictReader(file):
+            if row["caliper"] is not None:  # Else a crash cut it short.
+                rows.setdefault(int(row["frame"]), []).append(row)
+    names, tracked = _index(folder)
+    roster, records = Roster(), []
+    for number, name in sorted(names.items()):
+        if not (png := folder / "masks" / f"{name}.png").exists():
+            continue
+        present, image = {int(row["id"]): row for row in rows.get(number, [])}, read_labels(png, {})
+        roster = roster.without(roster.serials.keys() - present.keys())
+        roster = roster.including({label: _unquoted(row["name"]) for label, row in present.items()})
+        masks = {label: tracked.get((number, label)) or Rle.of(image == label) for label in present}
+        spacing = _spacing(present, masks, last_spacing)
+        objects = tuple(_object(row, masks[label], roster, spacing) for label, row in present.items())
+        stamps = next(iter(present.values()), {})
+        result = Result(
+            run="",
+            frame=number,
+            size=image.shape,
+            source_time=float(stamps["source_time"]) if stamps.get("source_time") else None,
+            captured_at=float(stamps.get("captured_at") or 0),
+            feed="frozen" if stamps.get("frozen") == "1" else "live",
+            objects=objects,
+            spacing=spacing,
+        )
+        records.append(Record(name, result))
+    for record in records:
+        record.result.objects = tuple(
+            replace(found, name=roster.names[found.serial]) for found in record.result.objects
+        )
+    return records
+
+
+def _index(folder: Path) -> tuple[dict[int, str], dict[tuple[int, int], Rle]]:
+    """Each frame's PNG, and the masks as they were tracked. A run that was killed has no masks.json."""
+    if not (folder / "masks.json").exists():
+        return {int(file.stem): file.stem for file in folder.glob("masks/*.png") if file.stem.isdecimal()}, {}
+    document = json.loads((folder / "masks.json").read_bytes())
+    tracked = {
+        (shape["image_id"], shape["category_id"]): Rle(
+            tuple(shape["segmentation"]["size"]), shape["segmentation"]["counts"]
+        )
+        for shape in document["annotations"]
+    }
+    return {image["frame"]: image["file_name"].removesuffix(".png") for image in document["images"]}, tracked
+
+
+def _spacing(rows: dict[int, Row], masks: dict[int, Rle], last: Spacing | None) -> Spacing | None:
+    """The summary has only the last spacing. A centroid in millimetres, over that in pixels, gives the frame's."""
+    for label, row in rows.items():
+        if row["unit"] == "px":
+            return None
+        if row["area"] and (pixels := measure(masks[label].decode())):
+            x_mm, y_mm = float(row["centroid_x"]) / pixels.centroid_x, float(row["centroid_y"]) / pixels.centroid_y
+            if last and np.allclose((x_mm, y_mm), (last.x_mm, last.y_mm), rtol=SAME_SPACING, atol=0):
+                return last
+            if math.isclose(x_mm * y_mm * pixels.area, float(row["area"]), rel_tol=SAME_SPACING):  # Else it was edited.
+                return Spacing(x_mm, y_mm, "measurements.csv")
+    return last
+
+
+def _object(row: Row, mask: Rle, roster: Roster, spacing: Spacing | None) -> Object:
+    label, measures = int(row["id"]), measure(mask.decode(), spacing)
+    return listed(label, roster, mask, measures, float(row["confidence"]))
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:] if as_text(cell[1:]) == cell else cell

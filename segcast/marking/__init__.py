@@ -1,0 +1,1 @@
+"""What the user drew, by frame of the source and by object."""

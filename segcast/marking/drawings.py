@@ -1,0 +1,117 @@
+"""The one owner of what a person drew. It is immutable, and the tracker's masks never enter it."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from segcast import labels
+from segcast.marking.roster import Roster
+from segcast.wire import Rle, Spacing
+
+
+class Drawing(NamedTuple):
+    """One object on one frame. An empty mask says that it is absent there."""
+
+    mask: Rle
+    score: float = 1.0
+    """Under 1 for a tracked mask that came back in from a COCO file."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A spacing that the user gave. It holds for frames of the size, and the source's own spacing, that it was for."""
+
+    spacing: Spacing
+    size: tuple[int, int]
+    announced: Spacing | None = None
+
+
+@dataclass(frozen=True)
+class Drawings:
+    """A frame says nothing of an object that is not drawn on it."""
+
+    roster: Roster = field(default_factory=Roster)
+    frames: Mapping[int, Mapping[int, Drawing]] = field(default_factory=dict)
+    """By position in the source, then by serial in the order drawn. `labels.UNLABELLED` holds what is left open."""
+    calibration: Calibration | None = None
+    cropped: bool = False
+    """Whether masks may stop short of their picture's right and bottom edges, as Slicer's do."""
+
+    @classmethod
+    def of(cls, images: Iterable[tuple[int, np.ndarray]], names: Mapping[int, str] = {}) -> "Drawings":
+        """From label images, by position."""
+        frames = {
+            position: {label: Drawing(mask) for label, mask in labels.encoded(image).items()}
+            for position, image in images
+        }
+        return cls.named(frames, names)
+
+    @classmethod
+    def named(cls, frames: Mapping[int, Mapping[int, Drawing]], names: Mapping[int, str]) -> "Drawings":
+        """From drawings by position and id."""
+        ids = sorted({label for drawn in frames.values() for label in drawn} - {labels.UNLABELLED})
+        roster = Roster().including({label: names.get(label) for label in ids})
+        return cls(roster, {position: drawn for position, drawn in sorted(frames.items()) if drawn})
+
+    def on(self, position: int) -> dict[int, Drawing]:
+        """The present objects' drawings there, by id."""
+        ids = {serial: label for label, serial in self.roster.serials.items()}
+        return {ids[serial]: drawing for serial, drawing in self.frames.get(position, {}).items() if serial in ids}
+
+    def masks(self, position: int) -> dict[int, np.ndarray]:
+        return {label: drawing.mask.decode() for label, drawing in self.on(position).items()}
+
+    def image(self, position: int | None = None) -> np.ndarray:
+        """A drawn frame's label image, or the first one's. Where masks overlap, the one drawn last wins."""
+        position = min(self.frames) if position is None else position
+        masks = self.masks(position)
+        if unlabelled := self.frames[position].get(labels.UNLABELLED):
+            masks = {labels.UNLABELLED: unlabelled.mask.decode()} | masks
+        return labels.image_of(masks)
+
+    def positions(self, label: int) -> list[int]:
+        """Where a present object is drawn, or said to be absent."""
+        return sorted(position for position, drawn in self.frames.items() if self.roster.serials[label] in drawn)
+
+    def fixes_all(self, position: int) -> bool:
+        return len(self.on(position)) == len(self.roster.serials)
+
+    def spacing(self, size: tuple[int, ...], announced: Spacing | None) -> Spacing | None:
+        """For a frame of this size, whose source announced this spacing."""
+        given = self.calibration
+        return given.spacing if given and (given.size, given.announced) == (size[:2], announced) else announced
+
+    def drawn(self, position: int, masks: Mapping[int, np.ndarray], roster: Roster) -> "Drawings":
+        """With these masks, by id, in place of what their objects had on that frame."""
+        new = {roster.serials[label]: Drawing(Rle.of(mask)) for label, mask in masks.items()}
+        kept = {serial: drawing for serial, drawing in self.frames.get(position, {}).items() if serial not in new}
+        return replace(self, roster=roster, frames={**self.frames, position: kept | new})
+
+    def ended(self) -> "Drawings":
+        """With no present object. What was drawn stays."""
+        return replace(self, roster=self.roster.without(self.roster.serials))
+
+    def erased(self, ids: Iterable[int]) -> "Drawings":
+        """Without these objects, and without their drawings."""
+        gone = {label: self.roster.serials[label] for label in ids}
+        frames = {
+            position: kept
+            for position, drawn in self.frames.items()
+            if (kept := {serial: drawing for serial, drawing in drawn.items() if serial not in gone.values()})
+        }
+        return replace(self, roster=self.roster.without(gone), frames=frames)
+
+    def resized(self, size: tuple[int, int], fit: Callable[[np.ndarray], np.ndarray]) -> "Drawings":
+        """With each mask of another size put through `fit`."""
+        frames = {
+            position: {
+                serial: drawing._replace(mask=Rle.of(fit(drawing.mask.decode())))
+                if drawing.mask.size != size
+                else drawing
+                for serial, drawing in drawn.items()
+            }
+            for position, drawn in self.frames.items()
+        }
+        return replace(self, frames=frames, cropped=False)

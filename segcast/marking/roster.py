@@ -1,0 +1,44 @@
+"""Which objects a run has had, and what they are called."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from segcast import limits
+from segcast.errors import InputError
+
+
+@dataclass(frozen=True)
+class Roster:
+    """An id is a value in label images, and a client may use one again. A serial names one object for the whole run.
+
+    The two are equal for the first object that has an id. Later ones count on from 256.
+    """
+
+    names: Mapping[int, str] = field(default_factory=dict)
+    """By serial, of every object so far."""
+    serials: Mapping[int, int] = field(default_factory=dict)
+    """By id, of the present objects."""
+
+    def name(self, label: int) -> str:
+        return self.names[self.serials[label]]
+
+    def check_has(self, label: int) -> None:
+        if label not in self.serials:
+            raise InputError(f"there is no object {label}; the objects are {sorted(self.serials)}")
+
+    def free_id(self) -> int:
+        """One that the run has not used, for as long as there are any."""
+        free = [label for label in range(1, limits.MAX_ID + 1) if label not in self.serials]
+        return min(free, key=lambda label: label in self.names)
+
+    def including(self, objects: Mapping[int, str | None]) -> "Roster":
+        """With these ids present, and renamed where a name is given."""
+        names, serials = dict(self.names), dict(self.serials)
+        for label, name in objects.items():
+            serial = serials.setdefault(label, max(255, *names) + 1 if label in names else label)
+            names[serial] = name or names.get(serial, f"object {label}")
+        return Roster(names, serials)
+
+    def without(self, labels: Iterable[int]) -> "Roster":
+        gone = set(labels)
+        return replace(self, serials={label: serial for label, serial in self.serials.items() if label not in gone})

@@ -1,0 +1,64 @@
+"""Masks as the objects of a result: named, encoded and measured."""
+
+from collections.abc import Mapping
+
+import cv2
+import numpy as np
+from msgspec.structs import replace
+
+from segcast.marking.roster import Roster
+from segcast.measures import calipers
+from segcast.measures.shapes import measure
+from segcast.wire import Measures, Object, Result, Rle, Spacing, rle
+
+
+def objects_of(
+    labels: np.ndarray, confidences: Mapping[int, float], roster: Roster, spacing: Spacing | None
+) -> tuple[Object, ...]:
+    """The objects of a label image that are given a confidence. One with no pixel is lost."""
+    _, top, _, height = cv2.boundingRect(labels.max(1, keepdims=True))
+    left, _, width, _ = cv2.boundingRect(labels.max(0, keepdims=True))
+    occupied = labels[top : top + height, left : left + width]
+    return tuple(
+        listed(label, roster, mask, measure(occupied == label, spacing, (left, top)), confidences[label])
+        for label, mask in rle.encode(labels, sorted(confidences)).items()
+    )
+
+
+def listed(label: int, roster: Roster, mask: Rle, measures: Measures | None, confidence: float = 0) -> Object:
+    name, serial = roster.name(label), roster.serials[label]
+    if measures is None:
+        return Object(label, name, "lost", 0.0, mask, serial=serial)
+    return Object(label, name, "tracked", round(confidence, 3), mask, measures, serial=serial)
+
+
+def remeasured(found: Object, mask: np.ndarray, spacing: Spacing | None) -> Object:
+    """The object with another mask or spacing. Its caliper is read again along the same line."""
+    if not (measures := measure(mask, spacing)):
+        return replace(found, state="lost", confidence=0.0, mask=Rle.of(mask), measures=None, caliper=None)
+    packed, reading = Rle.of(mask), None
+    if found.caliper:
+        ends = np.array([found.caliper.start, found.caliper.end])
+        reading = calipers.reading(ends if packed == found.mask else calipers.crossing(mask, ends), spacing)
+    return replace(found, state="tracked", mask=packed, measures=measures, caliper=reading)
+
+
+def measured(result: Result, spacing: Spacing | None) -> Result:
+    objects = tuple(remeasured(found, found.mask.decode(), spacing) for found in result.objects)
+    return replace(result, objects=objects, spacing=spacing)
+
+
+def rescaled(result: Result, spacing: Spacing | None) -> Result:
+    return result if spacing == result.spacing else measured(result, spacing)
+
+
+def overdrawn(result: Result, masks: Mapping[int, np.ndarray], roster: Roster) -> Result:
+    """The result with what a person drew on top, in that order."""
+    labels, objects = np.where(np.isin(result.labels, list(masks)), np.uint8(0), result.labels), {}
+    for label, mask in masks.items():
+        labels[mask] = label
+        objects[label] = listed(label, roster, Rle.of(mask), None)
+    objects |= {found.id: found for found in result.objects}
+    sure = {label: replace(objects[label], confidence=1.0, drawn=True) for label in masks}
+    carved = (remeasured(found, labels == label, result.spacing) for label, found in sorted((objects | sure).items()))
+    return replace(result, objects=tuple(carved))

@@ -1,0 +1,48 @@
+"""Loads the networks that some settings ask for."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import psutil
+
+from segcast.configs import Settings
+from segcast.engine import weights
+from segcast.engine.backends import load_engines
+from segcast.engine.sam import Sam
+from segcast.modes.scene.model import SceneModel
+from segcast.modes.track.model import TrackModel
+from segcast.modes.track.oralsam import OralSamModel
+from segcast.tracking.state import Model
+from segcast.tracking.student import Student
+
+
+@dataclass
+class Models:
+    settings: Settings
+    sam: Sam
+    student: Student
+    lane: Model
+    """The slow half of the settings' mode."""
+
+    @classmethod
+    def load(cls, settings: Settings, threads: int | None = None) -> "Models":
+        sam, network = load_engines(settings, threads or cores())
+        student = Student(network, sam.device)
+        if settings.mode == "scene":
+            return cls(settings, sam, student, SceneModel(sam, student, settings.scene))
+        method = OralSamModel if settings.track.method == "oralsam" else TrackModel
+        return cls(settings, sam, student, method(sam, student, settings))
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "settings": msgspec.to_builtins(self.settings),
+            "backend": self.sam.backend,
+            "weights": [weights.describe(name) for name in self.settings.models],
+        }
+
+
+def cores() -> int:
+    process = psutil.Process()
+    allowed = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
+    return min(allowed, psutil.cpu_count(logical=False) or allowed)

@@ -1,0 +1,93 @@
+"""What a run is asked to do, and whether that can be done."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from segcast import labels, limits
+from segcast.configs import Settings
+from segcast.errors import InputError
+from segcast.formats.files import check_empty
+from segcast.labels import LabelledPicture
+from segcast.marking.drawings import Calibration, Drawings
+from segcast.stream.sources import Frame, Source
+from segcast.wire import Spacing
+from segcast.wire.address import Address
+
+Saver = Callable[[Drawings], Future]
+
+
+@dataclass(frozen=True)
+class Plan:
+    source: Source
+    settings: Settings = field(default_factory=Settings)
+    drawings: Drawings = field(default_factory=Drawings)
+    references: Sequence[LabelledPicture] = ()
+    """Pictures that are not frames of the source. The roster of the `drawings` names their objects."""
+    profile: Path | None = None
+    crop: tuple[int, int, int, int] | None = None
+    spacing: Spacing | None = None
+    every_frame: bool = False
+    loop: bool = False
+    out: Path | None = None
+    filming: frozenset[str] = frozenset()
+    address: Address | None = None
+    igtl: tuple[str, int] | None = None
+    save: Saver | None = None
+    """Where edited drawings go, if not to the output folder."""
+    on_next: Callable[[], None] | None = None
+    """Hears that the user wants the next clip."""
+
+    @property
+    def waits(self) -> bool:
+        """Whether each frame waits for the model. Stills in scene mode must: nothing carries a mask between them."""
+        return self.every_frame or (self.source.stills and self.settings.mode == "scene")
+
+    def check(self) -> None:
+        source, scene, marked = self.source, self.settings.mode == "scene", self.drawings.frames or self.references
+        if source.live and self.every_frame:
+            raise InputError(f"{source.label} is live and cannot wait for the model; leave out --every-frame")
+        if source.live and self.drawings.frames:
+            raise InputError(
+                f"{source.label} is live; give the picture that the annotation was drawn on as --reference"
+            )
+        if self.profile and (marked or not scene):
+            raise InputError("--profile goes with --preset surgery, and with no --annotation")
+        if (scene or self.every_frame) and not (marked or self.profile):
+            raise InputError(
+                "scene mode needs --annotation or --profile" if scene else "--every-frame needs --annotation"
+            )
+        if self.filming and not self.out:
+            raise InputError("recording needs --out")
+        limits.check_count(len(self.drawings.roster.serials))
+        if source.count and (last := max(self.drawings.frames, default=0)) >= source.count:
+            source.frame_at(last)  # The count may be an estimate.
+        if self.out:
+            check_empty(self.out)
+
+    def fitted(self, first: Frame) -> "Plan":
+        """With the drawings at the frame's size, and the user's spacing tied to how the source starts."""
+        height, width = size = first.rgb.shape[:2]
+        if self.crop and not limits.crop_fits(self.crop, size):
+            raise InputError(
+                f"the crop {self.crop} must lie in the {width}x{height} frame, and be 16 pixels a side or more"
+            )
+        drawings = self.drawings.resized(size, lambda mask: self._at_size(mask, size))
+        if self.spacing:
+            drawings = replace(drawings, calibration=Calibration(self.spacing, size, first.spacing))
+        return replace(self, drawings=drawings)
+
+    def _at_size(self, mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """Only where another size has a plain meaning."""
+        if self.drawings.cropped:
+            mask = labels.padded(mask, size)
+        elif self.crop and mask.shape == self.crop[:1:-1]:
+            mask = labels.padded(np.pad(mask, ((self.crop[1], 0), (self.crop[0], 0))), size)
+        elif mask.shape == self.source.stored_size:
+            mask = cv2.resize(mask.view(np.uint8), size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        labels.check_fit(mask, size)
+        return mask

@@ -1,0 +1,87 @@
+"""The rules for fusing, losing and finding, each on one answer that is written out."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from segcast.modes.track import finding, fusion
+from segcast.phantom import Phantom
+from segcast.prompters.geometry import Window, dice, field_of
+from segcast.tracking import following
+from segcast.tracking.confidence import confidence
+from segcast.tracking.picture import Picture
+from segcast.tracking.state import Anchor, Track
+
+RGB, LABELS = Phantom((240, 320)).frame(0)
+MASK = LABELS == 1
+CORNER = np.pad(np.ones((50, 60), bool), ((0, 190), (0, 260)))
+
+
+@pytest.fixture
+def view(segmenter):
+    return segmenter.models.student.see(Picture(RGB))
+
+
+@pytest.fixture
+def track(view):
+    anchor = Anchor(Picture(RGB), MASK)
+    return following.studied(Track(anchor, anchor.field, 1.0), view, 0)
+
+
+def opinion(mask, iou=0.9, presence=8.0, prompted=False):
+    return fusion.Opinion(field_of(mask), np.ones(mask.shape, np.float32), iou, presence, None, prompted)
+
+
+def judged(track, view, *answer, **how):
+    return fusion.judged(track, opinion(*answer, **how), view, trust=1, clock_s=1)
+
+
+def shift_px(track):
+    return np.argwhere(track.field > 0).mean(0)[1] - np.argwhere(MASK).mean(0)[1]
+
+
+def test_sam_has_more_say_the_rougher_flows_way_was_and_the_surer_it_is(track, view):
+    def shift(error_px, iou):
+        return shift_px(judged(replace(track, error_px=error_px), view, np.roll(MASK, 8, 1), iou))
+
+    assert shift(0, 0.9) == pytest.approx(0, abs=0.2) and shift(50, 0.9) == pytest.approx(8, abs=0.5)
+    assert 0.2 < shift(2, 0.7) < shift(2, 0.9) < 7.5
+
+
+def test_masks_that_do_not_overlap_are_never_mixed(track, view):
+    kept = judged(track, view, CORNER)
+    assert kept.field is track.field and kept.memory.misses == 1
+    smeared = following.witnessed(replace(track, field=field_of(CORNER), error_px=50), view)
+    assert dice(judged(smeared, view, MASK).field > 0, MASK) > 0.99
+
+
+def test_an_object_outlasts_one_answer_that_misses_it_and_is_lost_after_several(track, view):
+    confidences = []
+    for _ in range(6):
+        confidences.append(confidence(track := judged(track, view, MASK, presence=-3)))
+    assert confidences[0] > 0.5 and confidences == sorted(confidences, reverse=True)
+    assert (confidences[-1], track.field, track.gallery.gone) == (0, None, True)
+
+
+def test_a_prompted_answer_does_not_vouch_for_presence(track, view):
+    doubted = judged(track, view, MASK, presence=0.5)
+    assert confidence(judged(doubted, view, MASK, prompted=True)) == pytest.approx(confidence(doubted))
+    assert confidence(judged(doubted, view, MASK)) > confidence(doubted) + 0.1
+
+
+@pytest.mark.parametrize(("mask", "iou", "found"), [(MASK, 0.9, True), (MASK, 0.4, False), (CORNER, 0.99, False)])
+def test_a_lost_object_is_found_only_by_a_sure_answer_that_resembles_it(track, view, mask, iou, found):
+    assert (judged(fusion.lost(track, 1), view, mask, iou).field is not None) == found
+
+
+def test_a_lost_object_is_looked_for_where_the_picture_is_most_like_it(segmenter, track):
+    moved = segmenter.models.student.see(Picture(np.roll(RGB, 70, 1)))
+    x, y, width, height = finding.likeliest(fusion.lost(track, 1), moved, MASK.shape)
+    box = Window.around(np.roll(MASK, 70, 1))
+    assert (x + width / 2, y + height / 2) == pytest.approx((box.x + box.width / 2, box.y + box.height / 2), abs=16)
+
+
+def test_what_stood_beside_the_object_is_refused_and_followed_as_a_rival(track, view):
+    offered, rival = finding.without_rivals(field_of(MASK | CORNER), track, view)
+    assert np.array_equal(offered > 0, MASK) and np.array_equal(rival > 0, CORNER)
