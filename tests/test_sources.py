@@ -185,7 +185,8 @@ def test_files_from_their_makers(shared, name, count, size, spacing):
 def test_the_nifti_pair_scores_as_the_same_clip_does(shared, segmenter):
     name = str(shared / "formats/patient0001_2CH_half_sequence")
     frames, truths = common.load(shared / "data/echo/0001_2CH")
-    results = played(open_source(f"{name}.nii.gz"), segmenter, drawings=read_drawings(Path(f"{name}_gt.nii.gz")))
+    first = read_drawings(Path(f"{name}_gt.nii.gz")).image()
+    results = played(open_source(f"{name}.nii.gz"), segmenter, drawings=drawn(first))
     assert results[0].spacing.x_mm == pytest.approx(0.308)
     segmenter.reset()
     scores = []

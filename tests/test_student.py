@@ -59,7 +59,7 @@ def test_no_seam_opens_between_objects_that_touch():
 def test_sam_sees_every_nth_frame_and_each_that_is_marked(phantom):
     segmenter = Segmenter(model={"every": 4})
     keys = drawn(phantom.frame(0)[1])
-    results = played(scripted(phantom, range(10)), segmenter, annotations=keys)
+    results = played(scripted(phantom, range(10)), segmenter, drawings=keys)
     assert [result.model_frame for result in results] == [0, 0, 0, 0, 4, 4, 4, 4, 8, 8]
     assert min(overlap(result, phantom.frame(result.frame)[1]) for result in results) > 0.95
 

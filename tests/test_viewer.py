@@ -84,7 +84,7 @@ def coloured_pixels(page):
     return page.evaluate("""() => {
         const canvas = document.getElementById("picture");
         const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-        return data.filter((red, at) => at % 4 === 0 && data[at + 1] - red > 90).length;
+        return data.filter((red, at) => at % 4 === 0 && Math.abs(data[at + 2] - red) > 60).length;
     }""")
 
 
