@@ -26,6 +26,10 @@ from tests.helpers import drawn, overlap, played, rows_of, scripted, segcast
 nrrd, slicerio = pytest.importorskip("nrrd"), pytest.importorskip("slicerio")
 
 
+def masks_of(drawings):
+    return {(at, label): drawing.mask for at in drawings.frames for label, drawing in drawings.on(at).items()}
+
+
 def test_key_frames_stay_as_drawn_and_earlier_frames_are_tracked_backwards(segmenter, phantom):
     truths = [phantom.frame(index)[1] for index in range(0, 14, 2)]
     keys = {2: truths[2], 6: np.roll(truths[6], 8, 1)}
@@ -53,7 +57,7 @@ def test_export_and_read_back_give_the_same_masks(segmenter, clip, tmp_path):
     assert segments[0]["color"] == pytest.approx(PALETTE[3] / 255, abs=1e-3)
     for name in ("clip.seg.nrrd", "masks.json"):
         back = read_drawings(tmp_path / "slicer" / name)
-        assert (back.frames, back.roster) == (keys.frames, keys.roster)
+        assert (masks_of(back), back.roster) == (masks_of(keys), keys.roster)
     for ours, theirs in zip(
         open_source(str(tmp_path / "slicer/clip.nrrd")).frames(0), open_source(source).frames(0), strict=True
     ):
@@ -64,7 +68,7 @@ def test_export_and_read_back_give_the_same_masks(segmenter, clip, tmp_path):
         [row | {"captured_at": ""} for row in rows_of(file)]
         for file in (tmp_path / "run/measurements.csv", tmp_path / "again.csv")
     )
-    assert before == after
+    assert [row | {"drawn": "0"} for row in before] == after
 
     edited = tmp_path / "run/masks/000001.png"
     Image.open(edited).convert("RGB").save(edited)
@@ -135,7 +139,9 @@ def test_export_keeps_frames_and_scores_and_leaves_out_what_was_not_seen(gappy, 
     video, run = gappy
     stored = read_drawings(run / "masks.json").frames
     export_clip(str(video), run, tmp_path / "a", None)
-    assert read_drawings(tmp_path / "a/masks.json").frames == stored and min(d[1].score for d in stored.values()) < 1
+    assert (
+        read_drawings(tmp_path / "a/masks.json").frames == stored and min(d[1].score or 1 for d in stored.values()) < 1
+    )
     assert len(json.loads((tmp_path / "a/masks.json").read_text())["images"]) == len(stored) < 30
     assert "spacing changes" in caplog.text
     export_clip(str(shutil.copy(run / "feed.mkv", tmp_path)), run, tmp_path / "b", None)
@@ -156,7 +162,7 @@ def test_slicers_files_tell_absent_from_not_drawn(clip, tmp_path):
     drawings = Drawings.of([(0, labels), (3, labels * (labels == 1)), (5, labels * (labels == 1))])
     coco.write_drawings(tmp_path / "a.json", drawings := drawings.drawn(5, {2: 0 * labels}, drawings.roster))
     export_clip(str(clip / "video.mp4"), tmp_path / "a.json", tmp_path / "out", None)
-    assert read_drawings(tmp_path / "out/clip.seg.nrrd").frames == drawings.frames
+    assert masks_of(read_drawings(tmp_path / "out/clip.seg.nrrd")) == masks_of(drawings)
     measure_masks(tmp_path / "out/clip.seg.nrrd", None, tmp_path / "a.csv", None)
     assert [(row["frame"], row["state"]) for row in rows_of(tmp_path / "a.csv") if row["id"] == "2"] == [
         ("0", "tracked"),

@@ -24,6 +24,7 @@ from segcast.formats import coco
 from segcast.formats.annotations import read_drawings
 from segcast.marking.drawings import Drawings
 from segcast.marking.roster import Roster
+from segcast.measures.calipers import Calipers
 from segcast.phantom import Phantom
 from segcast.stream import backward
 from segcast.stream.plan import Plan
@@ -139,6 +140,23 @@ def test_damaged_frames_keep_their_numbers(segmenter, phantom, tmp_path, caplog,
     assert json.loads((tmp_path / "out/summary.json").read_text())["damaged"] == 4 and "8 to 11" in caplog.text
     with pytest.raises(InputError, match=r"frame 9 is annotated.*damaged"):
         played(source, segmenter, drawings=drawn(phantom.frame(18)[1], 9))
+
+
+def test_drawings_that_overlap_are_both_measured_whole(segmenter, phantom):
+    mask, drawings = phantom.frame(0)[1] == 1, drawn(phantom.frame(0)[1])
+    drawings = drawings.drawn(0, {2: np.roll(mask, 9)}, drawings.roster.including({2: None}))
+    (result,) = played(scripted(phantom, [0]), segmenter, drawings=drawings)
+    assert [found.measures.area for found in result.objects] == [mask.sum()] * 2
+
+
+def test_a_caliper_starts_each_loop_as_it_was_laid():
+    mask, grey, calipers = np.pad(np.ones((40, 90), np.uint8), 30), np.zeros((100, 150), np.uint8), Calipers()
+    calipers.place(1, mask > 0, np.array([[70.0, 20], [70, 80]]), grey, grey)
+    calipers.read(mask, np.zeros(2), None)
+    calipers.follow(np.float32(np.dstack([np.mgrid[-50:50, :150][0] / 2, grey])), mask.shape)
+    assert calipers.read(mask, np.zeros(2), None)[1].thickness > 43
+    calipers.follow(None, mask.shape)
+    assert calipers.read(mask, np.zeros(2), None)[1].thickness == pytest.approx(40, abs=0.3)
 
 
 def test_an_id_is_given_again_only_when_all_are_used_and_a_serial_never():

@@ -40,7 +40,9 @@ def export_clip(clip: str, path: Path | None, out: Path, spacing: Spacing | None
             for serial, label in ids.items()
         }
         fields = segmentations.segment_fields({label: names[serial] for serial, label in ids.items()}, silent, shape)
-        images = (_image(results.get(position), ids, first.size) for position in range(shape[0]))
+        images = (
+            _image(results[at], ids) if at in results else np.zeros(first.size, np.uint8) for at in range(shape[0])
+        )
         segmentations.write_nrrd(out / "clip.seg.nrrd", images, shape, spacing, fields)
         coco.write(
             out / "masks.json", ((places[at].name or f"{at:06d}", replace(r, frame=at)) for at, r in results.items())
@@ -85,8 +87,10 @@ def _times(places: dict[int, Place]) -> dict[str, str]:
     return {f"Seq_Frame{position:04d}_Timestamp": f"{time:.6f}" for position, time in enumerate(times)}
 
 
-def _image(result: Result | None, ids: dict[int, int], size: tuple[int, int]) -> np.ndarray:
-    image = np.zeros(size, np.uint8)
-    for found in result.objects if result else ():
-        image[found.mask.decode()] = ids[found.serial]
+def _image(result: Result, ids: dict[int, int]) -> np.ndarray:
+    image = np.zeros(result.size, np.uint8)
+    for found in result.objects:
+        if image[mask := found.mask.decode()].any():
+            log.warning("%s overlaps another object on frame %s; masks.json has both whole", found.name, result.frame)
+        image[mask] = ids[found.serial]
     return image

@@ -76,7 +76,7 @@ class Masks:
         for record in self:
             result = record.result
             if filmed is not None:
-                positions = filmed.get(record.number, [])
+                positions = [at for at in filmed.get(record.number, []) if at in places]  # A crash cuts it short.
             elif self._run and (record.mask in by_name or not record.mask.isdecimal()):
                 positions = [by_name.get(record.mask, by_name.get(record.mask.rpartition(".")[0], -1))]
             elif result.position is None and result.source_time is not None:

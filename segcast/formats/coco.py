@@ -63,7 +63,9 @@ def _drawn(image: dict, shapes: list[dict], ids: dict[Any, int], path: Path) -> 
             mask = Rle(size, counts) if isinstance(counts, str) else Rle.of_runs(counts, size)
         if mask.area():
             mask = Rle.of(mask.decode() | drawn[label].mask.decode()) if label in drawn else mask
-            drawn[label] = Drawing(mask, float(shape.get("score") or 1))
+            drawn[label] = Drawing(
+                mask, None if shape.get("drawn") or not shape.get("score") else float(shape["score"])
+            )
     return drawn
 
 
@@ -110,10 +112,10 @@ def results_of(drawings: Drawings) -> Iterator[Result]:
                 ids.get(serial, serial),
                 names[serial],
                 "tracked" if mask.area() else "lost",
-                score,
+                score or 1.0,
                 mask,
                 serial=serial,
-                drawn=score == 1,
+                drawn=score is None,
             )
             for serial, (mask, score) in drawn.items()
             if serial != labels.UNLABELLED

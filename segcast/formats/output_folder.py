@@ -90,5 +90,6 @@ class OutputFolder:
 
     def _with_takes(self, result: Result, earlier: Result) -> Result:
         taken = (found for found in rescaled(earlier, result.spacing).objects if found.serial in self._taken)
-        objects = {found.serial: found for found in (*result.objects, *taken)}
+        objects = {found.serial: found for found in taken}
+        objects |= {found.serial: found for found in result.objects if found.serial not in objects}
         return replace(result, objects=tuple(sorted(objects.values(), key=lambda found: found.drawn)))

@@ -39,7 +39,7 @@ def read(path: Path) -> Drawings:
     if min(left, top, first) < 0:
         raise InputError(f"{path} reaches outside the volume that it segments")
 
-    frames = {}
+    frames, exported = {}, [label for label, segment in segments.items() if segment.silent is not None]
     for position, stored in enumerate(volume.pixels, first):
         if stored.any():
             image = _flattened(stored, segments) if segments else labels.normalised(stored, str(path))
@@ -47,7 +47,9 @@ def read(path: Path) -> Drawings:
             for label, segment in segments.items():
                 if label not in masks and segment.silent is not None and position not in segment.silent:
                     masks[label] = Rle.of(np.zeros_like(image))
-            frames[position] = {label: Drawing(mask) for label, mask in masks.items()}
+            frames[position] = {
+                label: Drawing(mask, 1.0 if label in exported else None) for label, mask in masks.items()
+            }
     drawings = Drawings.named(frames, {label: segment.name for label, segment in segments.items()})
     return replace(drawings, cropped=path.name.lower().endswith(".seg.nrrd"))
 

@@ -12,7 +12,7 @@ from segcast.labels import PALETTE
 from segcast.wire import Result
 
 CLOCK = Fraction(1, 1000)
-CRASH_SAFE = {"cluster_time_limit": "100", "flush_packets": "1"}
+CRASH_SAFE = {"cluster_time_limit": "1", "flush_packets": "1"}
 LOSSLESS = "libx264rgb", "rgb24", {"qp": "0", "preset": "ultrafast", "tune": "zerolatency", "g": "30"}
 COMPACT = "libx264", "yuv420p", {"crf": "20", "preset": "ultrafast", "tune": "zerolatency", "g": "30"}
 

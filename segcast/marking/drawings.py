@@ -15,8 +15,8 @@ class Drawing(NamedTuple):
     """One object on one frame. An empty mask says that it is absent there."""
 
     mask: Rle
-    score: float = 1.0
-    """Under 1 for a tracked mask that came back in from a COCO file."""
+    score: float | None = None
+    """Only for a tracked mask that has come back in from one of segcast's files."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Drawings:
 
     roster: Roster = field(default_factory=Roster)
     frames: Mapping[int, Mapping[int, Drawing]] = field(default_factory=dict)
-    """By position in the source, then by serial in the order drawn. `labels.UNLABELLED` holds what is left open."""
+    """By position in the source, then by serial. `labels.UNLABELLED` holds what is left open."""
     calibration: Calibration | None = None
     cropped: bool = False
     """Whether masks may stop short of their picture's right and bottom edges, as Slicer's do."""
@@ -61,10 +61,10 @@ class Drawings:
         return {ids[serial]: drawing for serial, drawing in self.frames.get(position, {}).items() if serial in ids}
 
     def masks(self, position: int) -> dict[int, np.ndarray]:
-        return {label: drawing.mask.decode() for label, drawing in self.on(position).items()}
+        return {label: drawing.mask.decode() for label, drawing in sorted(self.on(position).items())}
 
     def image(self, position: int | None = None) -> np.ndarray:
-        """A drawn frame's label image, or the first one's. Where masks overlap, the one drawn last wins."""
+        """A drawn frame's label image, or the first one's. Where masks overlap, the highest id wins."""
         position = min(self.frames) if position is None else position
         masks = self.masks(position)
         if unlabelled := self.frames[position].get(labels.UNLABELLED):
@@ -86,8 +86,7 @@ class Drawings:
     def drawn(self, position: int, masks: Mapping[int, np.ndarray], roster: Roster) -> "Drawings":
         """With these masks, by id, in place of what their objects had on that frame."""
         new = {roster.serials[label]: Drawing(Rle.of(mask)) for label, mask in masks.items()}
-        kept = {serial: drawing for serial, drawing in self.frames.get(position, {}).items() if serial not in new}
-        return replace(self, roster=roster, frames={**self.frames, position: kept | new})
+        return replace(self, roster=roster, frames={**self.frames, position: {**self.frames.get(position, {}), **new}})
 
     def ended(self) -> "Drawings":
         """With no present object. What was drawn stays."""

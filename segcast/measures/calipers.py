@@ -23,11 +23,13 @@ class Caliper:
     offset: np.ndarray | None = None
     """Of its middle from the object's centroid, when last read. It puts the line back when a lost object is found."""
     adrift: bool = False
+    placed: "Caliper | None" = None
+    """As the user laid it."""
 
     def moved(self, warp: np.ndarray | None, size: Size) -> "Caliper":
-        """It keeps its length, and turns as the tissue at its ends does. With no warp, it has lost its place."""
+        """It keeps its length, and turns as the tissue at its ends does. With no warp, it is as it was laid."""
         if warp is None:
-            return replace(self, adrift=True)
+            return replace(self.placed or self, adrift=True, placed=self.placed)
         ends = moved_points(self.ends, warp, size)
         half = (ends[1] - ends[0]) / 2 * np.linalg.norm(self.ends[1] - self.ends[0]) / np.linalg.norm(ends[1] - ends[0])
         return replace(self, ends=ends.mean(0) + np.array([-half, half]))
@@ -42,7 +44,7 @@ class Caliper:
             ends = ends - ends.mean(0) + centroid + self.offset
         if (edges := crossing(mask, ends)) is None:
             return replace(self, adrift=True), None
-        return Caliper(ends - ends.mean(0) + edges.mean(0), edges.mean(0) - centroid), edges
+        return Caliper(ends - ends.mean(0) + edges.mean(0), edges.mean(0) - centroid, placed=self.placed), edges
 
 
 class Calipers:
@@ -59,7 +61,7 @@ class Calipers:
         line, edges = Caliper(ends).centred(mask)
         motion = flow.estimate(then, now, mask.view(np.uint8))
         followed = motion.evidence(1).recognised
-        self._lines[label] = line.moved(motion.warp if followed else None, mask.shape)
+        self._lines[label] = replace(line, placed=line).moved(motion.warp if followed else None, mask.shape)
         return edges
 
     def follow(self, warp: np.ndarray | None, size: Size) -> None:

@@ -53,12 +53,11 @@ def rescaled(result: Result, spacing: Spacing | None) -> Result:
 
 
 def overdrawn(result: Result, masks: Mapping[int, np.ndarray], roster: Roster) -> Result:
-    """The result with what a person drew on top, in that order."""
-    labels, objects = np.where(np.isin(result.labels, list(masks)), np.uint8(0), result.labels), {}
+    """The result with what a person drew. Drawings stay whole, even where they overlap, and tracked masks give way."""
+    free, objects = ~np.any(list(masks.values()), 0), {found.id: found for found in result.objects}
+    for label, found in objects.items():
+        objects[label] = found if label in masks else remeasured(found, found.mask.decode() & free, result.spacing)
     for label, mask in masks.items():
-        labels[mask] = label
-        objects[label] = listed(label, roster, Rle.of(mask), None)
-    objects |= {found.id: found for found in result.objects}
-    sure = {label: replace(objects[label], confidence=1.0, drawn=True) for label in masks}
-    carved = (remeasured(found, labels == label, result.spacing) for label, found in sorted((objects | sure).items()))
-    return replace(result, objects=tuple(carved))
+        sure = replace(objects.get(label) or listed(label, roster, Rle.of(mask), None), confidence=1.0, drawn=True)
+        objects[label] = remeasured(sure, mask, result.spacing)
+    return replace(result, objects=tuple(found for _, found in sorted(objects.items())))

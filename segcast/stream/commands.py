@@ -208,7 +208,7 @@ class Commands:
 
     def _recorder(self) -> Recorder:
         if self._outlet.recorder is None:
-            raise InputError("this run has nowhere to write; start it with --out DIR")
+            raise InputError("takes and recordings need `segcast run` with --out DIR")
         return self._outlet.recorder
 
     def _state(self) -> requests.State:

@@ -46,6 +46,8 @@ class Outlet:
         """Repeats the last result when nothing has gone out for a while, or the feed's state has changed."""
         if self.publisher:
             self.publisher.greet()
+        if self.recorder:
+            self.recorder.tick()
         if time.monotonic() - self._sent_at > HEARTBEAT_S or state != self.last.feed:
             self._send(replace(self.last, feed=state))
 

@@ -36,6 +36,7 @@ class Recorder:
         self.summary: Summary = dict
         self._recorded = self._refused = self._failed = 0
         self._summarised_at = 0.0
+        self._summarising: Future | None = None
         self._failure: OSError | None = None
         self._disk, self._room = ThreadPoolExecutor(1, "recorder"), threading.Semaphore(QUEUED_FRAMES)
 
@@ -63,6 +64,13 @@ class Recorder:
         self._disk.submit(self._folder.rename, drawings.roster.names)
         return self._disk.submit(self._attempt, coco.write_drawings, self._folder.path / "drawings.json", drawings)
 
+    def tick(self) -> None:
+        """Keeps summary.json up to date."""
+        due = time.monotonic() - self._summarised_at > SUMMARY_EVERY_S
+        if due and (self._summarising is None or self._summarising.done()):
+            self._summarised_at = time.monotonic()
+            self._summarising = self._disk.submit(self._attempt, self._summarise, False, None)
+
     def close(self, error: str | None) -> None:
         """Waits for the disk, and raises OSError if it failed at any time."""
         self._disk.shutdown()
@@ -82,9 +90,6 @@ class Recorder:
         written = self._attempt(write)
         self._recorded, self._failed = self._recorded + written, self._failed + (not written)
         self._room.release()
-        if time.monotonic() - self._summarised_at > SUMMARY_EVERY_S:
-            self._attempt(self._summarise, False, None)
-            self._summarised_at = time.monotonic()
 
     def _attempt(self, write: Callable[..., None], *arguments: Any) -> bool:
         try:

@@ -56,6 +56,7 @@ async function send(op, fields) {
 }
 
 function showState(given) {
+  if ($("take-name").value === `take ${(state.takes ?? 0) + 1}`) $("take-name").value = `take ${given.takes + 1}`;
   state = given;
   $("source").textContent = state.source.split(/[\\/]/).at(-1);
   $("backend").textContent = state.backend;
