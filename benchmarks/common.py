@@ -16,7 +16,7 @@ from segcast.formats.label_images import png_of
 from segcast.stream.sources import open_source
 
 PRESETS = {
-    **dict.fromkeys(("echo", "carotid", "nerve"), "ultrasound"),
+    **dict.fromkeys(("echo", "echonet", "carotid", "nerve"), "ultrasound"),
     **dict.fromkeys(("polyp", "cholec", "surgery", "davis"), "endoscope"),
 }
 

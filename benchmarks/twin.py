@@ -53,7 +53,7 @@ def play(
     for index, rgb in enumerate(frames):
         follower.advance(picture := Picture(rgb, index / fps), index)
         if not index:
-            follower.annotate(masks(annotation), picture)
+            follower.annotate(masks(annotation), picture, roster)
             follower.settle(fit=False)
         if pending and index >= due:
             tracker.merge(pending)

@@ -34,9 +34,11 @@ class Follower:
         if not self.tracker.still:
             self.calipers.follow(self.tracker.warp, self.tracker.picture.size)
 
-    def annotate(self, masks: Mapping[int, np.ndarray], picture: Picture) -> None:
+    def annotate(self, masks: Mapping[int, np.ndarray], picture: Picture, roster: Roster) -> None:
         """Adds or corrects objects by masks that were drawn on a picture. An empty one says that its object is gone."""
-        self.tracker.annotate(self.framing.cut_masks(masks), self.framing.cut(picture))
+        self.tracker.annotate(
+            self.framing.cut_masks(masks), self.framing.cut(picture), list(filter(roster.is_curve, masks))
+        )
 
     def keep(self, roster: Roster) -> None:
         """Forgets the objects that are not on it."""

@@ -19,6 +19,8 @@ from segcast.follower import Follower
 from segcast.labels import LabelledPicture
 from segcast.marking.clicks import Annotation, Canvas
 from segcast.marking.roster import Roster
+from segcast.measures.beats import Hearts
+from segcast.measures.objects import overdrawn
 from segcast.modes.loading import Models
 from segcast.modes.scene.teaching import taught
 from segcast.tracking.framing import Crop, Framing
@@ -55,7 +57,7 @@ class Segmenter:
         self.follower, self.roster, self.run = Follower(self.models), Roster(), uuid.uuid4().hex[:12]
         self._references: list[LabelledPicture] = []
         self._size: tuple[int, int] | None = None
-        self._clock_s = 0.0
+        self._clock_s, self._hearts = 0.0, Hearts()
 
     def step(
         self,
@@ -88,9 +90,16 @@ class Segmenter:
         self.roster, self._size, self._clock_s, follower.crop = roster, picture.size, picture.clock_s, self.crop
         follower.keep(roster)
         follower.advance(picture, follower.tracker.frame + 1)
-        follower.annotate(masks, marked)
+        follower.annotate(masks, marked, roster)
         follower.settle()
-        return follower.result(roster, self.spacing, run=self.run, captured_at=time.time())
+        result = follower.result(roster, self.spacing, run=self.run, captured_at=time.time())
+        if masks and reference is None:
+            result = overdrawn(result, masks, roster)
+        return (
+            self._hearts.noted(result, follower.tracker.frame, self._clock_s, cut=False)
+            if self.settings.beats
+            else result
+        )
 
     def teach(
         self,

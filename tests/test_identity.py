@@ -150,7 +150,11 @@ def test_drawings_that_overlap_are_both_measured_whole(segmenter, phantom):
 
 
 def test_a_caliper_starts_each_loop_as_it_was_laid():
-    mask, grey, calipers = np.pad(np.ones((40, 90), np.uint8), 30), np.zeros((100, 150), np.uint8), Calipers()
+    mask, grey, calipers = (
+        np.pad(np.ones((40, 50), np.uint8), ((30, 30), (50, 50))),
+        np.zeros((100, 150), np.uint8),
+        Calipers(),
+    )
     calipers.place(1, mask > 0, np.array([[70.0, 20], [70, 80]]), grey, grey)
     calipers.read(mask, np.zeros(2), None)
     calipers.follow(np.float32(np.dstack([np.mgrid[-50:50, :150][0] / 2, grey])), mask.shape)

@@ -9,7 +9,7 @@ from segcast.archive.manifest import Clip
 from segcast.configs import Settings
 from segcast.errors import InputError
 from segcast.formats import coco
-from segcast.formats.annotations import read_json
+from segcast.formats.annotations import read_document
 from segcast.marking.drawings import Drawings
 from segcast.stream.plan import Plan
 from segcast.stream.sources import open_source
@@ -24,7 +24,7 @@ def awaits_marking(clip: Clip) -> bool:
     """It has no annotation, or only a calibration."""
     try:
         return clip.annotation is None or (
-            clip.annotation == file_of(clip) and _only_calibrated(read_json(file_of(clip)))
+            clip.annotation == file_of(clip) and _only_calibrated(read_document(file_of(clip)))
         )
     except InputError:
         return False
@@ -53,7 +53,7 @@ def plan_for(clip: Clip, settings: Settings, address: Address, on_next: Callable
     return Plan(
         open_source(str(clip.source)),
         settings,
-        read_json(file) if clip.annotation else Drawings(),
+        read_document(file) if clip.annotation else Drawings(),
         loop=True,
         address=address,
         save=lambda drawings: disk.submit(write, drawings),

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from segcast.archive.manifest import Clip
-from segcast.archive.report import plot_areas, summarise
+from segcast.archive.report import plot_areas, plot_volumes, summarise
 from segcast.configs import Settings, values
 from segcast.errors import InputError
 from segcast.formats.annotations import read_drawings
@@ -38,7 +38,9 @@ Outcome = tuple[Clip, str | None]
 """A clip, and why it was skipped if it was."""
 
 
-def run_batch(clips: list[Clip], settings: Settings, out: Path, ray_address: str | None = None) -> Iterator[Outcome]:
+def run_batch(
+    clips: list[Clip], settings: Settings, out: Path, ray_address: str | None = None, record: bool = False
+) -> Iterator[Outcome]:
     """Yields each clip as it ends, and writes summary.csv after the last."""
     out = out.resolve()
     if not (out / "clips").is_dir():
@@ -57,9 +59,9 @@ def run_batch(clips: list[Clip], settings: Settings, out: Path, ray_address: str
         else:
             waiting.append(clip)
     outcomes = (
-        _on_ray(waiting, settings, out, ray_address)
+        _on_ray(waiting, settings, out, record, ray_address)
         if ray_address
-        else ((clip, run_clip(clip, settings, out)) for clip in waiting)
+        else ((clip, run_clip(clip, settings, out, record)) for clip in waiting)
     )
     for clip, errors[clip.name] in outcomes:
         yield clip, errors[clip.name]
@@ -67,11 +69,12 @@ def run_batch(clips: list[Clip], settings: Settings, out: Path, ray_address: str
     shutil.rmtree(out / ".unfinished", ignore_errors=True)
 
 
-def run_clip(clip: Clip, settings: Settings, out: Path) -> str | None:
+def run_clip(clip: Clip, settings: Settings, out: Path, record: bool) -> str | None:
     """Returns why the clip is bad, if it is. A fault that would hit every clip, such as a full disk, is raised."""
     models, scratch, done = _models(settings), out / ".unfinished" / uuid.uuid4().hex, out / "clips" / clip.name
     try:
-        with session(_plan(clip, settings, scratch), models) as pipeline:
+        plan = replace(_plan(clip, settings, scratch), filming=frozenset({"overlay"} if record else ()))
+        with session(plan, models) as pipeline:
             pipeline.run()
     except OSError:
         raise
@@ -79,6 +82,8 @@ def run_clip(clip: Clip, settings: Settings, out: Path) -> str | None:
         return str(error) if isinstance(error, InputError) else repr(error)
     (scratch / "inputs.json").write_text(_inputs(clip, settings))
     plot_areas(scratch, clip.name)
+    if settings.beats:
+        plot_volumes(scratch, clip.name)
     if not done.exists():  # A cluster may run a clip twice, when it loses a node just as that finishes.
         scratch.rename(done)
     return None
@@ -138,7 +143,7 @@ def _same_inputs(stored: str, clip: Clip, settings: Settings) -> bool:
     return then == now
 
 
-def _on_ray(clips: list[Clip], settings: Settings, out: Path, address: str) -> Iterator[Outcome]:
+def _on_ray(clips: list[Clip], settings: Settings, out: Path, record: bool, address: str) -> Iterator[Outcome]:
     """Every node needs segcast installed, and must see the clips and `out` at the same paths."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     try:
@@ -154,7 +159,7 @@ def _on_ray(clips: list[Clip], settings: Settings, out: Path, address: str) -> I
         cpus = min(WORKER_CPUS, max(node["Resources"].get("CPU", 0) for node in ray.nodes()) or WORKER_CPUS)
         # With no limit on its calls, a worker process lives on, and so keeps its model.
         task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=RETRIES, max_calls=0)(_work)
-        pending = {task.remote(clip, settings, out): clip for clip in clips}
+        pending = {task.remote(clip, settings, out, record): clip for clip in clips}
         while pending:
             (ready,), _ = ray.wait(list(pending))
             try:
@@ -165,8 +170,8 @@ def _on_ray(clips: list[Clip], settings: Settings, out: Path, address: str) -> I
         ray.shutdown()
 
 
-def _work(clip: Clip, settings: Settings, out: Path) -> str | None:
+def _work(clip: Clip, settings: Settings, out: Path, record: bool) -> str | None:
     """Ray sends a task's own code by value. Importing the real one keeps the worker's model between tasks."""
     from segcast.archive import batch
 
-    return batch.run_clip(clip, settings, out)
+    return batch.run_clip(clip, settings, out, record)

@@ -39,7 +39,10 @@ def export_clip(clip: str, path: Path | None, out: Path, spacing: Spacing | None
             label: [at for at, result in results.items() if all(found.serial != serial for found in result.objects)]
             for serial, label in ids.items()
         }
-        fields = segmentations.segment_fields({label: names[serial] for serial, label in ids.items()}, silent, shape)
+        curves = {ids[found.serial] for result in results.values() for found in result.objects if found.curve}
+        fields = segmentations.segment_fields(
+            {label: names[serial] for serial, label in ids.items()}, silent, curves, shape
+        )
         images = (
             _image(results[at], ids) if at in results else np.zeros(first.size, np.uint8) for at in range(shape[0])
         )
@@ -49,10 +52,10 @@ def export_clip(clip: str, path: Path | None, out: Path, spacing: Spacing | None
         )
 
 
-def measure_masks(path: Path, clip: str | None, out: Path, spacing: Spacing | None) -> None:
+def measure_masks(path: Path, clip: str | None, out: Path, spacing: Spacing | None, points: bool = False) -> None:
     """A row for each object on each frame that says something of it."""
     check_new(out)
-    table.write(out, (rescaled(result, spacing or result.spacing) for result in _results(Masks(path), clip)))
+    table.write(out, (rescaled(result, spacing or result.spacing) for result in _results(Masks(path), clip)), points)
 
 
 def _results(masks: Masks, clip: str | None) -> Iterator[Result]:

@@ -69,6 +69,7 @@ def batch(
     config: options.Config = None,
     backend: options.Backend = None,
     ray: Annotated[str | None, Option(help="Run on this Ray cluster.", metavar="ADDRESS")] = None,
+    record: Annotated[bool, Option("--record", help="Write each clip's overlay.mkv too.")] = False,
 ) -> None:
     """Run many clips with the model on every frame, and make one summary table."""
     from segcast.archive.batch import run_batch
@@ -77,7 +78,10 @@ def batch(
     settings, failed = options.settings(preset, config, backend), 0
     found = read_folder(clips) if clips.is_dir() else read_manifest(clips)
     with bar() as progress:
-        for clip, error in progress.track(run_batch(found, settings, out, ray), len(found), description="Clips"):
+        outcomes = progress.track(run_batch(found, settings, out, ray, record), len(found), description="Clips")
+        for number, (clip, error) in enumerate(outcomes, 1):
+            if not progress.console.is_terminal:
+                log.info("Clip %d of %d is %s: %s", number, len(found), "skipped" if error else "done", clip.name)
             if error:
                 failed += 1
                 log.warning("Skipped %s: %s", clip.name, error)
@@ -103,9 +107,10 @@ def measure(
     out: Annotated[Path, Option(help="The table to write.", metavar="FILE.csv")],
     source: Annotated[str | None, Option(help="The clip, for its times and spacing.")] = None,
     mm_per_pixel: options.MmPerPixel = None,
+    points: Annotated[bool, Option("--points", help="List each outline, centre line and thickness along it.")] = False,
 ) -> None:
     """Measure masks again, after they were edited."""
     from segcast.archive.exchange import measure_masks
 
-    measure_masks(masks, source, out, options.spacing(mm_per_pixel))
+    measure_masks(masks, source, out, options.spacing(mm_per_pixel), points)
     print(f"Wrote {out}")

@@ -10,7 +10,7 @@ from segcast.configs import values
 from segcast.wire import Spacing
 
 Source = Annotated[str, Argument(help="A video, DICOM file, volume, image folder, URL or device.", metavar="SOURCE")]
-Preset = Annotated[str, Option(help="ultrasound, endoscope, surgery or oralsam.")]
+Preset = Annotated[str, Option(help="ultrasound, echo, endoscope, surgery or oralsam.")]
 Config = Annotated[Path | None, Option(help="A TOML file of settings, laid over the preset.", metavar="FILE.toml")]
 Backend = Annotated[str | None, Option(help="auto, cpu, cuda or tensorrt.", show_default="auto")]
 Endpoint = Annotated[str, Argument(help="Where the masks are published.")]

@@ -24,10 +24,12 @@ class TrackSettings(Section, frozen=True):
     method: Literal["fused", "flow", "sam", "oralsam"] = "fused"
     self_prompts: bool = True
     crop: Annotated[float, Meta(ge=1.2)] = 2.3
-    model_trust: Annotated[float, Meta(gt=0, le=1000)] = 0.4
+    model_trust: Annotated[float, Meta(gt=0, le=1000)] = 0.2
     student_trust: Annotated[float, Meta(ge=0, le=100)] = 0.05
     threshold: Annotated[float, Meta(ge=-4, le=4)] = -0.4
-    undamping: Annotated[float, Meta(ge=0, le=2)] = 1.3
+    undamping: Annotated[float, Meta(ge=0, le=2)] = 1.0
+    edges: bool = True
+    drawings: Annotated[int, Meta(ge=0, le=4)] = 1
 
 
 class FitSettings(Section, frozen=True):
@@ -54,6 +56,7 @@ class SceneSettings(Section, frozen=True):
 class Settings(Section, frozen=True):
     mode: Literal["track", "scene"] = "track"
     backend: Backend = "auto"
+    beats: bool = False
     model: ModelSettings = ModelSettings()
     track: TrackSettings = TrackSettings()
     fit: FitSettings = FitSettings()

@@ -2,15 +2,17 @@
 
 import json
 from pathlib import Path
+from xml.etree import ElementTree
 
 import cv2
 import numpy as np
 
 from segcast import labels, limits
 from segcast.errors import InputError
-from segcast.formats import coco, polygons, segmentations
+from segcast.formats import coco, cvat, labelme, segmentations
 from segcast.formats.images import read_picture
 from segcast.formats.label_images import Colour, read_labels, read_names
+from segcast.formats.sketch import Sketch
 from segcast.formats.volumes import is_volume
 from segcast.labels import LabelledPicture
 from segcast.marking.drawings import Drawings
@@ -23,8 +25,8 @@ def read_drawings(path: Path, colours: dict[Colour, int] | None = None) -> Drawi
     """At least one object. If the file is a colour image, `colours` learns which id each colour got."""
     if is_volume(path):
         drawings = segmentations.read(path)
-    elif path.suffix.lower() == ".json":
-        drawings = read_json(path)
+    elif path.suffix.lower() in (".json", ".xml"):
+        drawings = read_document(path)
     else:
         image = labels.normalised(read_labels(path, {} if colours is None else colours), str(path))
         drawings = Drawings.of([(0, image)], read_names(path))
@@ -39,6 +41,7 @@ def read_references(pictures: list[Path], annotations: list[Path]) -> tuple[list
         raise InputError("each --reference needs one --annotation, of one picture")
     references: list[LabelledPicture] = []
     names: dict[int, str] = {}
+    curves: set[int] = set()
     ids: dict[str | Colour, int] = {}
     for picture, annotation in zip(pictures, annotations, strict=True):
         colours: dict[Colour, int] = {}
@@ -50,19 +53,23 @@ def read_references(pictures: list[Path], annotations: list[Path]) -> tuple[list
         image = table[labels.padded(drawings.image(), rgb.shape) if drawings.cropped else drawings.image()]
         labels.check_fit(image, rgb.shape)
         references.append(LabelledPicture(rgb, image))
+        curves |= {int(table[label]) for label in drawings.roster.curves}
         names |= {int(table[label]): name for label, name in given.items()}
     classes = sorted({label for _, image in references for label in labels.ids(image)})
     limits.check_count(len(classes))
-    return references, Roster().including({label: names.get(label) for label in classes})
+    return references, Roster().including({label: names.get(label) for label in classes}, curves)
 
 
-def read_json(path: Path) -> Drawings:
+def read_document(path: Path) -> Drawings:
     try:
         if path.stat().st_size > MAX_JSON_BYTES:
             raise InputError(f"{path} is larger than {MAX_JSON_BYTES // 10**6} MB")
+        if path.suffix.lower() == ".xml":
+            return cvat.read(ElementTree.parse(path).getroot(), path)
         document = json.loads(path.read_bytes())
         if "shapes" in document:
-            return polygons.read_labelme(document, path)
+            labelme.add(sketch := Sketch(path), 0, document, path)
+            return sketch.drawings()
         if "annotations" in document:
             return coco.read(document, path)
     except InputError:
@@ -71,6 +78,8 @@ def read_json(path: Path) -> Drawings:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not valid JSON: {error}") from None
+    except ElementTree.ParseError as error:
+        raise InputError(f"{path} is not valid XML: {error}") from None
     except (KeyError, IndexError, TypeError, ValueError, AttributeError, cv2.error) as error:
         raise InputError(f"{path} has a missing or malformed field ({type(error).__name__}: {error})") from None
     raise InputError(f"{path} is neither LabelMe JSON (`shapes`) nor COCO JSON (`annotations`)")

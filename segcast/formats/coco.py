@@ -1,6 +1,7 @@
 """COCO files, in and out. Masks stay run-length encoded throughout.
 
-segcast adds `frame` and `absent` to an image, `drawn` to an annotation, and `calibration` to the info.
+segcast adds `frame` and `absent` to an image, `drawn` to an annotation, `label` and `curve` to a category,
+ and `calibration` to the info.
 """
 
 import json
@@ -15,7 +16,7 @@ from pycocotools import mask as coco
 from segcast import labels, limits
 from segcast.errors import InputError
 from segcast.formats.files import replacing
-from segcast.formats.polygons import filled
+from segcast.formats.sketch import filled
 from segcast.marking.drawings import Calibration, Drawing, Drawings
 from segcast.wire import Object, Result, Rle
 
@@ -34,7 +35,11 @@ def read(document: dict, path: Path) -> Drawings:
     names = {ids[kind["id"]]: str(kind["name"]) for kind in document.get("categories", []) if kind["id"] in ids}
     info = document.get("info")
     calibration = msgspec.convert(info.get("calibration") if isinstance(info, dict) else None, Calibration | None)
-    return replace(Drawings.named(frames, names), calibration=calibration)
+    curves = frozenset(
+        ids[kind["id"]] for kind in document.get("categories", []) if kind.get("curve") and kind["id"] in ids
+    )
+    drawings = Drawings.named(frames, names)
+    return replace(drawings, roster=replace(drawings.roster, curves=curves), calibration=calibration)
 
 
 def ids_for(categories: list[Any]) -> dict[Any, int]:
@@ -71,20 +76,22 @@ def _drawn(image: dict, shapes: list[dict], ids: dict[Any, int], path: Path) -> 
 
 def write(file: Path, frames: Iterable[tuple[str, Result]], calibration: Calibration | None = None) -> None:
     """Each result with the name of its picture. A category is an object's serial."""
-    names: dict[int, tuple[str, int]] = {}
+    kinds: dict[int, dict[str, Any]] = {}
     images, count = [], 0
     info = {"description": "Masks by segcast", **({"calibration": calibration} if calibration else {})}
     with replacing(file, durable=True) as stream:
         stream.write(b'{"info": %b, "annotations": [' % msgspec.json.encode(info))
         for name, result in frames:
-            names |= {found.serial: (found.name, found.id) for found in result.objects}
+            kinds |= {
+                found.serial: {"name": found.name, "label": found.id, "curve": found.curve} for found in result.objects
+            }
             absent = [found.serial for found in result.objects if found.state == "lost"]
             place = {"id": result.frame, "frame": result.frame, "file_name": f"{name}.png"}
             images.append(json.dumps({**place, "height": result.size[0], "width": result.size[1], "absent": absent}))
             for found in (found for found in result.objects if found.state == "tracked"):
                 links = {"id": (count := count + 1), "image_id": result.frame, "category_id": found.serial}
                 stream.write(f"{',' * (count > 1)}\n{json.dumps(links | _shape(found))}".encode())
-        categories = [{"id": serial, "name": name, "label": label} for serial, (name, label) in sorted(names.items())]
+        categories = [{"id": serial, **kind} for serial, kind in sorted(kinds.items())]
         stream.write(f'], "categories": {json.dumps(categories)}, "images": [\n'.encode())
         stream.write(",\n".join(images).encode() + b"]}\n")
 
@@ -116,6 +123,7 @@ def results_of(drawings: Drawings) -> Iterator[Result]:
                 mask,
                 serial=serial,
                 drawn=score is None,
+                curve=serial in drawings.roster.curves,
             )
             for serial, (mask, score) in drawn.items()
             if serial != labels.UNLABELLED

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from segcast.errors import InputError
 from segcast.formats import coco, table
-from segcast.formats.files import Log, check_empty, replacing, write_whole
+from segcast.formats.files import Log, check_empty, write_whole
 from segcast.formats.journal import Journal, Record
 from segcast.formats.label_images import png_of
 from segcast.formats.videos import VideoWriter, overlay
@@ -71,8 +71,10 @@ class OutputFolder:
 
     def summarise(self, facts: dict[str, Any]) -> None:
         summary = {"format_version": FORMAT_VERSION, **facts, "objects": dict(sorted(self._names.items()))}
-        with replacing(self.path / "summary.json") as stream:
-            stream.write(json.dumps(summary, indent=2).encode())
+        write_whole(self.path / "summary.json", json.dumps(summary, indent=2).encode())
+
+    def tabulate(self, name: str, rows: list[tuple]) -> None:
+        write_whole(self.path / name, table.encoded(rows))
 
     def stop(self) -> None:
         for file in (self._reserve, self._lines, self._rows):

@@ -8,9 +8,10 @@ from contextlib import closing
 from pathlib import Path
 
 from segcast.formats.files import Log, replacing
+from segcast.measures import profiles
 from segcast.wire import Measures, Result
 
-VALUES = Measures.__struct_fields__[1:]
+VALUES = Measures.__struct_fields__[1:-1]
 COLUMNS = (
     "frame",
     "source_time",
@@ -25,6 +26,7 @@ COLUMNS = (
     "caliper",
     "serial",
     "drawn",
+    "length",
 )
 
 
@@ -51,6 +53,7 @@ def rows_of(result: Result) -> Iterator[list[object]]:
             found.caliper and found.caliper.thickness,
             found.serial,
             int(found.drawn),
+            found.measures and found.measures.length,
         ]
 
 
@@ -59,10 +62,15 @@ def encoded(rows: Iterable[Sequence[object]]) -> bytes:
     return text.getvalue().encode()
 
 
-def write(file: Path, results: Iterable[Result]) -> None:
+def write(file: Path, results: Iterable[Result], points: bool = False) -> None:
+    """With `points`, the table is of each object's outline and centre line."""
     with replacing(file) as stream:
-        stream.write(encoded([COLUMNS]))
-        stream.writelines(encoded(rows_of(result)) for result in results)
+        stream.write(encoded([profiles.COLUMNS if points else COLUMNS]))
+        for result in results:
+            rows = profiles.rows_of(result) if points else rows_of(result)
+            stream.write(
+                encoded([as_text(cell) if points and isinstance(cell, str) else cell for cell in row] for row in rows)
+            )
 
 
 def append(file: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -9,6 +9,7 @@ from segcast.engine.sam import Features, Query, Sam
 from segcast.errors import InputError
 from segcast.marking.roster import Roster
 from segcast.modes.track.fusion import without_specks
+from segcast.prompters import lines
 from segcast.prompters.geometry import Window, resize
 from segcast.prompters.self_prompts import BOTTOM_RIGHT, INSIDE, OUTSIDE, PADDING, TOP_LEFT, crop_around
 from segcast.tracking.picture import Picture
@@ -34,7 +35,7 @@ class Canvas:
         if not isinstance(annotation, Mark | Remove | Sequence):
             image = labels.normalised(np.asarray(annotation))
             labels.check_fit(image, self.picture.size)
-            masks, roster, annotation = labels.masks(image), roster.including(dict.fromkeys(labels.ids(image))), ()
+            masks, roster, annotation = labels.masks(image), roster.including(dict.fromkeys(labels.ids(image)), ()), ()
         for mark in [annotation] if isinstance(annotation, Mark | Remove) else annotation:
             if isinstance(mark, Remove):
                 roster.check_has(mark.id)
@@ -43,7 +44,10 @@ class Canvas:
             elif isinstance(mark, Mark):
                 limits.check_count(len(masks))
                 label = roster.free_id() if mark.id is None else mark.id
-                masks[label], roster = self._checked(label, mark), roster.including({label: mark.name})
+                masks[label], roster = (
+                    self._checked(label, mark),
+                    roster.including({label: mark.name}, [label] if mark.curve else []),
+                )
             else:
                 raise InputError(f"an annotation is a label image, Marks or Removes, not {type(mark).__name__}")
         limits.check_count(len(roster.serials))
@@ -65,6 +69,10 @@ class Canvas:
                     f"the mask is {mark.mask.size[1]}x{mark.mask.size[0]}, but the frame is {size[1]}x{size[0]}"
                 )
             return mark.mask.decode()
+        if mark.curve:
+            if len(mark.curve) < 2 or not (abs(np.array(mark.curve)) <= 2 * limits.MAX_SIDE_PX).all():
+                raise InputError("a curve needs two or more points, in or near the frame")
+            return lines.band(np.array(mark.curve), size)
         points = _points(mark, size)
         self._whole = self._whole or self._encode(whole)
         rough = self._logits(self._whole, points, whole, None)
@@ -91,7 +99,7 @@ class Canvas:
 
 def _points(mark: Mark, size: tuple[int, int]) -> np.ndarray:
     if not (mark.box or mark.inside):
-        raise InputError("a mark needs a mask, a box or a click inside it")
+        raise InputError("a mark needs a mask, a curve, a box or a click inside it")
     clicks = [(*point, INSIDE) for point in mark.inside] + [(*point, OUTSIDE) for point in mark.outside]
     if len(clicks) > MAX_CLICKS:
         raise InputError(f"{len(clicks)} clicks are more than the limit of {MAX_CLICKS}")

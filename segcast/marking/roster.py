@@ -1,6 +1,6 @@
 """Which objects a run has had, and what they are called."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from segcast import limits
@@ -18,6 +18,11 @@ class Roster:
     """By serial, of every object so far."""
     serials: Mapping[int, int] = field(default_factory=dict)
     """By id, of the present objects."""
+    curves: frozenset[int] = frozenset()
+    """The serials of those that are lines, whose masks are only thin bands."""
+
+    def is_curve(self, label: int) -> bool:
+        return self.serials[label] in self.curves
 
     def name(self, label: int) -> str:
         return self.names[self.serials[label]]
@@ -31,13 +36,16 @@ class Roster:
         free = [label for label in range(1, limits.MAX_ID + 1) if label not in self.serials]
         return min(free, key=lambda label: label in self.names)
 
-    def including(self, objects: Mapping[int, str | None]) -> "Roster":
-        """With these ids present, and renamed where a name is given."""
+    def including(self, objects: Mapping[int, str | None], curves: Collection[int] | None = None) -> "Roster":
+        """With these ids present, and renamed where a name is given. If `curves` is given, just those of them are."""
         names, serials = dict(self.names), dict(self.serials)
         for label, name in objects.items():
             serial = serials.setdefault(label, max(255, *names) + 1 if label in names else label)
             names[serial] = name or names.get(serial, f"object {label}")
-        return Roster(names, serials)
+        if curves is None:
+            return Roster(names, serials, self.curves)
+        others = self.curves - {serials[label] for label in objects}
+        return Roster(names, serials, others | {serials[label] for label in curves})
 
     def without(self, labels: Iterable[int]) -> "Roster":
         gone = set(labels)

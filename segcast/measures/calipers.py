@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from segcast.errors import InputError
+from segcast.measures.shapes import cleaned
 from segcast.prompters import flow
 from segcast.prompters.geometry import Size, moved_points
 from segcast.wire import Reading, Spacing
@@ -14,6 +15,8 @@ from segcast.wire import Reading, Spacing
 STEP_PX = 0.25
 SIDEWAYS_PX = np.linspace(-2, 2, 5)
 """The reading is the mean of parallel lines, so that one pixel's step in the outline does not show."""
+ACROSS = 0.5
+"""A reading whose square is under this share of the area is across a layer."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class Caliper:
     adrift: bool = False
     placed: "Caliper | None" = None
     """As the user laid it."""
+    slant: float | None = None
+    """Against the layer that it crosses, as laid. It keeps that, since flow would let it tilt and read too much."""
 
     def moved(self, warp: np.ndarray | None, size: Size) -> "Caliper":
         """It keeps its length, and turns as the tissue at its ends does. With no warp, it is as it was laid."""
@@ -36,6 +41,7 @@ class Caliper:
 
     def centred(self, mask: np.ndarray) -> tuple["Caliper", np.ndarray | None]:
         """The caliper centred on the mask, and the two points where it crosses the outline, if it does."""
+        mask = cleaned(mask)
         moments = cv2.moments(mask.view(np.uint8), binaryImage=True)
         if not moments["m00"]:
             return replace(self, adrift=True), None
@@ -44,7 +50,29 @@ class Caliper:
             ends = ends - ends.mean(0) + centroid + self.offset
         if (edges := crossing(mask, ends)) is None:
             return replace(self, adrift=True), None
-        return Caliper(ends - ends.mean(0) + edges.mean(0), edges.mean(0) - centroid, placed=self.placed), edges
+        slant = _slant(mask, edges) if np.sum(np.diff(edges, axis=0) ** 2) < ACROSS * moments["m00"] else None
+        if slant is not None and self.slant is not None:
+            ends = _turned(ends - ends.mean(0), slant - self.slant) + edges.mean(0)
+            edges = edges if (upright := crossing(mask, ends)) is None else upright
+        centred = ends - ends.mean(0) + edges.mean(0)
+        return Caliper(
+            centred, edges.mean(0) - centroid, False, self.placed, slant if self.placed is None else self.slant
+        ), edges
+
+
+def _slant(mask: np.ndarray, edges: np.ndarray) -> float | None:
+    """The angle between a layer's course and the normal of a line across it, from the middles of two lines beside that."""
+    along = edges[1] - edges[0]
+    aside = np.array([-along[1], along[0]]) * max(0.7, 8 / np.linalg.norm(along))
+    left, right = crossing(mask, edges - aside), crossing(mask, edges + aside)
+    if left is None or right is None:
+        return None
+    course = right.mean(0) - left.mean(0)
+    return float(np.arctan2(aside[0] * course[1] - aside[1] * course[0], aside @ course))
+
+
+def _turned(points: np.ndarray, angle: float) -> np.ndarray:
+    return points @ np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
 
 
 class Calipers:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from segcast.marking.roster import Roster
 from segcast.measures import calipers
-from segcast.measures.shapes import measure
+from segcast.measures.shapes import cleaned, measure
 from segcast.wire import Measures, Object, Result, Rle, Spacing, rle
 
 
@@ -20,26 +20,32 @@ def objects_of(
     left, _, width, _ = cv2.boundingRect(labels.max(0, keepdims=True))
     occupied = labels[top : top + height, left : left + width]
     return tuple(
-        listed(label, roster, mask, measure(occupied == label, spacing, (left, top)), confidences[label])
+        listed(
+            label,
+            roster,
+            mask,
+            measure(occupied == label, spacing, (left, top), roster.is_curve(label)),
+            confidences[label],
+        )
         for label, mask in rle.encode(labels, sorted(confidences)).items()
     )
 
 
 def listed(label: int, roster: Roster, mask: Rle, measures: Measures | None, confidence: float = 0) -> Object:
-    name, serial = roster.name(label), roster.serials[label]
-    if measures is None:
-        return Object(label, name, "lost", 0.0, mask, serial=serial)
-    return Object(label, name, "tracked", round(confidence, 3), mask, measures, serial=serial)
+    lost = Object(
+        label, roster.name(label), "lost", 0.0, mask, serial=roster.serials[label], curve=roster.is_curve(label)
+    )
+    return replace(lost, state="tracked", confidence=round(confidence, 3), measures=measures) if measures else lost
 
 
 def remeasured(found: Object, mask: np.ndarray, spacing: Spacing | None) -> Object:
     """The object with another mask or spacing. Its caliper is read again along the same line."""
-    if not (measures := measure(mask, spacing)):
+    if not (measures := measure(mask, spacing, curve=found.curve)):
         return replace(found, state="lost", confidence=0.0, mask=Rle.of(mask), measures=None, caliper=None)
     packed, reading = Rle.of(mask), None
     if found.caliper:
         ends = np.array([found.caliper.start, found.caliper.end])
-        reading = calipers.reading(ends if packed == found.mask else calipers.crossing(mask, ends), spacing)
+        reading = calipers.reading(ends if packed == found.mask else calipers.crossing(cleaned(mask), ends), spacing)
     return replace(found, state="tracked", mask=packed, measures=measures, caliper=reading)
 
 
@@ -58,6 +64,11 @@ def overdrawn(result: Result, masks: Mapping[int, np.ndarray], roster: Roster) -
     for label, found in objects.items():
         objects[label] = found if label in masks else remeasured(found, found.mask.decode() & free, result.spacing)
     for label, mask in masks.items():
-        sure = replace(objects.get(label) or listed(label, roster, Rle.of(mask), None), confidence=1.0, drawn=True)
+        sure = replace(
+            objects.get(label) or listed(label, roster, Rle.of(mask), None),
+            confidence=1.0,
+            drawn=True,
+            curve=roster.is_curve(label),
+        )
         objects[label] = remeasured(sure, mask, result.spacing)
     return replace(result, objects=tuple(found for _, found in sorted(objects.items())))

@@ -5,51 +5,86 @@ import math
 import cv2
 import numpy as np
 
+from segcast.prompters import lines
 from segcast.wire import Measures, Spacing
 
 STAIRS_PX = 0.9
 """An outline is straightened by this much, so that the steps of the pixel grid add no length."""
+PINHOLE, SPECK = 0.03, 0.02
+"""A hole under this share of the mask's area is filled, and a piece under this share of the largest is left out."""
+SMOOTH_PX, RAGGED_TIMES = 0.35, 14.0
+"""A rim that strays more than this from its own course is smoothed, over this many times the excess."""
 
 
-def measure(mask: np.ndarray, spacing: Spacing | None = None, corner: tuple[int, int] = (0, 0)) -> Measures | None:
+def measure(
+    mask: np.ndarray, spacing: Spacing | None = None, corner: tuple[int, int] = (0, 0), curve: bool = False
+) -> Measures | None:
     """In millimetres if there is a spacing, else in pixels. An empty mask has no measurements.
 
-    `corner` is where the mask's first pixel lies in the frame.
+    `corner` is where the mask's first pixel lies in the frame. A `curve`'s band has no area or thickness.
     """
     if not mask.any():
         return None
     left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
-    mask = mask[top : top + height, left : left + width].view(np.uint8)
+    mask = cleaned(mask[top : top + height, left : left + width])
     scale = np.array([spacing.x_mm, spacing.y_mm] if spacing else [1, 1], np.float32)
-    moments = cv2.moments(mask, binaryImage=True)
+    moments = cv2.moments(mask.view(np.uint8), binaryImage=True)
     area = moments["m00"] * float(scale.prod())
     centroid = (np.array([moments["m10"], moments["m01"]]) / moments["m00"] + (left, top) + corner + 0.5) * scale
 
-    outlines = [outline * scale for outline in _outlines(mask)]
-    perimeter = sum(cv2.arcLength(outline, closed=True) for outline in outlines)
-    long_axis = _long_axis(np.concatenate(outlines))
+    rings = [ring * scale for ring in outlines(mask)]
+    perimeter = sum(cv2.arcLength(ring, closed=True) for ring in rings)
+    long_axis = _long_axis(np.concatenate(rings))
     # A bent band is longer than its long axis: as long as the rectangle that has its area and perimeter.
-    band_length = (perimeter + math.sqrt(max(0, perimeter**2 - 16 * area))) / 4
-    values = area, perimeter, long_axis, area / max(long_axis, band_length), *centroid
-    return Measures("mm" if spacing else "px", *(float(f"{value:.6g}") for value in values))
+    length = max(long_axis, (perimeter + math.sqrt(max(0, perimeter**2 - 16 * area))) / 4)
+    values = (0, 0, long_axis, 0) if curve else (area, perimeter, long_axis, area / length)
+    return Measures("mm" if spacing else "px", *(float(f"{value:.6g}") for value in (*values, *centroid, length)))
 
 
-def _outlines(mask: np.ndarray) -> list[np.ndarray]:
+def cleaned(mask: np.ndarray) -> np.ndarray:
+    """Without pinholes and specks."""
+    if len(cv2.findContours(mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]) < 2:
+        return mask
+    _, parts, stats, _ = cv2.connectedComponentsWithStats(
+        np.pad(~mask.view(bool), 1, constant_values=True).view(np.uint8), connectivity=4
+    )
+    small = stats[:, cv2.CC_STAT_AREA] < PINHOLE * np.count_nonzero(mask)
+    small[0], small[parts[0, 0]] = True, False
+    _, parts, stats, _ = cv2.connectedComponentsWithStats(small[parts[1:-1, 1:-1]].view(np.uint8))
+    areas = np.r_[0, stats[1:, cv2.CC_STAT_AREA]]
+    return (areas >= SPECK * areas.max())[parts]
+
+
+def outlines(mask: np.ndarray) -> list[np.ndarray]:
     """Polygons (P, 2) along the mask's edge, which lies half a pixel outside the centres of its border pixels."""
-    outlines = []
-    for contour in cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]:
-        corners = cv2.approxPolyDP(contour, STAIRS_PX, closed=True)[:, 0].astype(np.float32)
+    rings, area = [], np.count_nonzero(mask)
+    contours = cv2.findContours(mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
+    for contour in contours:
+        corners = _straightened(contour[:, 0], area / sum(map(len, contours)))
         if len(corners) < 3:
             x, y, width, height = cv2.boundingRect(contour)
-            outlines.append(cv2.boxPoints(((x + (width - 1) / 2, y + (height - 1) / 2), (width, height), 0)))
+            rings.append(cv2.boxPoints(((x + (width - 1) / 2, y + (height - 1) / 2), (width, height), 0)))
             continue
         along = np.roll(corners, -1, 0) - corners
         # Border pixels lie up to half a step inside the true edge, and a step is a whole pixel only on the axes.
         outwards = along[:, ::-1] * (-1, 1) * abs(along).max(1, keepdims=True) / (2 * (along**2).sum(1, keepdims=True))
         before = np.roll(outwards, 1, 0)
         cosine = (outwards * before).sum(1) / np.linalg.norm(outwards, axis=1) / np.linalg.norm(before, axis=1)
-        outlines.append((corners + (outwards + before) / np.maximum(1 + cosine, 1)[:, None]).astype(np.float32))
-    return outlines
+        rings.append((corners + (outwards + before) / np.maximum(1 + cosine, 1)[:, None]).astype(np.float32))
+    return rings
+
+
+def _straightened(contour: np.ndarray, radius_px: float) -> np.ndarray:
+    """A ragged rim is smoothed first. A clean one strays only at its few corners, and keeps them."""
+    probe = max(3.0, min(radius_px / 3, len(contour) / 70))
+    if len(contour) > 12 * probe:
+        course = lines.smoothed(contour, probe, closed=True)
+        normals = lines.normals_of(course)
+        excess_px = float(np.median(abs(((contour - course) * normals).sum(1)))) - SMOOTH_PX
+        if excess_px > 0.05:
+            smooth = lines.smoothed(contour, min(RAGGED_TIMES * excess_px + 2, 4 * probe), closed=True)
+            return cv2.approxPolyDP(smooth.astype(np.float32), STAIRS_PX / 2, closed=True)[:, 0]
+    return cv2.approxPolyDP(contour, STAIRS_PX, closed=True)[:, 0].astype(np.float32)
 
 
 def _long_axis(points: np.ndarray) -> float:

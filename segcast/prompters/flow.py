@@ -10,10 +10,13 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from segcast.prompters.dilation import missed_dilation
 from segcast.prompters.geometry import Window, pixel_grid, pull, resize, warp_at
 
 GRID_PX = 256
 """The longer side of the pictures that flow sees. Finer grids follow speckle that does not last."""
+ENLARGED_BLUR = 1.5
+"""A small picture's single pixels are noise that stands still, and must not become texture when they are enlarged."""
 MAX_POINTS = 300
 """Bounds the time of a frame, whatever the number of objects."""
 WINDOW_PX = 9
@@ -24,8 +27,6 @@ ROUND_TRIP_PX = 0.7
 """A point that comes back this far from where it started keeps 1/e of its weight."""
 STILL = 0.2
 """A point slower than this share of its outline's speed has probably caught on burnt-in text or the sector's edge."""
-MOST_DAMPED = 0.4
-"""An outline that fails more of the check than this has jumped, and is not just damped."""
 BEND_PX = 12.0
 """How far a point's correction reaches."""
 DENSE_WEIGHT = 0.25
@@ -81,7 +82,13 @@ def grey_of(rgb: np.ndarray) -> np.ndarray:
     """The picture as flow sees it."""
     scale = GRID_PX / max(rgb.shape[:2])
     size = max(64, round(rgb.shape[0] * scale)), max(64, round(rgb.shape[1] * scale))
-    return resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), size)
+    grey = resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY) if rgb.ndim == 3 else rgb, size)
+    return cv2.GaussianBlur(grey, (0, 0), ENLARGED_BLUR * (scale - 1)) if scale > 1.2 else grey
+
+
+def grain_of(size: tuple[int, ...]) -> float:
+    """How many times a picture of this size is enlarged for flow."""
+    return max(1.0, GRID_PX / max(size[:2]))
 
 
 def radius_px(field: np.ndarray) -> float:
@@ -90,12 +97,12 @@ def radius_px(field: np.ndarray) -> float:
     return float(area / max(1, outline) * GRID_PX / max(field.shape))
 
 
-def estimate(before: np.ndarray, after: np.ndarray, labels: np.ndarray, undamping: float = 0) -> Motion:
+def estimate(
+    before: np.ndarray, after: np.ndarray, labels: np.ndarray, undamping: float = 0, grain: float = 1
+) -> Motion:
     """The motion between two grey pictures, given the objects' label image (of any size) on the first.
 
-    Where speckle decorrelates, flow partly follows the still clutter behind it, and an outline shrinks and swells too
-    little. The forward-backward check shows how much decorrelates, and `undamping` times that share is added back.
-    Clean motion passes the check, and is left as it is.
+    `undamping` is the share of `missed_dilation` to restore, in pictures that were enlarged `grain` times.
     """
     labels = cv2.resize(labels, before.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
     outlines, spacing_px = outline_points(labels)
@@ -108,13 +115,14 @@ def estimate(before: np.ndarray, after: np.ndarray, labels: np.ndarray, undampin
         outlines.items(), *_followed(shifted, after, outlines, jump), strict=True
     ):
         steps = _regularised(points, moved - points, weights)
-        steps += undamping * min(MOST_DAMPED, 1 - float(weights.mean())) * _along(points, steps)
         arrivals[label], trusts[label] = points + steps, float(weights.mean())
         residuals = -steps - warp_at(warp, arrivals[label])
         say = min(1, trusts[label] / GOOD_TRUST) ** 2 / (1 + (residuals**2).sum(1) / OUTLIER_PX**2)
         votes.append(np.c_[arrivals[label], residuals, say * spacing_px])
     if votes:
         warp += _spread(np.concatenate(votes), before.shape)
+    if votes and undamping:
+        warp += np.float32(min(1, undamping)) * missed_dilation(before, after, labels, warp, grain)
 
     aligned, objects = pull(before, warp), {}
     for label, points in arrivals.items():
@@ -213,7 +221,7 @@ def _regularised(points: np.ndarray, steps: np.ndarray, weights: np.ndarray) -> 
 
 
 def _along(pattern: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """The part of the steps that follows a pattern: the points themselves for a dilation, their normals for a turn."""
+    """The part of the steps that follows a pattern: the points' normals, for a turn."""
     centred = pattern - pattern.mean(0)
     return centred * ((centred * steps).sum() / ((centred**2).sum() + 1e-6))
 

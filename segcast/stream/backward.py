@@ -29,7 +29,7 @@ class Backward:
         for position, frame in _reversed(source, unfixed[0], last) if unfixed else ():
             picture = Picture(frame.rgb, (last - position) / source.fps)
             follower.advance(picture, last - position)
-            follower.annotate(drawings.masks(position), picture)
+            follower.annotate(drawings.masks(position), picture, drawings.roster)
             if not (drawings.fixes_all(position) and (position == unfixed[0] or drawings.fixes_all(position - 1))):
                 follower.settle()
                 self._found[position] = follower.result(drawings.roster, None, run="", captured_at=0).objects
@@ -46,6 +46,7 @@ class Backward:
             seen = [side[label] for side in (ahead, back) if label in side and side[label].state == "tracked"]
             nearness = self._nearness(roster.serials[label], position) if len(seen) > 1 else 0
             confidences[label] = seen[nearness > 0.5].confidence if seen else 0
+            seen = [seen[nearness > 0.5]] if seen and roster.is_curve(label) else seen  # Thin bands have no mean.
             if shapes := [field_of(found.mask.decode()) for found in seen]:
                 fields[label] = shapes[0] + nearness * (shapes[-1] - shapes[0])
         return replace(

@@ -129,7 +129,7 @@ class Commands:
         pipeline, captured = self._pipeline, moment.captured
         self._follower.framing.cut_masks(masks)
         yield from self._adopt(pipeline.drawings.drawn(captured.position, masks, roster))
-        self._follower.annotate(masks, self._canvas(moment).picture)
+        self._follower.annotate(masks, self._canvas(moment).picture, roster)
         pipeline.revise(moment, moment.result)
         return Reply(result=moment.result, ids=tuple(masks))
 

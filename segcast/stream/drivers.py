@@ -33,7 +33,7 @@ class LivePipeline(Pipeline):
         tracker = self.follower.tracker
         self._advance(captured)
         for number, earlier in enumerate(passed, 1):
-            self.outlet.deliver(
+            self._deliver(
                 earlier, self._tracked(earlier, tracker.on_the_way(earlier.index, number / (len(passed) + 1)))
             )
             self.outlet.stats.interpolated += 1
@@ -42,7 +42,7 @@ class LivePipeline(Pipeline):
         if self.lanes.infer_s < (patience_s := KEEPS_UP / self.feed.source.fps):
             self.lanes.dispatch()
             self.lanes.await_answer(patience_s)
-        self.outlet.deliver(captured, self._result(captured))
+        self._deliver(captured, self._result(captured))
         self._looks.after_publishing(tracker, captured.at)
         self.lanes.dispatch()
 
@@ -71,7 +71,7 @@ class EveryFramePipeline(Pipeline):
             self._advance(captured)
             if not (self.drawings.fixes_all(captured.position) and self.drawings.fixes_all(captured.position + 1)):
                 self.lanes.settle(self._tick)
-            self.outlet.deliver(captured, self._result(captured))
+            self._deliver(captured, self._result(captured))
 
     def _result(self, captured: Captured) -> Result:
         blended = self._backward.blended(self._tracked(captured), captured.position, self.drawings.roster)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from segcast.errors import InputError
 from segcast.follower import Follower
 from segcast.marking.drawings import Drawings
+from segcast.measures.beats import Hearts
 from segcast.measures.objects import overdrawn, rescaled
 from segcast.stream.feed import Captured, Feed
 from segcast.stream.history import Moment
@@ -35,6 +36,7 @@ class Pipeline(ABC):
         """Called on the fast lane between frames, and while it waits."""
         self._latest: Captured | None = None
         self._changed_s = 0.0
+        self.hearts = Hearts() if follower.models.settings.beats else None
         feed.keeps = lambda position: position == 0 or position in self.drawings.frames
 
     @abstractmethod
@@ -59,7 +61,8 @@ class Pipeline(ABC):
     def republish(self) -> None:
         """Sends the newest frame again, if its objects have changed."""
         if (moment := self.outlet.current) and moment.captured is self._latest:
-            self.outlet.revise(moment, self._result(moment.captured))
+            result = self._result(moment.captured)
+            self.outlet.revise(moment, self.hearts.shown(result) if self.hearts else result)
 
     def revise(self, moment: Moment, result: Result) -> None:
         """Gives a frame that the tracker has left another result. On the present one, the tracker has the word."""
@@ -87,6 +90,7 @@ class Pipeline(ABC):
             "model_frames": self.lanes.answers,
             "latency_ms": stats.latency_ms(),
             "spacing": msgspec.to_builtins(self.outlet.last.spacing),
+            **(self.hearts.summary() if self.hearts else {}),
             "crop": self.follower.crop,
             **self.follower.models.describe(),
         }
@@ -100,10 +104,17 @@ class Pipeline(ABC):
         follower.advance(picture, captured.index, cut)
         if cut:
             self._catch_up(captured.position)
-        follower.annotate(self.drawings.masks(captured.position), picture)
+        follower.annotate(self.drawings.masks(captured.position), picture, self.drawings.roster)
         if self._latest is None or not follower.tracker.still:
             self._changed_s = captured.clock_s
         self._latest = captured
+
+    def _deliver(self, captured: Captured, result: Result) -> None:
+        if self.hearts:
+            before = self.outlet.current.captured if self.outlet.current else None
+            onward = before is not None and captured.continues(before) and captured.number > before.number
+            result = self.hearts.noted(result, captured.number, captured.clock_s, cut=not onward)
+        self.outlet.deliver(captured, result)
 
     def _catch_up(self, position: int) -> None:
         """Starts on the objects whose first drawing a seek has jumped over."""
@@ -113,7 +124,7 @@ class Pipeline(ABC):
             ]
             if passed:
                 picture = Picture(self.feed.source.frame_at(passed[-1]).rgb)
-                self.follower.annotate({label: self.drawings.masks(passed[-1])[label]}, picture)
+                self.follower.annotate({label: self.drawings.masks(passed[-1])[label]}, picture, self.drawings.roster)
 
     def _check_unmarked(self, positions: range, cause: str) -> None:
         if marked := [position for position in self.drawings.frames if position in positions]:

@@ -14,6 +14,8 @@ from segcast.formats import coco
 from segcast.formats.journal import Record
 from segcast.formats.output_folder import OutputFolder
 from segcast.marking.drawings import Drawings
+from segcast.measures import beats
+from segcast.measures.beats import Hearts
 from segcast.stream.feed import Captured
 from segcast.wire import Result
 
@@ -34,6 +36,7 @@ class Recorder:
         self.filming = set(filming)
         """Which of "overlay" and "feed" are being recorded."""
         self.summary: Summary = dict
+        self.hearts: Hearts | None = None
         self._recorded = self._refused = self._failed = 0
         self._summarised_at = 0.0
         self._summarising: Future | None = None
@@ -103,6 +106,8 @@ class Recorder:
         return True
 
     def _summarise(self, closed: bool, error: str | None) -> None:
+        if self.hearts:
+            self._folder.tabulate("beats.csv", [beats.COLUMNS, *self.hearts.rows()])
         error = error or (str(self._failure) if self._failure else None)
         counts = {"recorded": self._recorded, "unrecorded": self._refused + self._failed}
         self._folder.summarise({"complete": closed and not error, "error": error, **counts, **self.summary()})

@@ -58,7 +58,7 @@ def session(
         parts = feed, follower, drawings, outlet
         pipeline = drivers.EveryFramePipeline(*parts, backward) if backward else drivers.LivePipeline(*parts)
         if recorder:
-            recorder.summary = pipeline.summary
+            recorder.summary, recorder.hearts = pipeline.summary, pipeline.hearts
             recorder.save(drawings)
         if control:
             handler = commands.Commands(pipeline, plan.save or (recorder.save if recorder else None), plan.on_next)

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from segcast.prompters import flow
-from segcast.prompters.geometry import carry_field, chain
+from segcast.prompters import edges, flow, lines
+from segcast.prompters.geometry import FIELD_LIMIT_PX, carry_field, chain, moved_points
 from segcast.tracking import student
 from segcast.tracking.gallery import PLAINLY, Gallery
-from segcast.tracking.state import Track
+from segcast.tracking.picture import Picture
+from segcast.tracking.state import Track, line_of
 from segcast.tracking.student import View
 
 BROKEN_LIKENESS = 0.5
@@ -54,6 +55,7 @@ def _carried(track: Track, drift: Drift, label: int) -> Track:
     return replace(
         track,
         field=field,
+        line=None if track.line is None or field is None else moved_points(track.line, drift.warp, field.shape),
         drawn_on=None,
         rival=None if track.field is None and label in drift.broken else rival,
         age_s=track.age_s + drift.seconds,
@@ -69,9 +71,25 @@ def moved(field: np.ndarray | None, warp: np.ndarray) -> np.ndarray | None:
     return field if field is not None and field.max() > 0 else None
 
 
+def on_edges(track: Track, picture: Picture, snap: bool) -> Track:
+    """The track on the edges that it was drawn along. What those hold is no longer in doubt."""
+    if track.field is None or track.anchor is None or track.is_drawn_on(picture):
+        return track
+    known = track.anchor.edges if snap else None
+    if track.anchor.curve:
+        line = line_of(track.field) if track.line is None else lines.evenly(track.line, lines.POINTS)
+        line = edges.snapped_line(line, picture.fine, known) if known else line
+        field = lines.band_depth(line, track.field.shape, lines.band_width_px(track.field.shape), FIELD_LIMIT_PX)
+        return replace(track, field=field, line=line) if field.max() > 0 else track.placed(None)
+    if known is None:
+        return track
+    field, held = edges.snapped(track.field, picture.fine, known)
+    return replace(track, field=field, error_px=(1 - held) * track.error_px, unseen_px=(1 - held) * track.unseen_px)
+
+
 def say(track: Track, trust: float) -> float:
     """The student's share of the outline: more the rougher flow's way has been, and the better it foresaw SAM."""
-    if track.field is None or track.head is None:
+    if track.field is None or track.head is None or track.is_curve:
         return 0.0
     share = min(1.0, trust * track.unseen_px / (track.head.error_px + LEAST_PX))
     return share if share >= LEAST_SAY else 0.0

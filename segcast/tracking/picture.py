@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import cv2
 import numpy as np
 
 from segcast import limits
@@ -39,7 +40,18 @@ class Picture:
 
     @cached_property
     def grey(self) -> np.ndarray:
-        return flow.grey_of(self.rgb)
+        """On the flow grid."""
+        return flow.grey_of(self.fine)
+
+    @cached_property
+    def fine(self) -> np.ndarray:
+        """In grey, on the field grid."""
+        return resize(cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY), self.field_size)
+
+    @cached_property
+    def coarse(self) -> np.ndarray:
+        """In grey, on half the flow grid, with the speckle blurred away."""
+        return cv2.GaussianBlur(cv2.pyrDown(self.grey), (0, 0), 1)
 
     def field_of(self, mask: np.ndarray) -> np.ndarray:
         """A mask of this picture as a field on its grid."""

@@ -8,6 +8,9 @@ import numpy as np
 from torch import Tensor
 
 from segcast.engine.fitting import Progress
+from segcast.prompters import edges, lines
+from segcast.prompters.edges import Edges
+from segcast.prompters.geometry import Window
 from segcast.tracking.gallery import Gallery
 from segcast.tracking.memory import Memory
 from segcast.tracking.picture import Picture
@@ -20,10 +23,29 @@ class Anchor:
 
     picture: Picture
     mask: np.ndarray
+    curve: bool = False
 
     @cached_property
     def field(self) -> np.ndarray:
         return self.picture.field_of(self.mask)
+
+    @cached_property
+    def box(self) -> Window:
+        """On the field's grid."""
+        return Window.around(self.field > 0)
+
+    @cached_property
+    def edges(self) -> Edges | None:
+        grey = self.picture.fine
+        return edges.along(grey, self.line) if self.curve else edges.around(grey, self.field)
+
+    @cached_property
+    def line(self) -> np.ndarray:
+        return line_of(self.field)
+
+
+def line_of(field: np.ndarray) -> np.ndarray:
+    return lines.centre_line(edges.outline(field, 8 * lines.POINTS)[0])[0]
 
 
 Learnt = dict[Anchor, Tensor | None]
@@ -58,10 +80,24 @@ class Track:
     memory: Memory = Memory()  # noqa: RUF009
     drawn_on: Picture | None = None
     """The picture on which a person has placed it, or said that it is absent."""
+    line: np.ndarray | None = None
+    """A curve's own points, from which its field is drawn. None until they are taken from a new field."""
+    earlier: tuple[Anchor, ...] = ()
+    """Drawings before the anchor that still count, newest first."""
+
+    @property
+    def is_curve(self) -> bool:
+        return self.anchor is not None and self.anchor.curve
+
+    @property
+    def anchors(self) -> tuple[Anchor, ...]:
+        return (self.anchor, *self.earlier) if self.anchor else ()
 
     def placed(self, field: np.ndarray | None, quality: float = 0, error_px: float = 0) -> "Track":
         """The track started afresh from a field, with all that has been learnt of the object."""
-        return replace(self, field=field, quality=quality, age_s=0, error_px=error_px, unseen_px=0, trail=None)
+        return replace(
+            self, field=field, quality=quality, age_s=0, error_px=error_px, unseen_px=0, trail=None, line=None
+        )
 
     def is_drawn_on(self, picture: Picture) -> bool:
         return self.drawn_on is picture

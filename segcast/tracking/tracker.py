@@ -14,6 +14,7 @@ from segcast.tracking import following
 from segcast.tracking.confidence import confidence
 from segcast.tracking.following import Drift
 from segcast.tracking.picture import Picture
+from segcast.tracking.returning import Returns
 from segcast.tracking.state import Anchor, Answer, Job, Learnt, Track
 from segcast.tracking.student import Student, View
 
@@ -40,7 +41,7 @@ class Leg:
 
 class Tracker:
     def __init__(self, student: Student, settings: TrackSettings) -> None:
-        self._student, self._undamping = student, settings.undamping
+        self._student, self._settings = student, settings
         self._trust = 0 if settings.method == "flow" else settings.student_trust
         self.frame = -1
         self.model_frame: int | None = None
@@ -53,6 +54,9 @@ class Tracker:
         self.learnt: Learnt = {}
         self._epoch, self._asked = 0, (-1, -1)
         self._before: dict[int, Track] = {}
+        self._returns = Returns(settings.undamping)
+        self._returned: set[int] = set()
+        """The objects that have been put back on a drawing since the job went out."""
         self._view: View | None = None
         self._checked_s = 0.0
         self._legs: list[Leg] | None = None
@@ -71,10 +75,13 @@ class Tracker:
         if cut or before.size != after.size:
             self.cut()
             return
-        motion = flow.estimate(before.grey, after.grey, labels_of(self._fields(), before.grey.shape), self._undamping)
+        labels = labels_of(self._fields(), before.grey.shape)
+        motion = flow.estimate(before.grey, after.grey, labels, self._settings.undamping, flow.grain_of(after.size))
         seconds = min(after.clock_s - before.clock_s, LONGEST_STEP_S)
         self.warp, drift = motion.warp, Drift.of(motion, seconds, self.tracks)
-        self._before, self.tracks = self.tracks, following.carried(self.tracks, drift)
+        self._before, tracks = self.tracks, following.carried(self.tracks, drift)
+        returned = self._returns.found(tracks, after, seconds) if self._settings.drawings else {}
+        self.tracks, self._returned = self._on_edges(tracks | returned), self._returned | returned.keys()
         if self._legs is not None:
             self._legs = _shortened([*self._legs, Leg(drift)], max(2, REPLAYED // len(self.tracks)))
 
@@ -141,7 +148,7 @@ class Tracker:
 
     def job(self) -> Job:
         """Work for the model on the present frame. One job is out at a time."""
-        self._legs, self._asked = [], (self.frame, self._epoch)
+        self._legs, self._asked, self._returned = [], (self.frame, self._epoch), set()
         return Job(self.frame, self._epoch, self.picture, self._view, self.tracks, self.learnt)
 
     def merge(self, answer: Answer) -> bool:
@@ -156,11 +163,16 @@ class Tracker:
             if leg.view and (leg.view is views[-1] or following.helps(tracks, waiting, self._trust)):
                 tracks, waiting = following.redrawn(following.carried(tracks, waiting), leg.view, self._trust), None
         tracks = _witnessed(tracks, views[-1]) if views else tracks
-        self.tracks = following.carried(tracks, waiting) if waiting else tracks
+        tracks = following.carried(tracks, waiting) if waiting else dict(tracks)
+        for label in self._returned:
+            if tracks[label].field is not None:
+                now = self.tracks[label]
+                tracks[label] = replace(tracks[label], field=now.field, line=now.line, error_px=now.error_px)
+        self.tracks = self._on_edges(tracks)
         self.model_frame, self._legs = answer.frame, None
         return True
 
-    def annotate(self, masks: Mapping[int, np.ndarray], picture: Picture) -> None:
+    def annotate(self, masks: Mapping[int, np.ndarray], picture: Picture, curves: Collection[int] = ()) -> None:
         """Adds or corrects objects. One whose mask is empty is absent, and is looked for from the next picture on.
 
         Masks drawn on another picture are brought over by flow if it resembles the present one. If not, their objects
@@ -173,11 +185,14 @@ class Tracker:
                 if known and here:
                     changed[label] = replace(known.placed(None), drawn_on=self.picture)
             elif not here:
-                changed[label] = self._brought_over(Track(self._refitted(Anchor(picture, mask))))
-            elif not (known and known.anchor and _is_drawing(known.anchor, picture, mask)):
-                changed[label] = self._as_drawn(Track(Anchor(self.picture, mask)))
-            elif known.field is None or not known.is_drawn_on(self.picture):  # A file has come round to it again.
-                changed[label] = self._as_drawn(known)
+                changed[label] = self._brought_over(
+                    self._redrawn(known, self._refitted(Anchor(picture, mask, label in curves)))
+                )
+            elif not known or not (again := [old for old in known.anchors if _is_drawing(old, picture, mask)]):
+                changed[label] = self._as_drawn(self._redrawn(known, Anchor(self.picture, mask, label in curves)))
+            elif known.field is not again[0].field or not known.is_drawn_on(self.picture):  # A file has come round.
+                others = tuple(old for old in known.anchors if old is not again[0])
+                changed[label] = self._as_drawn(replace(known, anchor=again[0], earlier=others))
         if changed:
             self._restart(dict(sorted((self.tracks | changed).items())))
 
@@ -206,6 +221,9 @@ class Tracker:
     def unfitted(self) -> dict[int, Track]:
         return {label: t for label, t in self.tracks.items() if t.anchor and t.anchor not in self.learnt}
 
+    def _on_edges(self, tracks: dict[int, Track]) -> dict[int, Track]:
+        return {label: following.on_edges(track, self.picture, self._settings.edges) for label, track in tracks.items()}
+
     def _fields(self) -> dict[int, np.ndarray]:
         return {label: track.field for label, track in self.tracks.items() if track.field is not None}
 
@@ -223,11 +241,21 @@ class Tracker:
         if anchor.picture.size == size:
             return anchor
         shares = resize(anchor.mask.astype(np.float32), size)
-        return Anchor(Picture(resize(anchor.picture.rgb, size)), shares >= shares.max() / 2)
+        return Anchor(Picture(resize(anchor.picture.rgb, size)), shares >= shares.max() / 2, anchor.curve)
+
+    def _redrawn(self, known: Track | None, anchor: Anchor) -> Track:
+        """A new drawing replaces an earlier one of the same picture, and all that was learnt."""
+        earlier = [
+            old
+            for old in (known.anchors if known else ())
+            if old.curve == anchor.curve and not _same(old.picture, anchor.picture)
+        ]
+        return Track(anchor, earlier=tuple(earlier[: max(0, self._settings.drawings - 1)]))
 
     def _as_drawn(self, track: Track) -> Track:
         assert track.anchor is not None
-        return _afresh(replace(track, drawn_on=self.picture), track.anchor.field, 1.0)
+        line = track.anchor.line if track.anchor.curve else None
+        return replace(_afresh(track, track.anchor.field, 1.0), drawn_on=self.picture, line=line)
 
     def _brought_over(self, track: Track) -> Track:
         if anchor := track.anchor:

@@ -2,13 +2,15 @@
 
 from segcast.wire.control import Control
 from segcast.wire.marks import Mark, Remove
-from segcast.wire.results import FeedState, Jpeg, Measures, Object, Reading, Result, Spacing
+from segcast.wire.results import Beat, FeedState, Heart, Jpeg, Measures, Object, Reading, Result, Spacing
 from segcast.wire.rle import Rle
 from segcast.wire.subscriber import Subscriber
 
 __all__ = [
+    "Beat",
     "Control",
     "FeedState",
+    "Heart",
     "Jpeg",
     "Mark",
     "Measures",

@@ -12,7 +12,7 @@ Point = tuple[float, float]
 
 
 class Mark(Struct, frozen=True, forbid_unknown_fields=True):
-    """Adds or corrects an object: by a mask, or by a box, clicks or both, from which SAM draws one."""
+    """Adds or corrects an object: by a mask, by the points of a curve, or by a box or clicks for SAM."""
 
     id: int | None = None
     """None for a new object, which gets an id that the run has not used."""
@@ -22,6 +22,7 @@ class Mark(Struct, frozen=True, forbid_unknown_fields=True):
     """Left, top, right, bottom."""
     inside: tuple[Point, ...] = ()
     outside: tuple[Point, ...] = ()
+    curve: tuple[Point, ...] = ()
 
 
 class Remove(Struct, frozen=True):

@@ -31,6 +31,7 @@ class Measures(Struct, frozen=True):
     mean_thickness: float
     centroid_x: float
     centroid_y: float
+    length: float = 0
 
 
 class Reading(Struct, frozen=True):
@@ -39,6 +40,25 @@ class Reading(Struct, frozen=True):
     start: tuple[float, float]
     end: tuple[float, float]
     thickness: float
+
+
+class Beat(Struct, frozen=True):
+    """From the end of diastole to the end of systole. Frames are numbered as in the output folder."""
+
+    ed_frame: int
+    es_frame: int
+    ed_volume: float
+    es_volume: float
+    ejection_fraction: float
+    unit: Literal["mL", "px3"]
+
+
+class Heart(Struct, frozen=True):
+    """The ejection fraction so far in percent, or the reason why there is none, and the last beats."""
+
+    ejection_fraction: float | None
+    reason: str | None
+    beats: tuple[Beat, ...]
 
 
 class Object(Struct, frozen=True):
@@ -51,6 +71,8 @@ class Object(Struct, frozen=True):
     caliper: Reading | None = None
     serial: int = 0
     drawn: bool = False
+    curve: bool = False
+    heart: Heart | None = None
 
 
 class Result(Struct, kw_only=True, dict=True):

@@ -30,6 +30,9 @@ SURE_IOU = 0.6
 """SAM's own estimate of its IoU, from which its mask can stand without flow's support."""
 UNSEEN_DECAY = 0.6
 """What is left of a mask's quality after an answer that does not see the object."""
+DECISIVE = 4
+"""The power of the ratio of their errors by which the better of SAM and flow prevails. Independent errors would call
+for 2, but SAM's is much the same on every frame, and a small say each time damps a heart's contraction."""
 CARRIED_OVER = 0.5
 """The share of an error that SAM left standing which counts again at the next answer. Above 0, many small steps add up
 to a say for SAM. Below 1, SAM's own error, which repeats from frame to frame, is not taken for fresh evidence."""
@@ -110,7 +113,7 @@ def judged(track: Track, opinion: Opinion, view: View, trust: float, clock_s: fl
     if offered is not None and offered.max() > 0:
         overlap = 0.0 if prior is None else dice(prior > 0, offered > 0)
         model_px = (1.02 - min(1.0, opinion.iou)) * radius_px(offered) / trust**0.5
-        share = 1.0 if prior is None else (track.error_px**2 + 1e-9) / (track.error_px**2 + model_px**2 + 1e-9)
+        share = 1.0 if prior is None else 1 / (1 + (model_px / (track.error_px + 1e-6)) ** DECISIVE)
         presence = track.memory.presence if opinion.prompted else opinion.presence
         found = None
         if prior is not None and overlap > APART:

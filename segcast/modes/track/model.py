@@ -43,11 +43,10 @@ class TrackModel:
         if due:
             view = job.view or self.student.see(picture)
             due = {label: following.witnessed(t, view) for label, t in self._expected(due, picture, view).items()}
-            if self.settings.track.method == "flow":
-                tracks |= {label: _confirmed(track, picture, view) for label, track in due.items()}
-            else:
-                for window, group in self._windows(due, picture, view).items():
-                    tracks |= self._corrected(group, window, job, view)
+            unaided = {label for label, t in due.items() if t.is_curve or self.settings.track.method == "flow"}
+            tracks |= {label: _confirmed(due.pop(label), picture, view) for label in unaided}
+            for window, group in self._windows(due, picture, view).items() if due else ():
+                tracks |= self._corrected(group, window, job, view)
         return Answer(job.frame, job.epoch, tracks)
 
     def fit(self, tracks: dict[int, Track], progress: fitting.Progress) -> Learnt:
@@ -196,7 +195,8 @@ class TrackModel:
 
 
 def _confirmed(track: Track, picture: Picture, view: View) -> Track:
-    """With flow alone, the gallery is the only witness."""
+    """With flow alone, and for a curve, which SAM cannot draw, the gallery is the only witness."""
     if track.field is None or not confidence(track):
         return fusion.lost(track, picture.clock_s)
-    return following.studied(fusion.vouched(track, track.field, view, np.inf, track.error_px), view, picture.clock_s)
+    vouched = replace(fusion.vouched(track, track.field, view, np.inf, track.error_px), line=track.line)
+    return following.studied(vouched, view, picture.clock_s)

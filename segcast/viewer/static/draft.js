@@ -19,6 +19,11 @@ export class Draft {
     return box || inside.length ? { id: this.id, inside, outside, box } : null;
   }
 
+  get curve() {
+    const points = this.of("curve").map((step) => step.points[0]);
+    return points.length > 1 ? points : null;
+  }
+
   // SAM's preview or the polygon, with the brush on top.
   get mask() {
     const corners = this.of("polygon").map((step) => step.points[0]), strokes = this.of("brush");
@@ -51,6 +56,6 @@ export class Draft {
     for (const { points: [[x0, y0], [x1, y1]] } of this.of("box").slice(-1)) {
       stage.line([[x0, y0], [x1, y0], [x1, y1], [x0, y1], [x0, y0]], "#fff");
     }
-    stage.line(this.of("polygon").map((step) => step.points[0]), "#fff");
+    for (const tool of ["polygon", "curve"]) stage.line(this.of(tool).map((step) => step.points[0]), "#fff");
   }
 }

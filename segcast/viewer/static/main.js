@@ -9,6 +9,7 @@ const HINTS = {
   click: "Click inside the structure. Shift-click or right-click what does not belong. Enter accepts.",
   box: "Drag a box around the structure. Enter accepts.",
   polygon: "Click the corners of the outline. Enter accepts.",
+  curve: "Click along the line, from one end to the other. Enter accepts.",
   brush: "Drag to paint. Shift-drag or right-drag erases. Enter accepts.",
   scale: "Click two marks on the scale bar.",
   caliper: "Click on either side of a tracked structure, where its thickness matters.",
@@ -172,8 +173,8 @@ const buttons = {
   async accept() {
     const accepted = draft, frame = await freeze();
     await preview();
-    if (!accepted.mask) throw new Error("There is no mask yet: click inside the structure, or add more corners.");
-    const mark = { id: accepted.id, mask: accepted.mask };
+    if (!accepted.mask && !accepted.curve) throw new Error("There is no mask yet: click inside the structure, or add more corners.");
+    const mark = { id: accepted.id, ...(accepted.curve ? { curve: accepted.curve } : { mask: accepted.mask }) };
     if (draft !== accepted || accepted.sent) return; // A second press must not add the object twice.
     accepted.sent = true;
     await send(mark.id ? "correct" : "annotate", mark.id ? { frame, mark } : { frame, marks: [mark] }).finally(() => (accepted.sent = false));

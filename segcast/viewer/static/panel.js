@@ -5,10 +5,15 @@ import { colourOf } from "./stage.js";
 const PLOTTED_S = 8;
 const $ = (id) => document.getElementById(id);
 
+function beatsOf({ ejection_fraction: fraction, reason, beats }) {
+  if (reason) return `No ejection fraction: ${reason}`;
+  return `Ejection fraction ${fraction.toFixed(0)}% · last beats ${beats.map((beat) => beat.ejection_fraction.toFixed(0)).join(", ")}`;
+}
+
 export function listObjects(objects, chosen, { rename, correct, absent, remove }) {
   const rows = new Map([...$("objects").children].map((row) => [Number(row.dataset.id), row]));
   for (const object of objects) {
-    const { id, name, state, confidence, measures, caliper } = object;
+    const { id, name, state, confidence, measures, caliper, curve, heart } = object;
     let row = rows.get(id);
     if (!rows.delete(id)) {
       row = $("objects").appendChild($("object").content.firstElementChild.cloneNode(true));
@@ -24,11 +29,12 @@ export function listObjects(objects, chosen, { rename, correct, absent, remove }
     row.className = `${state} ${id === chosen ? "chosen" : ""}`;
     row.querySelector("b").textContent = state === "lost" ? "lost" : `tracked ${Math.round(100 * confidence)}%`;
     row.querySelector("meter").value = confidence;
-    row.querySelector(".values").textContent = !measures ? "–" : [
+    row.querySelector(".values").textContent = !measures ? "–" : curve ? `length ${measures.length.toFixed(1)} ${unit}` : [
       `${measures.area.toFixed(unit === "mm" ? 1 : 0)} ${unit}²`,
       `long axis ${measures.long_axis.toFixed(1)} ${unit}`,
       ...(caliper ? [`caliper ${caliper.thickness.toFixed(2)} ${unit}`] : []),
     ].join(" · ");
+    Object.assign(row.querySelector(".heart"), { hidden: !heart, textContent: heart ? beatsOf(heart) : "" });
   }
   for (const row of rows.values()) row.remove();
   $("empty").hidden = objects.length > 0;

@@ -1,0 +1,88 @@
+"""Collects the named shapes of an annotation file into drawings. Coordinates count from the picture's corner."""
+
+import logging
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from pycocotools import mask as coco
+
+from segcast import labels, limits
+from segcast.errors import InputError
+from segcast.marking.drawings import Drawing, Drawings
+from segcast.prompters import lines
+from segcast.wire import Rle
+
+log = logging.getLogger(__name__)
+
+Size = tuple[int, int]
+NO_OBJECT = {"_background_": 0, "__ignore__": labels.UNLABELLED}
+"""LabelMe's names for what is erased, and what is left open."""
+
+
+class Sketch:
+    """One name is one object. Where shapes overlap on a frame, the later one wins."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._ids = path, dict(NO_OBJECT)
+        self._frames: dict[int, dict[int, Rle]] = {}
+        self._curves: set[int] = set()
+        self._skipped: dict[str, None] = {}
+
+    def paint(self, position: int, name: str, mask: Rle) -> None:
+        label, masks = self._id(name), self._frames.setdefault(position, {})
+        for other, old in masks.items():
+            masks[other] = Rle.of(old.decode() | mask.decode() if other == label else old.decode() & ~mask.decode())
+        if label and mask.area():
+            masks.setdefault(label, mask)
+
+    def curve(self, position: int, name: str, points: np.ndarray, size: Size) -> None:
+        if len(points) < 2 or not np.isfinite(points).all():
+            raise ValueError("a line needs two points")
+        self._curves.add(self._id(name))
+        self.paint(position, name, Rle.of(lines.band(points - 0.5, size)))
+
+    def absent(self, name: str, positions: range, size: Size) -> None:
+        label, empty = self._id(name), Rle.of_runs([size[0] * size[1]], size)
+        for position in positions:
+            self._frames.setdefault(position, {}).setdefault(label, empty)
+
+    def skip(self, name: str, kind: str) -> None:
+        self._skipped[f"{name!r} ({kind})"] = None
+
+    def drawings(self) -> Drawings:
+        frames = {at: {label: Drawing(mask) for label, mask in masks.items()} for at, masks in self._frames.items()}
+        drawings = Drawings.named(frames, {label: name for name, label in self._ids.items()})
+        report_skipped(self._path, list(self._skipped), bool(drawings.roster.serials))
+        return replace(drawings, roster=replace(drawings.roster, curves=frozenset(self._curves)))
+
+    def _id(self, name: str) -> int:
+        label = self._ids.setdefault(name.strip(), len(self._ids) - len(NO_OBJECT) + 1)
+        limits.check_count(len(self._ids) - len(NO_OBJECT))
+        return label
+
+
+def report_skipped(path: Path, shapes: list[str], others_remain: bool) -> None:
+    if shapes and not others_remain:
+        raise InputError(f"{path} has no area or line to follow, only {', '.join(shapes)}")
+    if shapes:
+        log.warning("Skipped in %s, as neither an area nor a line: %s", path, ", ".join(shapes))
+
+
+def filled(polygons: list[list[float]], size: Size) -> Rle:
+    """As COCO fills them: a pixel is in if its centre is."""
+    bounded = [np.clip(np.array(polygon, float).ravel(), -4 * max(size), 4 * max(size)) for polygon in polygons]
+    if any(len(polygon) < 6 or not np.isfinite(polygon).all() for polygon in bounded):
+        raise ValueError("a polygon needs three points")
+    packed = coco.merge(coco.frPyObjects([polygon.tolist() for polygon in bounded], *size))
+    return Rle(size, packed["counts"].decode())
+
+
+def box(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.array([first, (second[0], first[1]), second, (first[0], second[1])])
+
+
+def ellipse(centre: np.ndarray, radii: np.ndarray | float) -> np.ndarray:
+    turns = np.linspace(0, 2 * math.pi, 180, endpoint=False)
+    return centre + radii * np.c_[np.cos(turns), np.sin(turns)]

@@ -1,0 +1,179 @@
+"""Heartbeats, found in an object's volume as the frames come, and the ejection fraction that they agree on."""
+
+from collections import deque
+from statistics import median
+from typing import Any, NamedTuple
+
+from msgspec.structs import astuple, replace
+
+from segcast.measures.discs import volume
+from segcast.wire import Beat, Heart, Result, Spacing
+
+LEAST_SWING = 0.1
+"""A fall of the volume by a smaller share is no beat."""
+SWING_SHARE, RECENT_S = 0.4, 2.5
+"""Nor is one by less than this share of its range in the last seconds: the ventricle also pauses while it fills."""
+FILLED_SHARE = 0.3
+"""Of the stroke. A beat is whole if the volume is seen to rise by this much before it, and after it."""
+SYSTOLE_S = (0.08, 0.9)
+"""From the largest volume to the smallest."""
+LONGEST_GAP_S = 0.13
+"""A beat in which the feed skips more than this may lack its extremes."""
+LEAST_CONFIDENCE = 0.3
+NEIGHBOURS, OFF_VOLUME, OFF_POINTS = 4, 0.2, 15.0
+"""A beat is doubtful if it is this far from the median of those to either side, in volume or in ejection fraction."""
+SHOWN = 5
+"""The last beats, which each result carries."""
+COLUMNS = ("beat", "id", *Beat.__struct_fields__, "serial")
+
+
+class Sample(NamedTuple):
+    frame: int
+    clock_s: float
+    volume: float
+    drawn: bool
+    doubts: int
+    """How many frames so far had a low confidence, or a gap before them."""
+
+
+class Curve:
+    """One object's volume on an unbroken stretch of frames."""
+
+    def __init__(self, first: Sample) -> None:
+        self._recent, self._full = deque([first]), first
+        self._before, self._least = first, first
+        """The smallest volume before the fullest, and since it."""
+
+    @property
+    def last(self) -> Sample:
+        return self._recent[-1]
+
+    def add(self, now: Sample) -> tuple[Sample, Sample] | None:
+        """The end of diastole and of systole, if this sample shows that a whole beat is over."""
+        self._recent.append(now)
+        while now.clock_s - self._recent[0].clock_s > RECENT_S:
+            self._recent.popleft()
+        volumes = [sample.volume for sample in self._recent]
+        full, least, stroke = self._full, self._least, self._full.volume - self._least.volume
+        beats = stroke > max(LEAST_SWING * full.volume, SWING_SHARE * (max(volumes) - min(volumes)))
+        if beats and now.volume - least.volume > FILLED_SHARE * stroke:
+            filled = full.volume - self._before.volume > FILLED_SHARE * stroke
+            self._before, self._full, self._least = least, now, now
+            return (full, least) if filled else None
+        if now.volume > full.volume or now.clock_s - full.clock_s > RECENT_S:
+            self._before = min(self._before, least, key=lambda sample: sample.volume)
+            self._full = self._least = now
+        elif now.volume < least.volume:
+            self._least = now
+        return None
+
+
+class Pulse:
+    """One object's beats."""
+
+    def __init__(self, label: int) -> None:
+        self.label, self.heart = label, Heart(None, "no whole beat has been seen", ())
+        self.beats: list[Beat] = []
+        """Those that are not doubtful."""
+        self.found: dict[int, Beat] = {}
+        """All whole beats, by their first frame."""
+        self._curve: Curve | None = None
+        self._traced: Sample | None = None
+
+    def cut(self) -> None:
+        self._curve = self._traced = None
+
+    def add(
+        self, frame: int, clock_s: float, size: float, drawn: bool, confidence: float, spacing: Spacing | None
+    ) -> None:
+        last = self._curve.last if self._curve else None
+        doubt = confidence < LEAST_CONFIDENCE or (last is not None and clock_s - last.clock_s > LONGEST_GAP_S)
+        now = Sample(frame, clock_s, size, drawn, (last.doubts if last else 0) + doubt)
+        traced, self._traced = self._traced, now if drawn else self._traced
+        if drawn and traced and not self.found:  # Two tracings are a beat, though the clip may hold no more.
+            least, full = sorted((traced, now), key=lambda sample: sample.volume)
+            if least.volume < (1 - 2 * LEAST_SWING) * full.volume:
+                self._judge(full, least._replace(doubts=full.doubts), spacing)
+        if self._curve is None:
+            self._curve = Curve(now)
+        elif ends := self._curve.add(now):
+            self._judge(*ends, spacing)
+
+    def _judge(self, full: Sample, least: Sample, spacing: Spacing | None) -> None:
+        if SYSTOLE_S[0] <= abs(least.clock_s - full.clock_s) <= SYSTOLE_S[1] and least.doubts == full.doubts:
+            fraction = round(100 * (1 - least.volume / full.volume), 1)
+            beat = Beat(
+                full.frame,
+                least.frame,
+                float(f"{full.volume:.5g}"),
+                float(f"{least.volume:.5g}"),
+                fraction,
+                "mL" if spacing else "px3",
+            )
+            apart = {at: old for at, old in self.found.items() if old.es_frame <= full.frame or at >= least.frame}
+            self.found = dict(sorted((apart | {full.frame: beat}).items()))
+        found = list(self.found.values())
+        self.beats = [
+            beat for at, beat in enumerate(found) if _fits(beat, found[max(0, at - NEIGHBOURS) : at + NEIGHBOURS + 1])
+        ]
+        if self.beats and 2 * len(self.beats) >= len(found):
+            self.heart = Heart(
+                round(median(beat.ejection_fraction for beat in self.beats), 1), None, tuple(self.beats[-SHOWN:])
+            )
+        else:
+            self.beats = []
+            reason = (
+                "the beats disagree" if found else "no beat was followed with enough confidence, or at a heart's pace"
+            )
+            self.heart = Heart(None, reason, ())
+
+
+def _fits(beat: Beat, near: list[Beat]) -> bool:
+    usual = median(other.ed_volume for other in near if other.unit == beat.unit)
+    off_points = abs(beat.ejection_fraction - median(other.ejection_fraction for other in near))
+    return abs(beat.ed_volume / usual - 1) <= OFF_VOLUME and off_points <= OFF_POINTS
+
+
+class Hearts:
+    """The beats of all objects, by serial."""
+
+    def __init__(self) -> None:
+        self.pulses: dict[int, Pulse] = {}
+        self._spacing: Spacing | None = None
+
+    def noted(self, result: Result, frame: int, clock_s: float, cut: bool) -> Result:
+        """Takes a new frame in, and returns its result with each object's heart."""
+        for found in (found for found in result.objects if not found.curve):
+            pulse = self.pulses.setdefault(found.serial, Pulse(found.id))
+            if cut or found.state == "lost" or result.spacing != self._spacing:
+                pulse.cut()
+            if found.state == "tracked":
+                size = volume(result.labels == found.id, result.spacing)
+                pulse.add(frame, clock_s, size, found.drawn, found.confidence, result.spacing)
+        self._spacing = result.spacing
+        return self.shown(result)
+
+    def summary(self) -> dict[str, Any]:
+        """The clip's own figure is that of its first object."""
+        hearts = {serial: pulse.heart for serial, pulse in sorted(self.pulses.copy().items())}
+        first = next(iter(hearts.values()), Heart(None, "nothing was marked", ()))
+        each = {
+            serial: {"ejection_fraction": heart.ejection_fraction, "reason": heart.reason}
+            for serial, heart in hearts.items()
+        }
+        return {"ejection_fraction": first.ejection_fraction, "ejection_fraction_reason": first.reason, "hearts": each}
+
+    def rows(self) -> list[tuple]:
+        """Under COLUMNS."""
+        return [
+            (number, pulse.label, *astuple(beat), serial)
+            for serial, pulse in sorted(self.pulses.copy().items())
+            for number, beat in enumerate(pulse.beats, 1)
+        ]
+
+    def shown(self, result: Result) -> Result:
+        pulses = self.pulses
+        objects = tuple(replace(o, heart=pulses[o.serial].heart) if o.serial in pulses else o for o in result.objects)
+        with_hearts = replace(result, objects=objects)
+        with_hearts.labels = result.labels
+        return with_hearts
