@@ -33,7 +33,7 @@ def results(segmenter: Segmenter, clip: Path) -> Iterator[Result]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("suites", nargs="*", default=list(common.PRESETS))
+    parser.add_argument("suites", nargs="*", default=common.SUITES)
     parser.add_argument("--variant", choices=VARIANTS, default="default")
     parser.add_argument("--threads", type=int)
     options = parser.parse_args()

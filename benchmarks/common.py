@@ -19,6 +19,8 @@ PRESETS = {
     **dict.fromkeys(("echo", "echonet", "carotid", "nerve"), "ultrasound"),
     **dict.fromkeys(("polyp", "cholec", "surgery", "davis"), "endoscope"),
 }
+SUITES = [name for name in PRESETS if name != "echonet"]
+"""`benchmarks.readings` scores the other."""
 
 
 def clips(suite: Path) -> list[Path]:

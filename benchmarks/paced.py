@@ -32,7 +32,7 @@ def main() -> None:
         description=__doc__, epilog="Other options go to `segcast run`.", allow_abbrev=False
     )
     parser.add_argument("data", type=Path)
-    parser.add_argument("suites", nargs="*", default=list(common.PRESETS))
+    parser.add_argument("suites", nargs="*", default=common.SUITES)
     parser.add_argument("--peer", type=Path, metavar="DIR", help="also score the peer offline, and keep its masks here")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the output folders here")
     options, extra = parser.parse_known_args()

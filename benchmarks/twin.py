@@ -92,7 +92,7 @@ def score(segmenter: Segmenter, suite: Path, slower: float = 1, answers: Path | 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("suites", nargs="*", default=list(common.PRESETS))
+    parser.add_argument("suites", nargs="*", default=common.SUITES)
     parser.add_argument("--config", type=Path, help="settings to change")
     parser.add_argument("--slower", type=float, default=1, help="make answers this many times as late")
     parser.add_argument("--answers", type=Path, metavar="DIR", help="keep SAM's masks here, and replay them")

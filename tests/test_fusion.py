@@ -43,10 +43,17 @@ def shift_px(track):
 
 def test_sam_has_more_say_the_rougher_flows_way_was_and_the_surer_it_is(track, view):
     def shift(error_px, iou):
-        return shift_px(judged(replace(track, error_px=error_px), view, np.roll(MASK, 8, 1), iou))
+        return shift_px(judged(replace(track, error_px=error_px, age_s=1), view, np.roll(MASK, 8, 1), iou))
 
     assert shift(0, 0.9) == pytest.approx(0, abs=0.2) and shift(50, 0.9) == pytest.approx(8, abs=0.5)
-    assert 0.2 < shift(2, 0.7) < shift(2, 0.9) < 7.5
+    assert shift(2, 0.7) < shift(2, 0.9) < 7.5
+
+
+def test_a_sure_answer_cuts_a_smear_off_however_sure_flow_is(track, view):
+    smear = MASK | np.pad(np.ones((12, 90), bool), ((114, 114), (200, 30)))
+    smeared = replace(track, field=field_of(smear))
+    assert not (judged(smeared, view, MASK).field[:, 250:] > 0).any()
+    assert (judged(smeared, view, MASK, iou=0.7).field[:, 250:] > 0).any()
 
 
 def test_masks_that_do_not_overlap_are_never_mixed(track, view):

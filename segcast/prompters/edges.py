@@ -6,6 +6,7 @@ followed a sharp edge, and that edge is still there, the outline moves onto it. 
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -16,24 +17,42 @@ from segcast.prompters.geometry import FIELD_LIMIT_PX, Window, warp_at
 
 POINTS = 2 * lines.POINTS
 """Around an outline, or along a curve and back."""
-ALONG = 4.0
-"""Profiles are averaged over this many points to either side, which evens out speckle."""
+ALONG, CLEAR_NOISE = 4.0, 0.07
+"""Profiles are averaged over this many points to either side, or more if that leaves over this share of speckle."""
 HALF, SEARCH = 8, 6
 """Samples to either side of the outline that are compared, and how many of them it may move by."""
-REACH, LEAST_REACH_PX, MOST_REACH_PX = 0.4, 4.0, 10.0
-"""How far the compared samples reach: this share of the object's area over its outline, within limits."""
+LAYER_RATIO = 3.5
+"""An object this many times as long as it is thick is a layer."""
+LEAST_REACH_PX, MOST_REACH_PX = 4.0, 10.0
 SHARP = (0.6, 0.8)
 """The share of a profile's range that must lie in the middle of it, for a weight of 0 and of 1."""
 ALIKE = (0.75, 0.92)
 """The correlation with the drawing's profile, likewise."""
 FAINT = 12.0
 """A step of this many grey levels has half the weight."""
-LEAST_HOLD = 0.35
-"""A drawing with a lower mean weight follows no edge. Ventricles stay under it, and arteries are around it."""
 GAP_SHARE = 0.3
 """The say of farther neighbours, which carry a stretch that finds no edge."""
 SMOOTHING = 0.5
 """The share of the ripples that flow leaves which a held stretch loses on each frame."""
+
+
+class Kind(NamedTuple):
+    """What counts as following an edge."""
+
+    reach: float
+    """How far the samples reach, in the object's area over its outline."""
+    middle: int
+    """How many samples to either side of the line an edge may take."""
+    least_hold: float
+    """The least mean weight."""
+
+
+BLOB = Kind(0.4, 3, 0.55)
+"""Ventricles and most arteries fall short of this, and do better by flow and SAM."""
+LAYER = Kind(0.9, 6, 0.35)
+"""It has only its edges to go by, so softer ones count."""
+CURVE = Kind(np.inf, HALF, 0.35)
+"""It is drawn on a ridge as often as on an edge, and a ridge is wider."""
 
 
 @dataclass(frozen=True)
@@ -45,17 +64,19 @@ class Edges:
     """(POINTS, 2 HALF + 1), from the inside out, each with no mean and a length of 1."""
     weights: np.ndarray
     step_px: float
+    spread: float
+    """Of the mean along the line, in points."""
 
 
 def around(grey: np.ndarray, field: np.ndarray) -> Edges | None:
     points, normals = outline(field)
     radius_px = np.count_nonzero(field > 0) / max(1, lines.length_along(points)[-1])
-    return _seen(grey, points, normals, float(np.clip(REACH * radius_px, LEAST_REACH_PX, MOST_REACH_PX)), 3)
+    across, lengthwise = np.linalg.eigvalsh(np.cov(points.T))
+    return _seen(grey, points, normals, radius_px, LAYER if lengthwise > LAYER_RATIO**2 * across else BLOB)
 
 
 def along(grey: np.ndarray, line: np.ndarray) -> Edges | None:
-    """A curve is drawn on a ridge as often as on an edge, and a ridge is wider."""
-    return _seen(grey, *_there_and_back(line), MOST_REACH_PX, HALF)
+    return _seen(grey, *_there_and_back(line), 1, CURVE)
 
 
 def snapped(field: np.ndarray, grey: np.ndarray, edges: Edges) -> tuple[np.ndarray, float]:
@@ -63,7 +84,9 @@ def snapped(field: np.ndarray, grey: np.ndarray, edges: Edges) -> tuple[np.ndarr
     points, normals = outline(field)
     same = ((edges.keys**2).sum(1) - 2 * _keys(points, normals) @ edges.keys.T).argmin(1)
     moves, weights = _moves(grey, points, normals, edges, same)
-    moves += SMOOTHING * weights * ((lines.smoothed(points, 3, closed=True) - points) * normals).sum(1)
+    moves += (
+        SMOOTHING * weights * ((lines.smoothed(points, 0.75 * edges.spread, closed=True) - points) * normals).sum(1)
+    )
     depths = warp_at(field, points + normals * moves[:, None])
     return _lowered(field, points, depths, max(1, round(2 * edges.step_px))), float(weights.mean())
 
@@ -94,20 +117,23 @@ def _there_and_back(line: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return line[_BOTH_WAYS], lines.normals_of(line)[_BOTH_WAYS]
 
 
-def _seen(grey: np.ndarray, points: np.ndarray, normals: np.ndarray, reach_px: float, middle: int) -> Edges | None:
-    """`middle` is how many samples to either side of the line an edge may take."""
-    wide = _mean(_profiles(grey, points, normals, reach_px / HALF), 2 * ALONG)
+def _seen(grey: np.ndarray, points: np.ndarray, normals: np.ndarray, radius_px: float, kind: Kind) -> Edges | None:
+    reach_px, middle = float(np.clip(kind.reach * radius_px, LEAST_REACH_PX, MOST_REACH_PX)), kind.middle
+    narrow = _profiles(grey, points, normals, reach_px / HALF, ALONG)
+    wide = _mean(narrow, 3 * ALONG)
+    noise = np.median((narrow - wide).std(1) / (np.ptp(wide, axis=1) + 1e-3))
     rise = np.ptp(wide[:, SEARCH + HALF - middle : SEARCH + HALF + middle + 1], axis=1)
     weights = np.interp(rise / (np.ptp(wide, axis=1) + 1e-3), SHARP, (0, 1)) * rise**2 / (rise**2 + FAINT**2)
-    edges = Edges(_keys(points, normals), _standardised(wide[:, SEARCH:-SEARCH]), weights, reach_px / HALF)
-    return edges if weights.mean() > LEAST_HOLD else None
+    spread = ALONG * max(1, float(noise / CLEAR_NOISE) ** 2)
+    edges = Edges(_keys(points, normals), _standardised(wide[:, SEARCH:-SEARCH]), weights, reach_px / HALF, spread)
+    return edges if weights.mean() > kind.least_hold and spread <= 3 * ALONG else None
 
 
 def _moves(
     grey: np.ndarray, points: np.ndarray, normals: np.ndarray, edges: Edges, same: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """How far along its normal each point finds the `same` point of the drawing's edge, and how surely."""
-    windows = sliding_window_view(_profiles(grey, points, normals, edges.step_px), 2 * HALF + 1, axis=1)
+    windows = sliding_window_view(_profiles(grey, points, normals, edges.step_px, edges.spread), 2 * HALF + 1, axis=1)
     scores = np.einsum("psk,pk->ps", _standardised(windows), edges.profiles[same])
     rows, best = np.arange(POINTS), scores[:, 1:-1].argmax(1) + 1
     before, peak, after = (scores[rows, best + side] for side in (-1, 0, 1))
@@ -125,10 +151,10 @@ def _keys(points: np.ndarray, normals: np.ndarray) -> np.ndarray:
     return np.c_[centred @ (axes / np.sqrt(variances + 0.1)) @ axes.T, normals]
 
 
-def _profiles(grey: np.ndarray, points: np.ndarray, normals: np.ndarray, step_px: float) -> np.ndarray:
+def _profiles(grey: np.ndarray, points: np.ndarray, normals: np.ndarray, step_px: float, spread: float) -> np.ndarray:
     offsets = step_px * np.arange(-HALF - SEARCH, HALF + SEARCH + 1)
     places = (points[:, None] + normals[:, None] * offsets[:, None]).astype(np.float32)
-    return _mean(cv2.remap(grey, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), ALONG)
+    return _mean(cv2.remap(grey, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), spread)
 
 
 def _standardised(profiles: np.ndarray) -> np.ndarray:

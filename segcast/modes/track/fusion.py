@@ -9,7 +9,7 @@ from torch import Tensor
 
 from segcast.engine.sam import Candidates
 from segcast.modes.track import finding
-from segcast.prompters.flow import radius_px
+from segcast.prompters.flow import GRID_PX, radius_px
 from segcast.prompters.geometry import Size, Window, dice, field_of, resize
 from segcast.tracking.confidence import confidence, quality
 from segcast.tracking.gallery import PLAINLY
@@ -30,6 +30,10 @@ SURE_IOU = 0.6
 """SAM's own estimate of its IoU, from which its mask can stand without flow's support."""
 UNSEEN_DECAY = 0.6
 """What is left of a mask's quality after an answer that does not see the object."""
+GROSS, SURER_IOU = (0.8, 1.3), 0.85
+"""Where the two are this far apart, in the object's area over its outline, flow has smeared: a sure SAM prevails."""
+FRESH_S = 0.2
+"""An answer that comes sooner than this after the last says little that is new, and is trusted less."""
 DECISIVE = 4
 """The power of the ratio of their errors by which the better of SAM and flow prevails. Independent errors would call
 for 2, but SAM's is much the same on every frame, and a small say each time damps a heart's contraction."""
@@ -112,12 +116,13 @@ def judged(track: Track, opinion: Opinion, view: View, trust: float, clock_s: fl
     track, prior = replace(track, rival=rival), track.field
     if offered is not None and offered.max() > 0:
         overlap = 0.0 if prior is None else dice(prior > 0, offered > 0)
+        trust *= float(np.clip(track.age_s / FRESH_S, 0.1, 1))
         model_px = (1.02 - min(1.0, opinion.iou)) * radius_px(offered) / trust**0.5
         share = 1.0 if prior is None else 1 / (1 + (model_px / (track.error_px + 1e-6)) ** DECISIVE)
         presence = track.memory.presence if opinion.prompted else opinion.presence
         found = None
         if prior is not None and overlap > APART:
-            field = blend(prior, offered, opinion.clarity, share)
+            field = blend(prior, offered, opinion.clarity, share, opinion.iou > SURER_IOU)
             found = vouched(track, field, view, presence, CARRIED_OVER * (1 - share) * track.error_px)
         elif (share > 0.5 or not confidence(track)) and (opinion.iou > SURE_IOU or overlap > APART / 2):
             found = vouched(track, offered, view, presence)
@@ -144,7 +149,9 @@ def lost(track: Track, clock_s: float) -> Track:
     return replace(track.placed(None), gallery=track.gallery.missed(), memory=memory.missed())
 
 
-def blend(prior: np.ndarray, offered: np.ndarray, clarity: np.ndarray, share: float) -> np.ndarray:
+def blend(prior: np.ndarray, offered: np.ndarray, clarity: np.ndarray, share: float, sure: bool) -> np.ndarray:
     """Moves the fast lane's outline towards SAM's, most where SAM sees a sharp edge."""
     odds = share / (1.0001 - share) * np.maximum(clarity, share) ** 2
-    return prior + odds / (1 + odds) * (offered - prior)
+    radius = radius_px(offered) * max(offered.shape) / GRID_PX
+    gross = np.clip((abs(offered - prior) / radius - GROSS[0]) / (GROSS[1] - GROSS[0]), 0, 1) * sure
+    return prior + np.maximum(odds / (1 + odds), gross) * (offered - prior)
