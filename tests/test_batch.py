@@ -34,7 +34,7 @@ def archive(tmp_path, phantom):
 
 @pytest.fixture
 def locally(segmenter, monkeypatch):
-    monkeypatch.setattr(batch, "_models", lambda _: segmenter.models)
+    monkeypatch.setattr(batch, "_models", lambda *_: segmenter.models)
     return lambda clips, out: {clip.name: error for clip, error in batch.run_batch(clips, Settings(), out)}
 
 

@@ -12,7 +12,8 @@ from PIL import Image
 from benchmarks.common import write_video
 from segcast import InputError, Spacing
 from segcast.archive.exchange import export_clip, measure_masks
-from segcast.archive.masks import Masks, for_clip
+from segcast.archive.locating import drawings_for
+from segcast.archive.masks import Masks
 from segcast.formats import coco
 from segcast.formats.annotations import read_drawings
 from segcast.labels import PALETTE
@@ -145,7 +146,10 @@ def test_export_keeps_frames_and_scores_and_leaves_out_what_was_not_seen(gappy, 
     assert len(json.loads((tmp_path / "a/masks.json").read_text())["images"]) == len(stored) < 30
     assert "spacing changes" in caplog.text
     export_clip(str(shutil.copy(run / "feed.mkv", tmp_path)), run, tmp_path / "b", None)
-    for drawings in (read_drawings(tmp_path / "b/masks.json"), for_clip(run / "masks.json", str(run / "feed.mkv"))):
+    for drawings in (
+        read_drawings(tmp_path / "b/masks.json"),
+        drawings_for(run / "masks.json", open_source(str(run / "feed.mkv"))),
+    ):
         assert drawings.frames == dict(enumerate(stored.values()))
 
 
@@ -168,3 +172,13 @@ def test_slicers_files_tell_absent_from_not_drawn(clip, tmp_path):
         ("0", "tracked"),
         ("5", "lost"),
     ]
+
+
+def test_segments_that_overlap_are_reported_and_both_kept(tmp_path, caplog):
+    voxels = np.zeros((2, 30, 20, 1), np.uint8)
+    voxels[0, :20] = voxels[1, 10:] = 1
+    header = {"kinds": ["list", "domain", "domain", "domain"]}
+    header |= {f"Segment{n}_{key}": value for n in (0, 1) for key, value in {"ID": f"S{n}", "Layer": n}.items()}
+    nrrd.write(str(tmp_path / "a.seg.nrrd"), voxels, header)
+    assert [drawn.mask.area() for drawn in read_drawings(tmp_path / "a.seg.nrrd").on(0).values()] == [400, 400]
+    assert "overlap on 1 slices" in caplog.text

@@ -147,7 +147,7 @@ MATRIX = np.array([[0, -0.3, 0, 5], [0.2, 0, 0, -7], [0, 0, 1, 2], [0, 0, 0, 1]]
 
 
 @contextmanager
-def plus(pyigtl, port, frames, name="Image_Image"):
+def plus(pyigtl, port, frames, names=("Image_Image",), matrix=MATRIX, **metadata):
     """pyigtl's own server, sending images. It takes over the signal handlers, which are put back."""
     handlers = {stop: signal.getsignal(stop) for stop in (signal.SIGINT, signal.SIGTERM)}
     server, done = pyigtl.OpenIGTLinkServer(port), threading.Event()
@@ -157,7 +157,10 @@ def plus(pyigtl, port, frames, name="Image_Image"):
     def send():
         for rgb in itertools.takewhile(lambda _: not done.wait(1 / 30), itertools.cycle(frames)):
             if server.is_connected():
-                server.send_message(pyigtl.ImageMessage(rgb[None, ..., 0], MATRIX, "ras", device_name=name), wait=False)
+                for name in names:
+                    message = pyigtl.ImageMessage(rgb[None, ..., 0], matrix, "ras", device_name=name)
+                    message.header_version, message.metadata = 2, metadata
+                    server.send_message(message, wait=False)
 
     threading.Thread(target=send, daemon=True).start()
     try:
@@ -186,9 +189,26 @@ def test_openigtlink_both_ways_with_a_reconnection(pyigtl, segmenter, phantom, f
     assert max(dice(message.image[0] == 1, phantom.frame(index)[1] == 1) for index in range(60)) > 0.9
 
 
+@pytest.mark.parametrize(("metadata", "x_mm"), [({}, None), ({"micronsPerPixel": "62.5"}, 0.0625)])
+def test_the_only_image_is_taken_and_a_placeholder_is_no_scale(pyigtl, frames, metadata, x_mm):
+    with plus(pyigtl, port := free_port(), frames, ["Image_Reference"], np.diag([0.2, 0.2, 0.2, 1]), **metadata):
+        spacing = next(open_source(f"igtl://127.0.0.1:{port}").frames(0)).spacing
+    assert (spacing and spacing.x_mm) == x_mm
+
+
+def test_of_several_images_one_must_be_named(pyigtl, frames):
+    with plus(pyigtl, port := free_port(), frames, ["A", "B"]), pytest.raises(InputError, match="the images A, B"):
+        next(open_source(f"igtl://127.0.0.1:{port}").frames(0))
+
+
+def test_the_checksum_is_openigtlinks(pyigtl):
+    open_source("igtl://127.0.0.1")
+    assert pyigtl.messages.CRC64(b"123456789") == 0x6C40DF5F0B497347
+
+
 def test_a_wrong_device_name_lists_those_seen(pyigtl, frames):
     with (
-        plus(pyigtl, port := free_port(), frames, "Image_Probe"),
+        plus(pyigtl, port := free_port(), frames, ["Image_Probe"]),
         pytest.raises(InputError, match="seen are: Image_Probe"),
     ):
         next(open_source(f"igtl://127.0.0.1:{port}/Nothing").frames(0))

@@ -4,9 +4,11 @@ from fractions import Fraction
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 import pydicom
 import pytest
+import SimpleITK
 from PIL import Image
 from pydicom import examples
 from pydicom.data import get_testdata_file
@@ -16,7 +18,7 @@ from segcast import InputError, Spacing
 from segcast.formats.annotations import read_drawings
 from segcast.phantom import Phantom
 from segcast.prompters.geometry import dice
-from segcast.stream.sources import CaptureMode, EndedEarly, devices, open_source
+from segcast.stream.sources import CaptureMode, EndedEarly, decoding, devices, open_source
 from tests.helpers import drawn, overlap, played, scripted
 
 
@@ -233,3 +235,55 @@ def test_drivers_listings_are_understood():
         "mjpeg: 1920x1080 up to 60.0002 fps",
         "640x480 up to 30 fps",
     ]
+
+
+def test_a_tiff_stack_is_its_pages(tmp_path):
+    first, *others = (Image.fromarray(card(index)) for index in range(6))
+    first.save(tmp_path / "a.tif", save_all=True, append_images=others)
+    assert np.array_equal(
+        [frame.rgb for frame in frames_of(tmp_path / "a.tif", 2)], [card(index) for index in range(2, 6)]
+    )
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "in"])
+@pytest.mark.parametrize("channels", [[0], [2, 1, 0]])
+def test_twelve_bits_in_sixteen_are_not_black(tmp_path, name, channels):
+    (tmp_path / "in").mkdir()
+    for file, times in (("a.png", 16), ("a.tif", 16), ("in/1.png", 16), ("in/2.png", 4)):
+        cv2.imwrite(str(tmp_path / file), card()[..., channels] * np.uint16(times))
+    frames, expected = frames_of(tmp_path / name), card()[..., [0, 0, 0] if channels == [0] else [0, 1, 2]]
+    assert close(frames[0].rgb, expected, 1) and all(close(dark.rgb, expected // 4, 1) for dark in frames[1:])
+
+
+@pytest.mark.parametrize("count", [3, 6])
+def test_a_slicer_sequence_is_its_frames(tmp_path, count):
+    pixels = np.dstack([card(index)[..., 1] for index in range(count)])
+    header = (
+        f"NRRD0004\ntype: unsigned char\ndimension: 4\nspace: left-posterior-superior\nsizes: {count} 64 48 1\n"
+        "space directions: none (0.2,0,0) (0,0.2,0) (0,0,1)\nkinds: list domain domain domain\nencoding: raw\n"
+        f"axis 0 index values:={' '.join(str(7 + index / 20) for index in range(count))}\n\n"
+    )
+    (tmp_path / "a.seq.nrrd").write_bytes(header.encode() + pixels.tobytes())
+    frames = frames_of(tmp_path / "a.seq.nrrd")
+    assert np.array_equal(np.dstack([frame.rgb[..., 0] for frame in frames]), pixels)
+    assert (frames[2].time, frames[2].spacing.x_mm) == pytest.approx((0.1, 0.2))
+
+
+def test_a_niftis_fourth_axis_gives_its_times(tmp_path):
+    image = SimpleITK.GetImageFromArray(np.stack([card(index)[None, ..., 1] for index in range(5)]), isVector=False)
+    image.SetSpacing((0.3, 0.3, 1, 0.02))
+    SimpleITK.WriteImage(image, tmp_path / "a.nii.gz")
+    assert [frame.time for frame in frames_of(tmp_path / "a.nii.gz")] == pytest.approx(np.arange(5) / 50)
+
+
+def test_a_stream_joined_between_key_frames_has_its_aspect(tmp_path):
+    with av.open(str(file := tmp_path / "a.ts"), "w") as container:
+        stream = container.add_stream("libx264", 25, width=64, height=48, options={"aspect": "2/1", "g": "20", "sc_threshold": "0"})
+        for rgb in (*np.random.default_rng(0).integers(0, 255, (30, 48, 64, 3), np.uint8), None):
+            container.mux(stream.encode(rgb if rgb is None else av.VideoFrame.from_ndarray(rgb)))
+    file.write_bytes(file.read_bytes()[188 * 40 :])
+    with decoding.open_container(
+        "joined", str(file), options={"probesize": "2048", "analyzeduration": "1"}
+    ) as container:
+        assert not container.streams.video[0].sample_aspect_ratio
+        assert {frame.rgb.shape for frame in decoding.frames_of("joined", container)} == {(48, 128, 3)}

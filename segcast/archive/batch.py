@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from segcast.archive.locating import drawings_for
 from segcast.archive.manifest import Clip
 from segcast.archive.report import plot_areas, plot_volumes, summarise
 from segcast.configs import Settings, values
@@ -69,9 +70,9 @@ def run_batch(
     shutil.rmtree(out / ".unfinished", ignore_errors=True)
 
 
-def run_clip(clip: Clip, settings: Settings, out: Path, record: bool) -> str | None:
+def run_clip(clip: Clip, settings: Settings, out: Path, record: bool, cores: int | None = None) -> str | None:
     """Returns why the clip is bad, if it is. A fault that would hit every clip, such as a full disk, is raised."""
-    models, scratch, done = _models(settings), out / ".unfinished" / uuid.uuid4().hex, out / "clips" / clip.name
+    models, scratch, done = _models(settings, cores), out / ".unfinished" / uuid.uuid4().hex, out / "clips" / clip.name
     try:
         plan = replace(_plan(clip, settings, scratch), filming=frozenset({"overlay"} if record else ()))
         with session(plan, models) as pipeline:
@@ -90,16 +91,17 @@ def run_clip(clip: Clip, settings: Settings, out: Path, record: bool) -> str | N
 
 
 @lru_cache(maxsize=1)
-def _models(settings: Settings) -> "Models":
+def _models(settings: Settings, cores: int | None) -> "Models":
     from segcast.stream.lanes import load_models
 
-    return load_models(settings, None)
+    return load_models(settings, None, cores)
 
 
 def _plan(clip: Clip, settings: Settings, out: Path) -> Plan:
     if clip.annotation is None:
         raise InputError("it has no annotation")
-    drawings = read_drawings(clip.annotation)
+    source = open_source(str(clip.source))
+    drawings = read_drawings(clip.annotation) if clip.frame else drawings_for(clip.annotation, source)
     if clip.frame:
         if not (number := re.fullmatch(r"(\d+)([.,]0{0,2})?", clip.frame)):
             raise InputError(f"frame {clip.frame!r} should be a whole number, counted from 0")
@@ -108,9 +110,7 @@ def _plan(clip: Clip, settings: Settings, out: Path) -> Plan:
         drawings = replace(drawings, frames={int(number[1]): drawings.frames[min(drawings.frames)]})
     crop = values.crop(clip.crop) if clip.crop else None
     spacing = Spacing(*values.spacing(clip.spacing)) if clip.spacing else None
-    return Plan(
-        open_source(str(clip.source)), settings, drawings, crop=crop, spacing=spacing, every_frame=True, out=out
-    )
+    return Plan(source, settings, drawings, crop=crop, spacing=spacing, every_frame=True, out=out)
 
 
 def _inputs(clip: Clip, settings: Settings) -> str:
@@ -159,7 +159,7 @@ def _on_ray(clips: list[Clip], settings: Settings, out: Path, record: bool, addr
         cpus = min(WORKER_CPUS, max(node["Resources"].get("CPU", 0) for node in ray.nodes()) or WORKER_CPUS)
         # With no limit on its calls, a worker process lives on, and so keeps its model.
         task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=RETRIES, max_calls=0)(_work)
-        pending = {task.remote(clip, settings, out, record): clip for clip in clips}
+        pending = {task.remote(clip, settings, out, record, max(1, int(cpus))): clip for clip in clips}
         while pending:
             (ready,), _ = ray.wait(list(pending))
             try:
@@ -170,8 +170,8 @@ def _on_ray(clips: list[Clip], settings: Settings, out: Path, record: bool, addr
         ray.shutdown()
 
 
-def _work(clip: Clip, settings: Settings, out: Path, record: bool) -> str | None:
+def _work(clip: Clip, settings: Settings, out: Path, record: bool, cores: int) -> str | None:
     """Ray sends a task's own code by value. Importing the real one keeps the worker's model between tasks."""
     from segcast.archive import batch
 
-    return batch.run_clip(clip, settings, out, record)
+    return batch.run_clip(clip, settings, out, record, cores)

@@ -43,7 +43,7 @@ def evaluate(clip: LabelledClip, segmenter: Segmenter) -> Iterator[tuple[int, in
     segmenter.reset()
     start, index = min(clip.masks), -1
     colours: dict[Colour, int] = {}
-    annotation = read_drawings(clip.masks[start], colours).image()
+    annotation = read_drawings(clip.masks[start], colours=colours).image()
     source = open_source(str(clip.video))
     try:
         for index, frame in source.numbered(0):

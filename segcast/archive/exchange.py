@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 def export_clip(clip: str, path: Path | None, out: Path, spacing: Spacing | None) -> None:
     """Slice N is frame N of the clip. A damaged frame is black."""
     check_empty(out)
-    masks, places = Masks(path) if path else None, places_of(clip)
+    masks, places = Masks(path, clip) if path else None, places_of(clip)
     first = places[min(places)]
     if resized := [position for position, place in places.items() if place.size != first.size]:
         raise InputError(f"{clip} changes size at frame {resized[0]}, and a volume cannot")
@@ -55,7 +55,9 @@ def export_clip(clip: str, path: Path | None, out: Path, spacing: Spacing | None
 def measure_masks(path: Path, clip: str | None, out: Path, spacing: Spacing | None, points: bool = False) -> None:
     """A row for each object on each frame that says something of it."""
     check_new(out)
-    table.write(out, (rescaled(result, spacing or result.spacing) for result in _results(Masks(path), clip)), points)
+    table.write(
+        out, (rescaled(result, spacing or result.spacing) for result in _results(Masks(path, clip), clip)), points
+    )
 
 
 def _results(masks: Masks, clip: str | None) -> Iterator[Result]:

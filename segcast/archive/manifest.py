@@ -2,16 +2,18 @@
 
 import csv
 import io
+import itertools
 import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from segcast.errors import InputError
+from segcast.formats.kinds import refuse_other_kinds
 from segcast.stream.sources.folder import SUFFIXES as IMAGES
 
 KNOWN = ("source", "annotation", "frame", "crop", "spacing")
-ANNOTATIONS = (".json", ".seg.nrrd", ".png", "_gt.nii.gz", "_gt.nii")
+ANNOTATIONS = (".json", ".xml", ".seg.nrrd", ".png", "_gt.nii.gz", "_gt.nii")
 """What follows a clip's name in its annotation's, the most preferred first."""
 NOT_CLIPS = (*ANNOTATIONS, *IMAGES, ".csv", ".toml", ".txt", ".md", ".cfg", ".raw", ".zraw", ".xlsx", ".db", ".ini")
 
@@ -57,12 +59,14 @@ def read_manifest(file: Path) -> list[Clip]:
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror}") from None
     except UnicodeDecodeError:
+        refuse_other_kinds(file, "a CSV file")
         raise InputError(f"{file} is not UTF-8 text; save it as CSV UTF-8") from None
     for delimiter in ",;\t":
         lines = enumerate(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1)
         rows = [(number, row) for number, row in lines if "".join(row).strip()]
-        header = [cell.strip() for cell in rows[0][1]] if rows else []
-        if "source" in map(str.lower, header):
+        rows = list(itertools.dropwhile(lambda line: "source" not in (cell.strip().lower() for cell in line[1]), rows))
+        if rows:  # What stood above the header was a title.
+            header = [cell.strip() for cell in rows[0][1]]
             break
     else:
         raise InputError(f"{file} has no column named source; the columns are {', '.join(KNOWN)}, and any of your own")

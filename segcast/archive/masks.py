@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
 from segcast import labels
+from segcast.archive.locating import position_in
 from segcast.errors import InputError
 from segcast.formats import coco
 from segcast.formats.annotations import read_drawings
 from segcast.formats.journal import Record
-from segcast.formats.recorded_run import RecordedRun
+from segcast.formats.naming import by_number
+from segcast.formats.recorded_run import RecordedRun, filmed_by_run
 from segcast.formats.volumes import is_volume
 from segcast.marking.drawings import Drawings
 from segcast.measures.objects import measured, remeasured, rescaled
@@ -54,9 +56,10 @@ def places_of(clip: str) -> dict[int, Place]:
 class Masks:
     """Only the frames that were seen or drawn have any."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self._run = path, RecordedRun(path) if path.is_dir() else None
-        self._drawings = Drawings() if self._run else read_drawings(path)
+    def __init__(self, path: Path, clip: str | None = None) -> None:
+        self.path, self._run = path, RecordedRun(path) if (path / "summary.json").exists() else None
+        locate = partial(position_in, open_source(clip), path) if clip else by_number
+        self._drawings = Drawings() if self._run else read_drawings(path, locate)
 
     def __iter__(self) -> Iterator[Record]:
         if self._run:
@@ -70,7 +73,7 @@ class Masks:
 
     def placed(self, clip: str, places: dict[int, Place]) -> Iterator[tuple[int, Result]]:
         """Each result with its position in the clip, and with the clip's time and spacing where it has none."""
-        filmed = _filmed(self.path, clip)
+        filmed = filmed_by_run(self.path, Path(clip))
         by_name = {place.name: position for position, place in places.items() if place.name}
         by_time = {round(place.time, 6): position for position, place in places.items() if place.time is not None}
         for record in self:
@@ -98,22 +101,3 @@ class Masks:
         time = place.time if result.source_time is None else result.source_time
         frame = position if result.frame is None else result.frame
         return rescaled(msgspec.structs.replace(result, frame=frame, source_time=time), result.spacing or place.spacing)
-
-
-def for_clip(annotation: Path, clip: str) -> Drawings:
-    """An annotation file's drawings. Those of a run are renumbered for that run's own video, which may lack frames."""
-    drawings, filmed = read_drawings(annotation), _filmed(annotation, clip)
-    if filmed is None:
-        return drawings
-    frames = {position: drawn for number, drawn in drawings.frames.items() for position in filmed.get(number, ())}
-    return replace(drawings, frames=frames)
-
-
-def _filmed(masks: Path, clip: str) -> dict[int, list[int]] | None:
-    """If the clip was filmed by the run that these masks are of: the positions in it of each of the run's frames."""
-    folder = masks.parent if masks.name in ("masks.json", "drawings.json") else masks
-    return (
-        RecordedRun(folder).filmed(Path(clip))
-        if clip.endswith(".mkv") and (folder / "summary.json").is_file()
-        else None
-    )

@@ -56,7 +56,10 @@ def showing(pipeline: "Pipeline") -> Iterator[None]:
         if pipeline.feed.every_frame
         else Progress(TextColumn("{task.description}", markup=False), transient=True, refresh_per_second=1)
     )
-    task = progress.add_task("starting", total=pipeline.feed.source.count)
+    source = pipeline.feed.source
+    task = progress.add_task(
+        "starting", total=source.count and min(source.count, source.stop or source.count) - source.start
+    )
     since, published, answers = time.monotonic(), 0, 0
 
     def refresh() -> None:

@@ -36,6 +36,9 @@ def run(
     backend: options.Backend = None,
     every_frame: Annotated[bool, Option("--every-frame", help="Run the model on each frame, and drop none.")] = False,
     loop: Annotated[bool, Option("--loop", help="Play a file again and again.", rich_help_panel=FEED)] = False,
+    frames: Annotated[
+        str | None, Option(help="Only a file's frames from A, and before B.", metavar="A:B", rich_help_panel=FEED)
+    ] = None,
     duration: Annotated[
         float | None, Option(help="Stop after this long.", metavar="SECONDS", rich_help_panel=FEED)
     ] = None,
@@ -64,7 +67,7 @@ def run(
     igtl_host: Annotated[str, Option(help="Where; it has no authentication.", rich_help_panel=OUTPUT)] = "127.0.0.1",
 ) -> None:
     """Follow the marked objects through a source, and publish their masks."""
-    from segcast.archive.masks import for_clip
+    from segcast.archive.locating import drawings_for
     from segcast.formats.annotations import read_references
     from segcast.marking.drawings import Drawings
     from segcast.stream.plan import Plan
@@ -78,11 +81,14 @@ def run(
     if len(files) > 1 and not reference:
         raise InputError("several --annotation files need a --reference each")
     address = Address(publish or DEFAULT_ENDPOINT, stream, keys) if publish or view or not every_frame else None
+    settings = options.settings(preset, config, backend)
+    opened = open_source(source, CaptureMode(fps, values.size(size) if size else None, pixel_format))
+    opened = opened.part(*values.frames(frames)) if frames else opened
     references, roster = read_references(reference, files) if reference else ([], Drawings().roster)
     plan = Plan(
-        settings=options.settings(preset, config, backend),
-        source=open_source(source, CaptureMode(fps, values.size(size) if size else None, pixel_format)),
-        drawings=for_clip(files[0], source) if files and not reference else Drawings(roster),
+        settings=settings,
+        source=opened,
+        drawings=drawings_for(files[0], opened) if files and not reference else Drawings(roster),
         references=references,
         profile=profile,
         crop=values.crop(crop) if crop else None,

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+import time
 import webbrowser
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,7 +46,10 @@ def view(
         print(f"Viewer: {viewer.url}", flush=True)
         if browser:
             threading.Thread(target=webbrowser.open, args=[viewer.url], daemon=True).start()
-        sys.stdin.read() if attached else threading.Event().wait()
+        if attached:
+            sys.stdin.read()
+        while not attached:
+            time.sleep(1)  # Which Ctrl-C ends on Windows too.
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Layers a user's TOML file and single values over a preset."""
 
 import tomllib
+import typing
 from pathlib import Path
 from typing import Any
 
@@ -47,5 +48,8 @@ def _refuse_unknown(values: dict[str, Any], section: msgspec.Struct, prefix: str
     for key, value in values.items():
         if key not in section.__struct_fields__:
             raise InputError(f"unknown setting {prefix + key!r}; choose from {', '.join(section.__struct_fields__)}")
+        kind = typing.get_type_hints(type(section))[key]
+        if typing.get_origin(kind) is typing.Literal and value not in (choices := typing.get_args(kind)):
+            raise InputError(f"{prefix}{key} cannot be {value!r}; choose from {', '.join(choices)}")
         if isinstance(value, dict) and isinstance(inner := getattr(section, key), msgspec.Struct):
             _refuse_unknown(value, inner, f"{prefix}{key}.")

@@ -30,3 +30,11 @@ def spacing(text: str) -> tuple[float, float]:
     if len(values) not in (1, 2) or not all(0 < value < 1000 for value in values):
         raise InputError(f"spacing {text!r} should be millimetres a pixel, such as 0.3, or 0.3x0.25 for x and y")
     return values[0], values[-1]
+
+
+def frames(text: str) -> tuple[int, int | None]:
+    """The first frame, and the one after the last if there is an end."""
+    match = re.fullmatch(r"\s*(\d{0,9})\s*:\s*(\d{0,9})\s*", text)
+    if not match or (match[2] and int(match[2]) <= int(match[1] or 0)):
+        raise InputError(f"frames {text!r} should look like 100:200, which is 100 to 199")
+    return int(match[1] or 0), int(match[2]) if match[2] else None

@@ -1,6 +1,8 @@
-"""Reads an annotation file, whichever tool saved it."""
+"""Reads an annotation, whichever tool saved it, from a file or from a folder of them."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -9,27 +11,33 @@ import numpy as np
 
 from segcast import labels, limits
 from segcast.errors import InputError
-from segcast.formats import coco, cvat, labelme, segmentations
+from segcast.formats import coco, cvat, labelme, mask_files, segmentations
 from segcast.formats.images import read_picture
-from segcast.formats.label_images import Colour, read_labels, read_names
+from segcast.formats.kinds import refuse_other_kinds
+from segcast.formats.label_images import Colour
+from segcast.formats.naming import Locate, Named, by_number
 from segcast.formats.sketch import Sketch
 from segcast.formats.volumes import is_volume
 from segcast.labels import LabelledPicture
 from segcast.marking.drawings import Drawings
 from segcast.marking.roster import Roster
 
-MAX_JSON_BYTES = 200_000_000
+MAX_TEXT_BYTES = 200_000_000
+EXPORTS = ("annotations.xml", "annotations/instances_*.json", "masks.json")
+"""The one file that holds it all, in a folder that CVAT or segcast wrote."""
 
 
-def read_drawings(path: Path, colours: dict[Colour, int] | None = None) -> Drawings:
-    """At least one object. If the file is a colour image, `colours` learns which id each colour got."""
-    if is_volume(path):
+def read_drawings(path: Path, locate: Locate = by_number, colours: dict[Colour, int] | None = None) -> Drawings:
+    """At least one object. If it is drawn in colour, `colours` learns which id each colour got."""
+    colours = {} if colours is None else colours
+    if path.is_dir():
+        drawings = _read_folder(path, locate, colours)
+    elif is_volume(path):
         drawings = segmentations.read(path)
     elif path.suffix.lower() in (".json", ".xml"):
-        drawings = read_document(path)
+        drawings = read_document(path, locate)
     else:
-        image = labels.normalised(read_labels(path, {} if colours is None else colours), str(path))
-        drawings = Drawings.of([(0, image)], read_names(path))
+        drawings = mask_files.read([path], locate, colours)
     if not drawings.roster.serials:
         raise InputError(f"{path} marks no object")
     return drawings
@@ -45,41 +53,63 @@ def read_references(pictures: list[Path], annotations: list[Path]) -> tuple[list
     ids: dict[str | Colour, int] = {}
     for picture, annotation in zip(pictures, annotations, strict=True):
         colours: dict[Colour, int] = {}
-        drawings, rgb = read_drawings(annotation, colours), read_picture(picture)
+        drawings, rgb = read_drawings(annotation, colours=colours), read_picture(picture)
         given = {label: name for label, name in drawings.roster.names.items() if name != f"object {label}"}
         table = np.arange(256, dtype=np.uint8)
         for label, meaning in ({label: colour for colour, label in colours.items()} | given).items():
             table[label] = ids.setdefault(meaning, max(ids.values()) + 1 if label in ids.values() else label)
-        image = table[labels.padded(drawings.image(), rgb.shape) if drawings.cropped else drawings.image()]
+        image = drawings.image(number if (number := by_number(Named(picture.name))) in drawings.frames else None)
+        image = table[labels.padded(image, rgb.shape) if drawings.cropped else image]
         labels.check_fit(image, rgb.shape)
         references.append(LabelledPicture(rgb, image))
         curves |= {int(table[label]) for label in drawings.roster.curves}
         names |= {int(table[label]): name for label, name in given.items()}
     classes = sorted({label for _, image in references for label in labels.ids(image)})
     limits.check_count(len(classes))
-    return references, Roster().including({label: names.get(label) for label in classes}, curves)
+    return references, Roster().including({label: names.get(label) for label in classes}, curves & {*classes})
 
 
-def read_document(path: Path) -> Drawings:
-    try:
-        if path.stat().st_size > MAX_JSON_BYTES:
-            raise InputError(f"{path} is larger than {MAX_JSON_BYTES // 10**6} MB")
+def read_document(path: Path, locate: Locate = by_number) -> Drawings:
+    with _reading(path):
         if path.suffix.lower() == ".xml":
-            return cvat.read(ElementTree.parse(path).getroot(), path)
+            return cvat.read(ElementTree.parse(path).getroot(), path, locate)
         document = json.loads(path.read_bytes())
         if "shapes" in document:
-            labelme.add(sketch := Sketch(path), 0, document, path)
+            labelme.add(sketch := Sketch(path), document, path, locate, several=False)
             return sketch.drawings()
         if "annotations" in document:
-            return coco.read(document, path)
+            return coco.read(document, path, locate)
+    raise InputError(f"{path} is neither LabelMe JSON (`shapes`) nor COCO JSON (`annotations`)")
+
+
+def _read_folder(folder: Path, locate: Locate, colours: dict[Colour, int]) -> Drawings:
+    if whole := [file for pattern in EXPORTS for file in folder.glob(pattern)]:
+        return read_document(whole[0], locate)
+    inner = next((folder / name for name in ("SegmentationClass", "masks") if (folder / name).is_dir()), folder)
+    files = sorted(file for file in inner.iterdir() if not file.name.startswith("."))
+    if documents := [file for file in files if file.suffix.lower() == ".json"]:
+        sketch = Sketch(folder)
+        for file in documents:
+            with _reading(file):
+                labelme.add(sketch, json.loads(file.read_bytes()), file, locate, several=len(documents) > 1)
+        return sketch.drawings()
+    if masks := [file for file in files if file.suffix.lower() == ".png"]:
+        return mask_files.read(masks, locate, colours)
+    raise InputError(f"{folder} holds no LabelMe files, mask PNGs or CVAT export")
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise InputError(f"{path} is larger than {MAX_TEXT_BYTES // 10**6} MB")
+        yield
     except InputError:
         raise
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except (json.JSONDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}") from None
-    except ElementTree.ParseError as error:
-        raise InputError(f"{path} is not valid XML: {error}") from None
-    except (KeyError, IndexError, TypeError, ValueError, AttributeError, cv2.error) as error:
+    except (json.JSONDecodeError, UnicodeDecodeError, ElementTree.ParseError, RecursionError) as error:
+        refuse_other_kinds(path, "an annotation")
+        raise InputError(f"{path} is not valid {path.suffix[1:].upper()}: {error}") from None
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError, cv2.error) as error:
         raise InputError(f"{path} has a missing or malformed field ({type(error).__name__}: {error})") from None
-    raise InputError(f"{path} is neither LabelMe JSON (`shapes`) nor COCO JSON (`annotations`)")

@@ -16,23 +16,35 @@ from pycocotools import mask as coco
 from segcast import labels, limits
 from segcast.errors import InputError
 from segcast.formats.files import replacing
-from segcast.formats.sketch import filled
+from segcast.formats.naming import Locate, Named
+from segcast.formats.sketch import filled, report_skipped
 from segcast.marking.drawings import Calibration, Drawing, Drawings
 from segcast.wire import Object, Result, Rle
 
 
-def read(document: dict, path: Path) -> Drawings:
-    """Several annotated images must say which `frame` each is."""
-    used = sorted({shape["category_id"] for shape in document["annotations"]})
-    ids = ids_for(used)
+def read(document: dict, path: Path, locate: Locate) -> Drawings:
+    """An image's `frame` says which it is, or else its file's name."""
+    kinds = {kind["id"]: str(kind["name"]) for kind in document.get("categories", [])}
+    shapes = [shape for shape in document["annotations"] if shape.get("segmentation")]
+    boxes = {
+        f"{kinds.get(shape['category_id'])!r} (box)"
+        for shape in document["annotations"]
+        if not shape.get("segmentation")
+    }
+    report_skipped(path, sorted(boxes), bool(shapes))
+    ids = ids_for(sorted({shape["category_id"] for shape in shapes}))
     by_image: dict[Any, list[dict]] = {}
-    for shape in document["annotations"]:
+    for shape in shapes:
         by_image.setdefault(shape["image_id"], []).append(shape)
-    images = [image for image in document["images"] if image["id"] in by_image or image.get("absent")]
-    if len(images) > 1 and not all("frame" in image for image in images):
-        raise InputError(f"{path} annotates {len(images)} images and does not say which frame each is; export just one")
-    frames = {int(image.get("frame", 0)): _drawn(image, by_image.get(image["id"], []), ids, path) for image in images}
-    names = {ids[kind["id"]]: str(kind["name"]) for kind in document.get("categories", []) if kind["id"] in ids}
+    if unknown := by_image.keys() - {image["id"] for image in document["images"]}:
+        raise InputError(f"{path} has an annotation of image {unknown.pop()!r}, which it does not list")
+    images, frames = [image for image in document["images"] if image["id"] in by_image or image.get("absent")], {}
+    for image in images:
+        named = Named(str(image.get("file_name", "")), len(document["images"]) > 1)
+        if (position := int(image["frame"]) if "frame" in image else locate(named)) in frames or position < 0:
+            raise InputError(f"{path} annotates {len(images)} images and does not say which frame each is")
+        frames[position] = _drawn(image, by_image.get(image["id"], []), ids, path)
+    names = {ids[category]: name for category, name in kinds.items() if category in ids}
     info = document.get("info")
     calibration = msgspec.convert(info.get("calibration") if isinstance(info, dict) else None, Calibration | None)
     curves = frozenset(
@@ -58,9 +70,7 @@ def _drawn(image: dict, shapes: list[dict], ids: dict[Any, int], path: Path) -> 
     absent = Drawing(Rle.of_runs([size[0] * size[1]], size))
     drawn = {ids[category]: absent for category in image.get("absent", []) if category in ids}
     for shape in shapes:
-        outline, label = shape.get("segmentation"), ids[shape["category_id"]]
-        if not outline:
-            raise InputError(f"{path} has a box with no segmentation; export polygons or masks")
+        outline, label = shape["segmentation"], ids[shape["category_id"]]
         if isinstance(outline, list):
             mask = filled(outline, size)
         else:
@@ -125,7 +135,7 @@ def results_of(drawings: Drawings) -> Iterator[Result]:
                 drawn=score is None,
                 curve=serial in drawings.roster.curves,
             )
-            for serial, (mask, score) in drawn.items()
+            for serial, (mask, score) in sorted(drawn.items())
             if serial != labels.UNLABELLED
         )
         size = next(iter(drawn.values())).mask.size

@@ -9,6 +9,7 @@ import numpy as np
 
 from segcast import limits
 from segcast.errors import InputError
+from segcast.formats.naming import Locate, Named
 from segcast.formats.sketch import Size, Sketch, box, ellipse, filled
 from segcast.marking.drawings import Drawings
 from segcast.wire import Rle
@@ -17,18 +18,19 @@ MOST_ABSENT = 1_000_000
 """Frames in a row."""
 
 
-def read(root: Element, path: Path) -> Drawings:
+def read(root: Element, path: Path, locate: Locate) -> Drawings:
     if root.tag != "annotations":
         raise InputError(f"{path} is XML, but not CVAT's")
     sketch = Sketch(path)
     if tracks := root.findall("track"):
         last = root.findtext(".//stop_frame") or int(root.findtext(".//size") or 0) - 1
         _add_tracks(sketch, tracks, _size(root.find(".//original_size"), path), int(last) + 1)
-    for image in root.findall("image"):
+    for image in (images := [image for image in root.findall("image") if len(image)]):
+        position = sketch.place(locate(Named(name := image.attrib["name"], len(images) > 1)), name)
         size = int(image.attrib["height"]), int(image.attrib["width"])
         limits.check_size(*size, str(path))
         for shape in sorted(image, key=lambda shape: int(shape.get("z_order", 0))):
-            _add(sketch, int(image.attrib["id"]), shape.attrib["label"], shape, size)
+            _add(sketch, position, shape.attrib["label"], shape, size)
     return sketch.drawings()
 
 

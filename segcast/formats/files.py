@@ -1,12 +1,18 @@
 """Files that appear whole or not at all, and are never written over by surprise."""
 
+import logging
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from segcast.errors import InputError
+
+log = logging.getLogger(__name__)
+
+ATTEMPTS, RETRY_S = 8, 0.04
 
 
 def check_empty(folder: Path) -> None:
@@ -29,9 +35,24 @@ def replacing(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
             if durable:
                 stream.flush()
                 os.fsync(stream.fileno())
-        draft.replace(path)
+        _put(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _put(draft: Path, path: Path) -> None:
+    """Windows does not replace a file that another program has open. Until it is closed, the new one goes beside it."""
+    beside = path.with_suffix(f".new{path.suffix}")
+    for _ in range(1 if beside.exists() else ATTEMPTS):
+        try:
+            draft.replace(path)
+            return beside.unlink(missing_ok=True)
+        except PermissionError:
+            time.sleep(RETRY_S)
+    if not beside.exists():
+        log.warning("%s is open in another program, so see %s", path, beside.name)
+    draft.replace(beside)
+    return None
 
 
 def write_whole(path: Path, data: bytes) -> None:

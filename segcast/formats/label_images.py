@@ -1,6 +1,7 @@
 """Masks as image files, in the ways that editors save them."""
 
 import io
+import itertools
 import json
 import re
 from collections.abc import Mapping
@@ -17,8 +18,13 @@ from segcast.errors import InputError
 from segcast.formats.images import open_image
 
 NAMES_KEY = "segcast:names"
-BLEND_SHARE = 0.35
-"""A colour with less than this share of its pixels away from any edge is a soft brush's rim, not an object."""
+THIN_SHARE, BLEND_SHARE = 0.1, 0.35
+"""A colour with less than this share of its pixels away from any edge may be a soft rim. The second is for an image
+with more colours than there can be objects."""
+CRUMB_PX = 10
+"""A rim's level comes in many pieces, of less than this on average."""
+OFF_LEVELS = 12
+"""And it is a blend of two solid colours, to within this."""
 
 Colour = tuple[int, ...]
 
@@ -40,18 +46,29 @@ def read_names(path: Path) -> dict[int, str]:
         raise InputError(f"the names in {path} are damaged: {error}") from None
 
 
-def read_labels(path: Path, colours: dict[Colour, int]) -> np.ndarray:
-    """It may be empty. The `colours` that are known keep their ids, and new ones are added to them."""
-    image, found = _label_image(path, colours)
+def read_labels(path: Path, colours: dict[Colour, int], page: int = 0, by_colour: bool = False) -> np.ndarray:
+    """It may be empty. The `colours` that are known keep their ids, and new ones are added to them.
+
+    `by_colour` says that these are all that there can be, whatever they look like.
+    """
+    image, found = (_listed(path, colours), {}) if by_colour else _label_image(path, colours, page)
     colours |= found
     return labels.normalised(image, str(path)) if image.any() else image.astype(np.uint8)
 
 
-def _label_image(path: Path, known: dict[Colour, int]) -> tuple[np.ndarray, dict[Colour, int]]:
+def _listed(path: Path, colours: dict[Colour, int]) -> np.ndarray:
+    rgb = np.asarray(open_image(path, str(path)).convert("RGB"))
+    image = np.zeros(rgb.shape[:2], np.uint8)
+    for colour, label in colours.items():
+        image[cv2.inRange(rgb, colour, colour) > 0] = label
+    return image
+
+
+def _label_image(path: Path, known: dict[Colour, int], page: int) -> tuple[np.ndarray, dict[Colour, int]]:
     """Indices and grey values are ids. Colours are numbered from the top of the picture down."""
     if re.fullmatch(r"\.(jpe?g|jfif)", path.suffix, re.IGNORECASE):
         raise InputError(f"{path} is a JPEG, whose compression changes label values; save the mask as PNG")
-    image = open_image(path, str(path))
+    image = open_image(path, str(path), page=page)
     rgba = np.array(image.convert("RGBA"))
     rgb, opaque = rgba[..., :3], rgba[..., 3] > rgba[..., 3].max() // 2
     lit = np.asarray(rgb.any(2))
@@ -61,7 +78,7 @@ def _label_image(path: Path, known: dict[Colour, int]) -> tuple[np.ndarray, dict
         blank = ~opaque if not opaque.all() else ~lit
         levels = np.unique(rgb) if (rgb == rgb[..., :1]).all() and lit.any() else [128]
         greys_are_ids = all(level <= limits.MAX_OBJECTS or level == 255 for level in levels)
-        if not greys_are_ids and (not blank.any() or blank[indices == 0].any()):
+        if not greys_are_ids and (not blank.any() or blank[indices == 0].any()) and _solid(rgb)[0].all():
             return indices, {}
     elif image.mode.startswith(("I", "F")):
         values = np.asarray(image)
@@ -93,19 +110,45 @@ def _framed_in_one_colour(rgb: np.ndarray) -> bool:
 
 
 def _without_rims(values: np.ndarray, painted: np.ndarray, path: Path) -> np.ndarray:
-    """Gives each pixel of a soft brush's rim the nearest of the solid values. A crisp label image stays as it is."""
-    codes = (values.astype(np.int64) << 8 * np.arange(values.shape[2])).sum(2)
-    distinct, first, inverse, counts = np.unique(codes, return_index=True, return_inverse=True, return_counts=True)
-    if len(distinct) <= 8 or (values.shape[2] == 1 and distinct[-2] <= limits.MAX_OBJECTS):
+    """Gives each pixel of a soft rim the nearest of the solid values. A crisp label image stays as it is."""
+    if values.shape[2] == 1 and values[values < 255].max(initial=0) <= limits.MAX_OBJECTS:
         return values
-    ranks, square = inverse.reshape(codes.shape).astype(np.float32), np.ones((3, 3))
-    flat = cv2.erode(ranks, square) == cv2.dilate(ranks, square)
-    solid = (np.bincount(inverse.ravel(), flat.ravel()) > BLEND_SHARE * counts) | (distinct == 0)
-    if counts[~solid].sum() > 0.7 * painted.sum():
-        raise InputError(f"{path} looks like a picture, not a mask: it has {len(distinct)} colours or grey levels")
+    solid, palette, ranks = _solid(values)
+    if solid.all():
+        return values
+    if np.count_nonzero(~solid[ranks]) > 0.7 * painted.sum():
+        raise InputError(f"{path} looks like a picture, not a mask: it has {len(palette)} colours or grey levels")
     limits.check_count(int(solid.sum()) - 1)
-    palette = values.reshape(-1, values.shape[2])[first].astype(int)
     distances = abs(palette[:, None, :3] - palette[solid][None, :, :3]).sum(2)
-    return np.where(solid[:, None], palette, palette[solid][distances.argmin(1)]).astype(np.uint8)[
-        inverse.reshape(codes.shape)
-    ]
+    return np.where(solid[:, None], palette, palette[solid][distances.argmin(1)]).astype(np.uint8)[ranks]
+
+
+def _solid(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Which of an image's colours are no rims, those colours, and each pixel's rank among them."""
+    codes = (values.astype(np.int64) << 8 * np.arange(values.shape[2])).sum(2)
+    distinct, first, ranks, counts = np.unique(codes, return_index=True, return_inverse=True, return_counts=True)
+    ranks, square, palette = (
+        ranks.reshape(codes.shape),
+        np.ones((3, 3), np.uint8),
+        values.reshape(codes.size, -1)[first].astype(int),
+    )
+    flat = cv2.erode(np.float32(ranks), square) == cv2.dilate(np.float32(ranks), square)
+    shares = np.where(distinct == 0, 1, np.bincount(ranks.ravel(), flat.ravel()) / counts)
+    if len(distinct) > limits.MAX_OBJECTS + 2:
+        return shares > BLEND_SHARE, palette, ranks
+    thin = shares < THIN_SHARE
+    solid = ~thin
+    for rank in np.flatnonzero(thin):
+        pixels = np.uint8(ranks == rank)
+        pieces, beside = cv2.connectedComponents(pixels)[0] - 1, np.unique(ranks[cv2.dilate(pixels, square) > pixels])
+        ragged = (pieces > 3 and counts[rank] < CRUMB_PX * pieces) or thin[beside].any()
+        solid[rank] = not (ragged and _is_blend(palette[rank, :3], palette[~thin, :3]))
+    return solid, palette, ranks
+
+
+def _is_blend(colour: np.ndarray, solids: np.ndarray) -> bool:
+    for start, end in itertools.combinations(solids, 2):
+        share = (colour - start) @ (end - start) / max(1, (end - start) @ (end - start))
+        if 0 < share < 1 and abs(start + share * (end - start) - colour).max() <= OFF_LEVELS:
+            return True
+    return False

@@ -9,12 +9,28 @@ import cv2
 import numpy as np
 
 from segcast import limits
-from segcast.formats.images import open_image
+from segcast.formats.images import Depth, open_image, read_picture, rgb_of
+from segcast.formats.naming import Locate, Named
 from segcast.formats.sketch import Sketch, box, ellipse, filled
 from segcast.wire import Rle
 
 
-def add(sketch: Sketch, position: int, document: dict, path: Path) -> None:
+def add(sketch: Sketch, document: dict, path: Path, locate: Locate, several: bool) -> None:
+    name = str(document.get("imagePath") or "") or (path.name if several else "")
+
+    def picture() -> np.ndarray | None:
+        if document.get("imageData"):
+            return rgb_of(
+                open_image(io.BytesIO(base64.b64decode(document["imageData"])), f"the picture in {path}"), Depth()
+            )
+        beside = path.parent / name.replace("\\", "/")
+        return read_picture(beside) if beside.is_file() and beside != path else None
+
+    if document["shapes"] or not several:
+        _add_shapes(sketch, sketch.place(locate(Named(name, several, picture)), name), document, path)
+
+
+def _add_shapes(sketch: Sketch, position: int, document: dict, path: Path) -> None:
     size = int(document["imageHeight"]), int(document["imageWidth"])
     limits.check_size(*size, str(path))
     for shape in document["shapes"]:

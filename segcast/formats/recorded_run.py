@@ -96,3 +96,10 @@ class RecordedRun:
             for found in sorted(objects, key=lambda o: o.serial)
         )
         return replace(result, size=image.shape, objects=tuple(named))
+
+
+def filmed_by_run(masks: Path, video: Path) -> dict[int, list[int]] | None:
+    """If the video was filmed by the run that these masks are of: the positions in it of each of the run's frames."""
+    inside = masks.name in ("masks.json", "drawings.json", "masks")
+    folder = masks.parent if inside else masks.parent.parent if masks.parent.name == "masks" else masks
+    return RecordedRun(folder).filmed(video) if video.suffix == ".mkv" and (folder / "summary.json").is_file() else None

@@ -1,6 +1,7 @@
 """Label maps as volumes, and 3D Slicer's .seg.nrrd, which may be cropped and may have layers."""
 
 import gzip
+import logging
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -14,6 +15,8 @@ from segcast.errors import InputError
 from segcast.formats.volumes import read_volume
 from segcast.marking.drawings import Drawing, Drawings
 from segcast.wire import Rle, Spacing
+
+log = logging.getLogger(__name__)
 
 OURS = r"segcast_(\d+)"
 """A segment's ID in segcast's exports. Slicer renumbers values, and keeps this."""
@@ -41,17 +44,19 @@ def read(path: Path) -> Drawings:
     if min(left, top, first) < 0:
         raise InputError(f"{path} reaches outside the volume that it segments")
 
-    frames, exported = {}, [label for label, segment in segments.items() if segment.silent is not None]
+    frames, overlaps = {}, []
     for position, stored in enumerate(volume.pixels, first):
         if stored.any():
-            image = _flattened(stored, segments) if segments else labels.normalised(stored, str(path))
-            masks = labels.encoded(image := np.pad(image, ((top, 0), (left, 0))))
-            for label, segment in segments.items():
-                if label not in masks and segment.silent is not None and position not in segment.silent:
-                    masks[label] = Rle.of(np.zeros_like(image))
-            frames[position] = {
-                label: Drawing(mask, 1.0 if label in exported else None) for label, mask in masks.items()
-            }
+            padded = np.pad(stored.reshape(*stored.shape[:2], -1), ((top, 0), (left, 0), (0, 0)))
+            frames[position] = _drawn(padded, segments, position) if segments else _plain(padded[..., 0], path)
+            overlaps += [position] * bool(padded.shape[2] > 1 and (np.count_nonzero(padded, 2) > 1).any())
+    if overlaps:
+        log.warning(
+            "Segments of %s overlap on %d slices, from %d on; a mask has the highest id there",
+            path,
+            len(overlaps),
+            overlaps[0],
+        )
     drawings = Drawings.named(frames, {label: segment.name for label, segment in segments.items()})
     roster = replace(drawings.roster, curves=frozenset(label for label, segment in segments.items() if segment.curve))
     return replace(drawings, roster=roster, cropped=path.name.lower().endswith(".seg.nrrd"))
@@ -77,12 +82,17 @@ def _segments(fields: dict[str, str]) -> dict[int, Segment]:
     return segments
 
 
-def _flattened(stored: np.ndarray, segments: dict[int, Segment]) -> np.ndarray:
-    """Where segments overlap, the later one wins."""
-    layers, image = stored.reshape(*stored.shape[:2], -1), np.zeros(stored.shape[:2], np.uint8)
+def _drawn(layers: np.ndarray, segments: dict[int, Segment], position: int) -> dict[int, Drawing]:
+    drawn = {}
     for label, segment in segments.items():
-        image[layers[..., min(segment.layer, layers.shape[2] - 1)] == segment.value] = label
-    return image
+        mask = layers[..., min(segment.layer, layers.shape[2] - 1)] == segment.value
+        if mask.any() or (segment.silent is not None and position not in segment.silent):
+            drawn[label] = Drawing(Rle.of(mask), None if segment.silent is None else 1.0)
+    return drawn
+
+
+def _plain(image: np.ndarray, path: Path) -> dict[int, Drawing]:
+    return {label: Drawing(mask) for label, mask in labels.encoded(labels.normalised(image, str(path))).items()}
 
 
 def write_nrrd(

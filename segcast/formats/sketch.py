@@ -27,8 +27,17 @@ class Sketch:
     def __init__(self, path: Path) -> None:
         self._path, self._ids = path, dict(NO_OBJECT)
         self._frames: dict[int, dict[int, Rle]] = {}
+        self._pictures: dict[int, str] = {}
         self._curves: set[int] = set()
         self._skipped: dict[str, None] = {}
+
+    def place(self, position: int, picture: str) -> int:
+        """The position, unless another picture has taken it."""
+        if self._pictures.setdefault(position, picture) != picture:
+            raise InputError(
+                f"{self._path} has {self._pictures[position]} and {picture}, and does not say which frame each is"
+            )
+        return position
 
     def paint(self, position: int, name: str, mask: Rle) -> None:
         label, masks = self._id(name), self._frames.setdefault(position, {})

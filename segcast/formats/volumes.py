@@ -1,5 +1,6 @@
 """NIfTI, MetaImage and NRRD files, through SimpleITK. The slowest axis is time; rows are as stored."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from segcast import limits
 from segcast.errors import InputError
+from segcast.formats.kinds import refuse_other_kinds
 
 SUFFIXES = (".nii", ".nii.gz", ".mha", ".mhd", ".nrrd", ".nhdr")
 MAX_VALUES = 2**31
@@ -25,6 +27,12 @@ class Volume:
 
 def is_volume(path: Path) -> bool:
     return path.name.lower().endswith(SUFFIXES)
+
+
+def _has_list(path: Path) -> bool:
+    """The NRRD files of PLUS and Slicer call time a list, which ITK takes for the channels of one image."""
+    with path.open("rb") as file:
+        return bool(re.search(rb"^kinds:.*\b(list|time)\b", file.read(4096), re.MULTILINE))
 
 
 def read_volume(path: Path) -> Volume:
@@ -45,9 +53,13 @@ def read_volume(path: Path) -> Volume:
             raise InputError(f"{path} is a sequence of 3-D volumes, and segcast follows 2-D frames")
         image = reader.Execute()
     except RuntimeError:
+        if not path.name.lower().endswith(".gz"):
+            refuse_other_kinds(path, "a volume")
         raise InputError(f"{path} is damaged, or is not a NIfTI, MetaImage or NRRD file") from None
     channels = image.GetNumberOfComponentsPerPixel()
     pixels = SimpleITK.GetArrayViewFromImage(image).reshape(-1, height, width, *([channels] if channels > 1 else []))
-    if not others and channels > 4:  # PLUS's NRRD calls time a list, which ITK takes for the channels of one image.
+    if channels > 1 and not image.HasMetaDataKey("Segment0_ID") and (channels > 4 or _has_list(path)):
+        if len(pixels) > 1:
+            raise InputError(f"{path} is a sequence of 3-D volumes, and segcast follows 2-D frames")
         pixels = np.moveaxis(pixels[0], 2, 0)
     return Volume(pixels, {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}, image)

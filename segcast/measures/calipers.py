@@ -61,7 +61,7 @@ class Caliper:
 
 
 def _slant(mask: np.ndarray, edges: np.ndarray) -> float | None:
-    """The angle between a layer's course and the normal of a line across it, from the middles of two lines beside that."""
+    """The angle between a layer and the normal of a line across it, from the middles of two lines beside that."""
     along = edges[1] - edges[0]
     aside = np.array([-along[1], along[0]]) * max(0.7, 8 / np.linalg.norm(along))
     left, right = crossing(mask, edges - aside), crossing(mask, edges + aside)

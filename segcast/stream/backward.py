@@ -25,7 +25,7 @@ class Backward:
         self._drawn_at = {serial: drawings.positions(label) for label, serial in drawings.roster.serials.items()}
         self._found: dict[int, tuple[Object, ...]] = {}
         last = max(drawings.frames, default=0)
-        unfixed = [position for position in range(last) if not drawings.fixes_all(position)]
+        unfixed = [position for position in range(source.start, last) if not drawings.fixes_all(position)]
         for position, frame in _reversed(source, unfixed[0], last) if unfixed else ():
             picture = Picture(frame.rgb, (last - position) / source.fps)
             follower.advance(picture, last - position)

@@ -61,21 +61,21 @@ class Feed:
 
     def __init__(self, source: Source, every_frame: bool = False, loop: bool = False) -> None:
         self.source, self.every_frame, self._loop = source, every_frame, loop
-        self.keeps: Callable[[int], bool] = lambda position: position == 0
+        self.keeps: Callable[[int], bool] = lambda position: position == source.start
         """Whether the frame at a position must never be dropped."""
         self.captured = self.dropped = self._farthest = 0
         self.damaged: set[int] = set()
         self.length: int | None = None
         """Of a file, once it has been played to its end."""
         self.ended_early = self.paused = False
-        self._frames = source.frames(0)
+        self._frames = source.frames(source.start)
         first = next(self._frames, None)
         if first is None:
             raise InputError(f"{source.label} holds no frame that can be decoded")
         self.first = first
         self._changed = threading.Condition()
         self._waiting: deque[Captured] = deque()
-        self._cuts, self._seek = 0, 0 if not source.live else None
+        self._cuts, self._seek = 0, None if source.live else source.start
         self._started = self._closed = self._done = False
         self._heard_at: float | None = time.monotonic()
         self._error: BaseException | None = None
@@ -100,6 +100,8 @@ class Feed:
         self._check_playing()
         if self.source.count and position >= self.source.count:
             raise InputError(f"frame {position} is past the last, which is {self.source.count - 1}")
+        if not self.source.plays(position):
+            raise InputError(f"frame {position} is outside --frames")
         with self._changing():
             self._seek = position
 
@@ -213,7 +215,7 @@ class Feed:
 
     def _recorded(self, start: int, looped: int) -> Iterator[Numbered]:
         """`looped` is the number of frames in the loops that have been finished."""
-        frames = None if self.captured or start else itertools.chain([self.first], self._frames)
+        frames = None if self.captured or start != self.source.start else itertools.chain([self.first], self._frames)
         while True:
             try:
                 for position, frame in self.source.numbered(start, frames):
@@ -223,10 +225,10 @@ class Feed:
                 if not self.ended_early:
                     log.warning("%s", early)
                 self.ended_early = True
-            self.length = max(self._farthest + 1, start)
+            self.length = max(self._farthest + 1, start, self.source.count or 0 if self.source.stop else 0)
             if not self._loop:
                 return
-            start, frames, looped = 0, None, looped + self.length
+            start, frames, looped = self.source.start, None, looped + self.length
 
     def _note_damage(self, now: Numbered) -> None:
         if lost := sorted(set(range(now.position - now.frame.skipped, now.position)) - self.damaged):

@@ -14,28 +14,32 @@ import zmq
 
 from segcast import limits
 from segcast.errors import InputError
-from segcast.stream.sources.source import DEFAULT_FPS, CaptureMode, Frame, Source, as_rgb, spacing_of
-from segcast.wire import Result
+from segcast.stream.sources.source import DEFAULT_FPS, CaptureMode, Frame, Source, as_rgb, plausible, spacing_of
+from segcast.wire import Result, Spacing
 from segcast.wire.sockets import listening
 
 DEFAULT_PORT, IMAGE_NAME, MASK_NAME = 18944, "Image_Image", "Prediction"
 """SlicerIGT's conventions."""
 HEADER_BYTES, MAX_BODY_BYTES = 58, 8 * limits.MAX_SIDE_PX**2
 SILENCE_S = 3.0
+PLACEHOLDER_MM = 0.2
+"""PLUS's stock configuration for frame grabbers sends this, with no turn, and nobody measured it."""
 
 
 def _pyigtl() -> ModuleType:
     try:
+        import anycrc
         import pyigtl
     except ImportError:
-        raise InputError("OpenIGTLink needs pyigtl, which comes with segcast's `igtl` extra") from None
+        raise InputError("OpenIGTLink needs pyigtl and anycrc, which come with segcast's `igtl` extra") from None
+    pyigtl.messages.CRC64 = anycrc.Model("CRC64-ECMA-182").calc  # Its own is pure Python where there was no compiler.
     return pyigtl
 
 
 def open_igtl(url: str, mode: CaptureMode) -> Source:
     """igtl://host[:port][/device name]"""
     pyigtl, parts = _pyigtl(), urlsplit(url)
-    name = unquote(parts.path.strip("/")) or IMAGE_NAME
+    name = unquote(parts.path.strip("/"))
     try:
         address = parts.hostname or "127.0.0.1", parts.port or DEFAULT_PORT
     except ValueError:
@@ -44,6 +48,7 @@ def open_igtl(url: str, mode: CaptureMode) -> Source:
 
     def frames(_: int) -> Iterator[Frame]:
         seen: set[str] = set()
+        wanted = name
         heard_at = time.monotonic()
         try:
             with socket.create_connection(address, SILENCE_S) as connection, connection.makefile("rb") as stream:
@@ -55,24 +60,46 @@ def open_igtl(url: str, mode: CaptureMode) -> Source:
                         raise ValueError("a message is too large")
                     body = stream.read(header["body_size"])
                     if header["message_type"] == "IMAGE" and len(body) == header["body_size"]:
+                        wanted = wanted or _chosen(header["device_name"], seen)
                         seen.add(header["device_name"])
-                        if header["device_name"] == name:
+                        if header["device_name"] == wanted:
                             message = pyigtl.ImageMessage()
                             message.unpack(header, body)
                             yield _frame(message)
                             heard_at = time.monotonic()
         except TimeoutError:
             pass
+        except InputError as error:
+            raise InputError(f"{label}: {error}") from None
         except OSError as error:
             raise InputError(f"cannot open {label}: {error.strerror}") from None
         except Exception as error:  # pyigtl raises whatever its parsing trips on.
             raise InputError(f"{label} sent no OpenIGTLink image that segcast can use: {error}") from None
-        if name not in seen:
+        if name and name not in seen:
             raise InputError(
                 f"{label} sends no image named {name}; the names seen are: {', '.join(sorted(seen)) or 'none'}"
             )
+        if not wanted:
+            raise InputError(f"{label} sends no images")
 
     return Source(label, frames, live=True, fps=mode.fps or DEFAULT_FPS)
+
+
+def _chosen(name: str, seen: set[str]) -> str:
+    """With no name given: the usual one, or else the only one, which is known when it comes a second time."""
+    if name in seen and len(seen) > 1:
+        raise InputError(f"it sends the images {', '.join(sorted(seen))}; add one to the address, as in /{name}")
+    return name if name == IMAGE_NAME or name in seen else ""
+
+
+def _spacing(message: Any) -> Spacing | None:
+    if microns := message.metadata.get("micronsPerPixel"):  # Clarius, through PLUS.
+        return spacing_of(float(microns) / 1000, float(microns) / 1000, "Clarius")
+    axes = message.ijk_to_world_matrix[:3, :2]
+    if np.allclose(abs(axes), PLACEHOLDER_MM * np.eye(3, 2), atol=1e-6):
+        return None
+    x_mm, y_mm = np.linalg.norm(axes, axis=0).round(6).tolist()
+    return spacing_of(x_mm, y_mm, "OpenIGTLink")
 
 
 def _frame(message: Any) -> Frame:
@@ -81,13 +108,12 @@ def _frame(message: Any) -> Frame:
     pixels, matrix = message.image[0], message.ijk_to_world_matrix
     limits.check_size(pixels.shape[0], pixels.shape[1])
     rgb = as_rgb(pixels) if pixels.dtype == np.uint8 else as_rgb(pixels, float(pixels.min()), float(pixels.max()))
-    x_mm, y_mm = np.linalg.norm(matrix[:3, :2], axis=0).round(6).tolist()
     geometry = {
         "ijk_to_world_matrix": matrix,
         "world_coordinate_system": message.world_coordinate_system,
         "timestamp": message.timestamp,
     }
-    return Frame(rgb.copy(), message.timestamp, spacing=spacing_of(x_mm, y_mm, "OpenIGTLink"), geometry=geometry)
+    return Frame(rgb.copy(), message.timestamp, spacing=plausible(_spacing(message), rgb.shape), geometry=geometry)
 
 
 class MaskServer:

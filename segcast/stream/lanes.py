@@ -41,19 +41,22 @@ def background(name: str) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1, name, give_way)
 
 
-def load_models(settings: Settings, fps: float | None) -> Models:
+def load_models(settings: Settings, fps: float | None, reserved: int | None = None) -> Models:
     """Shares out the cores for a live feed of this rate, or with None for a run on every frame.
 
     A busy fast lane gets a core to itself: a worker beside it would hold up the others. The workers inherit their
-    priority from the thread that loads the engines.
+    priority from the thread that loads the engines. A cluster's worker keeps to the cores that it `reserved`.
     """
-    threads = max(1, cores() - (fps is not None and fps > BUSY_FPS))
+    count = min(cores(), reserved or cores())
+    threads = max(1, count - (fps is not None and fps > BUSY_FPS))
     with background("loading") as loading:
-        models = loading.submit(Models.load, settings, threads).result()
+        loaded = loading.submit(Models.load, settings, threads)
+        while not wait([loaded], POLL_S).done:  # On Windows, Ctrl-C does not end a wait that has no time limit.
+            pass
     cv2.setNumThreads(1)
-    torch.set_num_threads(max(1, cores() - (fps is not None)))
+    torch.set_num_threads(max(1, count - (fps is not None)))
     sys.setswitchinterval(SWITCH_S)
-    return models
+    return loaded.result()
 
 
 class Lanes:

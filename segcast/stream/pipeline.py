@@ -37,7 +37,7 @@ class Pipeline(ABC):
         self._latest: Captured | None = None
         self._changed_s = 0.0
         self.hearts = Hearts() if follower.models.settings.beats else None
-        feed.keeps = lambda position: position == 0 or position in self.drawings.frames
+        feed.keeps = lambda position: position == feed.source.start or position in self.drawings.frames
 
     @abstractmethod
     def _work(self, taken: list[Captured]) -> None:

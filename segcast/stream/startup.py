@@ -34,7 +34,7 @@ def prepare(
     else:
         for position in drawings.frames if plan.crop else ():
             follower.framing.cut_masks(drawings.masks(position))
-        follower.annotate(drawings.masks(first.skipped), picture, drawings.roster)
+        follower.annotate(drawings.masks(plan.source.start + first.skipped), picture, drawings.roster)
         for rgb, image in plan.references:
             follower.annotate(labels.masks(image), Picture(rgb), drawings.roster)
     backward = Backward(Follower(models, plan.crop), drawings, plan.source) if plan.waits else None

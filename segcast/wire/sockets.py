@@ -1,5 +1,7 @@
 """ZeroMQ sockets with segcast's options set, and its errors in plain words."""
 
+import math
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -13,6 +15,7 @@ from segcast.wire.address import Address
 
 DOMAIN = "segcast"
 """Naming one also turns off ZeroMQ's oldest protocol, which a web page could speak by posting to a local port."""
+SPELL_S = 0.2
 LINGER_MS = 300
 """Long enough for a last message to leave, short enough for Ctrl-C."""
 
@@ -42,6 +45,15 @@ def listening(context: zmq.Context, kind: int, endpoint: str, keys: Path | None,
 def connected(kind: int, endpoint: str, keys: Path | None) -> zmq.Socket:
     options = {"linger": 0, **(curve.client_options(keys) if keys else {})}
     return _opened(zmq.Context.instance().socket(kind), options, endpoint, listen=False)
+
+
+def arrives(socket: zmq.Socket, timeout_s: float | None) -> bool:
+    """Whether a message comes in time. It waits in short spells, since on Windows Ctrl-C does not end one."""
+    deadline = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
+    while not socket.poll(math.ceil(1000 * min(SPELL_S, max(0, deadline - time.monotonic())))):
+        if time.monotonic() >= deadline:
+            return False
+    return True
 
 
 def _opened(socket: zmq.Socket, options: dict[str, object], endpoint: str, listen: bool) -> zmq.Socket:

@@ -4,10 +4,12 @@ import re
 from pathlib import Path
 
 from segcast.errors import InputError
+from segcast.formats.images import count_pages
 from segcast.formats.volumes import is_volume
-from segcast.stream.sources import video
+from segcast.stream.sources import capture, video
 from segcast.stream.sources.folder import open_folder
 from segcast.stream.sources.source import CaptureMode, EndedEarly, Frame, Source
+from segcast.stream.sources.stack import open_stack
 from segcast.stream.sources.volume import open_volume
 
 __all__ = ["CaptureMode", "EndedEarly", "Frame", "Source", "open_source"]
@@ -22,9 +24,9 @@ def open_source(name: str, mode: CaptureMode = CaptureMode()) -> Source:  # noqa
     if re.match(r"\w{2,}://", name):
         return video.open_url(name, mode)
     if device := re.fullmatch(r"(v4l2|dshow|avfoundation|lavfi):(.+)", name):
-        return video.open_device(device[1], device[2], mode)
+        return capture.open_device(device[1], device[2], mode)
     if name.startswith(("/dev/video", "/dev/v4l/")):
-        return video.open_device("v4l2", name, mode)
+        return capture.open_device("v4l2", name, mode)
     if name and path.is_dir():
         return open_folder(path, mode)
     try:
@@ -40,4 +42,6 @@ def open_source(name: str, mode: CaptureMode = CaptureMode()) -> Source:  # noqa
         from segcast.stream.sources.dicom import open_dicom
 
         return open_dicom(path, mode)
+    if start.startswith((b"II*", b"MM\0*", b"II+", b"MM\0+")) and (pages := count_pages(path)) > 1:
+        return open_stack(path, pages, mode)
     return video.open_file(path, mode)

@@ -2,7 +2,8 @@
 
 import re
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,12 +52,21 @@ def parse_modes(text: str) -> list[str]:
     return list(dict.fromkeys(modes + [f"{size} up to {float(fps):g} fps" for size, fps in avfoundation]))
 
 
+@contextmanager
+def logged(level: int) -> Iterator[list[tuple[int, str, str]]]:
+    """What FFmpeg says meanwhile, which is where a driver gives its answers and reasons."""
+    before = av.logging.get_level()
+    av.logging.set_level(level)
+    av.logging.set_skip_repeated(False)
+    try:
+        with av.logging.Capture() as lines:
+            yield lines
+    finally:
+        av.logging.set_level(before)
+
+
 def _ask(driver: str, target: str, **options: str) -> str:
     """A driver logs its answer, and then fails on purpose."""
-    level = av.logging.get_level()
-    av.logging.set_level(av.logging.INFO)
-    av.logging.set_skip_repeated(False)
-    with av.logging.Capture() as lines, suppress(av.FFmpegError):
+    with logged(av.logging.INFO) as lines, suppress(av.FFmpegError):
         av.open(target, mode="r", format=driver, options=options).close()
-    av.logging.set_level(level)
     return "".join(text for _, _, text in lines)

@@ -1,16 +1,26 @@
 """DICOM cines, read a frame at a time. Only pixels, timing and spacing are taken from the file."""
 
 import itertools
+import logging
+import struct
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pydicom
-from pydicom.pixels import apply_color_lut, pixel_array
+from pydicom import uid
+from pydicom.pixels import apply_color_lut
 
 from segcast import limits
 from segcast.errors import InputError
-from segcast.stream.sources.source import CaptureMode, EndedEarly, Frame, Source, as_rgb, indexed, spacing_of
+from segcast.formats.images import Depth
+from segcast.stream.sources import video
+from segcast.stream.sources.dicom_pixels import Joined, fragments_of, open_pixels
+from segcast.stream.sources.source import CaptureMode, EndedEarly, Frame, Source, as_rgb, indexed, plausible, spacing_of
 from segcast.wire import Spacing
+
+log = logging.getLogger(__name__)
 
 TWO_DIMENSIONAL, CENTIMETRES = 1, 3
 """Codes of DICOM's ultrasound region module."""
@@ -18,25 +28,57 @@ TWO_DIMENSIONAL, CENTIMETRES = 1, 3
 
 def open_dicom(path: Path, mode: CaptureMode) -> Source:
     try:
-        header = pydicom.dcmread(path, stop_before_pixels=True)
+        with path.open("rb") as file:
+            header, offset = pydicom.dcmread(file, stop_before_pixels=True), file.tell()
         limits.check_size(header.Rows, header.Columns, str(path))
-    except (AttributeError, OSError, EOFError, pydicom.errors.InvalidDicomError):
+        declared, announced = int(header.get("NumberOfFrames") or 1), _spacing(header)
+        if (spacing := plausible(announced, (header.Rows, header.Columns))) != announced and announced:
+            log.warning(
+                "%s claims a field %.0f cm wide, so it is measured in pixels",
+                path,
+                announced.x_mm * header.Columns / 10,
+            )
+        if header.file_meta.TransferSyntaxUID in uid.MPEGTransferSyntaxes:
+            return _open_video(path, header, offset, declared, spacing)
+        read_pixels, held = open_pixels(path, header, offset, declared)
+    except InputError:
+        raise
+    except (AttributeError, OSError, EOFError, ValueError, struct.error, pydicom.errors.InvalidDicomError):
         raise InputError(f"{path} is a DICOM file with no image") from None
-    count, spacing = int(header.get("NumberOfFrames") or 1), _spacing(header)
+    _check_count(path, declared, held)
+    count, depth = max(declared, held), Depth()
 
     def read(index: int) -> Frame:
         try:
-            return Frame(_rgb(pixel_array(path, index=index), header), None, spacing=spacing)
+            return Frame(_rgb(read_pixels(index), header, depth), None, spacing=spacing)
         except Exception as error:  # Each decoder has errors of its own.
             if index:
                 raise EndedEarly(f"{path} ended early, after {index} frames of {count}") from error
-            raise InputError(f"cannot decode {path}: {str(error).splitlines()[0]}") from error
+            raise InputError(f"cannot decode {path} ({header.file_meta.TransferSyntaxUID.name}): {error}") from error
 
     return indexed(str(path), count, read, _times(header, count), mode.fps)
 
 
-def _rgb(pixels: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
-    """pydicom has already turned YBR into RGB."""
+def _open_video(path: Path, header: pydicom.Dataset, offset: int, declared: int, spacing: Spacing | None) -> Source:
+    fragments, times = fragments_of(path, offset), _times(header, 2)
+    source = video.recording(str(path), lambda: Joined(path, fragments), CaptureMode(1 / times[1] if times else None))
+
+    def frames(start: int) -> Iterator[Frame]:
+        position = start - 1
+        for position, frame in source.numbered(start):  # noqa: B007
+            yield replace(frame, spacing=spacing)
+        if position >= start:
+            _check_count(path, declared, position + 1)
+
+    return replace(source, frames=frames, count=source.count or declared)
+
+
+def _check_count(path: Path, declared: int, held: int) -> None:
+    if held != declared:
+        log.warning("%s says that it has %d frames, and holds %d", path, declared, held)
+
+
+def _rgb(pixels: np.ndarray, header: pydicom.Dataset, depth: Depth) -> np.ndarray:
     if header.PhotometricInterpretation == "PALETTE COLOR":
         colours = apply_color_lut(pixels, header)
         return as_rgb(colours, high=np.iinfo(colours.dtype).max if colours.max() > 255 else 255)
@@ -45,6 +87,8 @@ def _rgb(pixels: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
         centre, width = (float(np.ravel(header[key].value)[0]) for key in ("WindowCenter", "WindowWidth"))
         pixels = pixels * float(header.get("RescaleSlope") or 1) + float(header.get("RescaleIntercept") or 0)
         low, high = centre - width / 2, centre + width / 2
+    elif header.BitsStored > 12:
+        pixels, high = depth.bytes_of(pixels), 255
     return as_rgb(pixels, high, low) if header.PhotometricInterpretation == "MONOCHROME1" else as_rgb(pixels, low, high)
 
 

@@ -1,8 +1,8 @@
 """What every source of frames offers."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from segcast.errors import InputError
 from segcast.wire import Spacing
 
 DEFAULT_FPS = 30.0
+WIDEST_MM = 650
+"""A sector of 90 degrees at a depth of 40 cm, with its margins."""
 
 
 @dataclass(frozen=True)
@@ -37,14 +39,34 @@ class Source:
     fps: float = DEFAULT_FPS
     stored_size: tuple[int, int] | None = None
     """The size before non-square pixels are stretched. An annotation may have been drawn at it."""
-    stills: bool = False
-    """Whether the frames are files of their own, which need not belong together."""
+    names: Mapping[str, int] = field(default_factory=dict)
+    """For a folder, each picture's position by its name in lower case."""
+    start: int = 0
+    stop: int | None = None
+    """Only the frames from `start`, and before this one, are played."""
+
+    @property
+    def stills(self) -> bool:
+        """Whether the frames are files of their own, which need not belong together."""
+        return bool(self.names)
+
+    def plays(self, position: int) -> bool:
+        return self.start <= position and (self.stop is None or position < self.stop)
+
+    def part(self, start: int, stop: int | None) -> "Source":
+        if self.live:
+            raise InputError(f"{self.label} is live, and has no frame numbers to choose from")
+        if self.count and start >= self.count:
+            raise InputError(f"--frames starts at {start}, but {self.label} has {self.count} frames")
+        return replace(self, start=start, stop=stop)
 
     def numbered(self, start: int, frames: Iterable[Frame] | None = None) -> Iterator[tuple[int, Frame]]:
         """A file's frames from `start` on, with their positions."""
         position = start - 1
         for frame in self.frames(start) if frames is None else frames:
-            yield (position := position + 1 + frame.skipped), frame
+            if not self.plays(position := position + 1 + frame.skipped):
+                return
+            yield position, frame
 
     def frame_at(self, position: int) -> Frame:
         """A frame that is annotated."""
@@ -88,6 +110,11 @@ def indexed(
 def spacing_of(x_mm: float, y_mm: float, origin: str) -> Spacing | None:
     """None for what cannot be a measured size: exactly 1 is what writers put when they do not know."""
     return Spacing(x_mm, y_mm, origin) if 0 < x_mm < 1000 and 0 < y_mm < 1000 and (x_mm, y_mm) != (1, 1) else None
+
+
+def plausible(spacing: Spacing | None, size: tuple[int, ...]) -> Spacing | None:
+    """None for a scale that no ultrasound picture can have."""
+    return spacing if spacing and max(spacing.y_mm * size[0], spacing.x_mm * size[1]) <= WIDEST_MM else None
 
 
 def as_rgb(pixels: np.ndarray, low: float = 0, high: float = 255) -> np.ndarray:

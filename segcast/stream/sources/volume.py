@@ -1,6 +1,7 @@
 """NIfTI cines and PLUS sequences (Lasso et al., 2014)."""
 
 import itertools
+import re
 from pathlib import Path
 
 from segcast import limits
@@ -24,9 +25,19 @@ def open_volume(path: Path, mode: CaptureMode) -> Source:
 
 
 def _times(volume: Volume) -> list[float] | None:
+    """PLUS's stamps, those of a Slicer sequence, or the step of a fourth axis."""
+    count, fields, steps = len(volume.pixels), volume.fields, volume.image.GetSpacing()[3:]
+    listed = [text for key, text in fields.items() if re.fullmatch(r"axis \d index values", key)]
     try:
-        stamps = [float(volume.fields[f"Seq_Frame{index:04d}_Timestamp"]) for index in range(len(volume.pixels))]
+        if listed:
+            stamps = [float(stamp) for stamp in listed[0].split()]
+        elif steps and volume.image.GetSize()[3] > 1:
+            stamps = [index * round(steps[0], 7) for index in range(count)]
+        else:
+            stamps = [float(fields[f"Seq_Frame{index:04d}_Timestamp"]) for index in range(count)]
     except (KeyError, ValueError):
+        return None
+    if len(stamps) != count or stamps == list(range(count)):  # Steps of exactly 1 are what writers put for none.
         return None
     rising = all(before <= after for before, after in itertools.pairwise(stamps)) and stamps[-1] > stamps[0]
     return [stamp - stamps[0] for stamp in stamps] if rising else None
