@@ -64,6 +64,12 @@ def test_whole_beats_are_found_and_a_partial_one_or_a_pause_is_none(fraction):
     assert pulse.heart.ejection_fraction == fraction
 
 
+def test_the_first_beat_counts_if_it_was_traced_at_its_start():
+    volumes = 70 + 30 * np.cos(np.arange(30) * np.pi / 16)
+    assert pulse_of(volumes, drawn=[0]).heart.ejection_fraction == 60
+    assert pulse_of(volumes[5:], drawn=[0]).heart.ejection_fraction is None
+
+
 def test_doubtful_beats_are_left_out():
     swollen = beating(60, 6)
     swollen[125:165] *= 1.4

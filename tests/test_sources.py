@@ -278,7 +278,9 @@ def test_a_niftis_fourth_axis_gives_its_times(tmp_path):
 
 def test_a_stream_joined_between_key_frames_has_its_aspect(tmp_path):
     with av.open(str(file := tmp_path / "a.ts"), "w") as container:
-        stream = container.add_stream("libx264", 25, width=64, height=48, options={"aspect": "2/1", "g": "20", "sc_threshold": "0"})
+        stream = container.add_stream(
+            "libx264", 25, width=64, height=48, options={"aspect": "2/1", "g": "20", "sc_threshold": "0"}
+        )
         for rgb in (*np.random.default_rng(0).integers(0, 255, (30, 48, 64, 3), np.uint8), None):
             container.mux(stream.encode(rgb if rgb is None else av.VideoFrame.from_ndarray(rgb)))
     file.write_bytes(file.read_bytes()[188 * 40 :])

@@ -15,6 +15,8 @@ SWING_SHARE, RECENT_S = 0.4, 2.5
 """Nor is one by less than this share of its range in the last seconds: the ventricle also pauses while it fills."""
 FILLED_SHARE = 0.3
 """Of the stroke. A beat is whole if the volume is seen to rise by this much before it, and after it."""
+WHOLE_S, ONSET_S, ONSET_SHARE = 0.21, 0.045, 0.15
+"""With no rise before it, a systole must last this long, and lose no more than this share of its stroke this early."""
 SYSTOLE_S = (0.08, 0.9)
 """From the largest volume to the smallest."""
 LONGEST_GAP_S = 0.13
@@ -40,7 +42,7 @@ class Curve:
     """One object's volume on an unbroken stretch of frames."""
 
     def __init__(self, first: Sample) -> None:
-        self._recent, self._full = deque([first]), first
+        self._recent, self._first, self._full = deque([first]), first, first
         self._before, self._least = first, first
         """The smallest volume before the fullest, and since it."""
 
@@ -57,7 +59,7 @@ class Curve:
         full, least, stroke = self._full, self._least, self._full.volume - self._least.volume
         beats = stroke > max(LEAST_SWING * full.volume, SWING_SHARE * (max(volumes) - min(volumes)))
         if beats and now.volume - least.volume > FILLED_SHARE * stroke:
-            filled = full.volume - self._before.volume > FILLED_SHARE * stroke
+            filled = full.volume - self._before.volume > FILLED_SHARE * stroke or self._starts_full(full, least)
             self._before, self._full, self._least = least, now, now
             return (full, least) if filled else None
         if now.volume > full.volume or now.clock_s - full.clock_s > RECENT_S:
@@ -66,6 +68,16 @@ class Curve:
         elif now.volume < least.volume:
             self._least = now
         return None
+
+    def _starts_full(self, full: Sample, least: Sample) -> bool:
+        """Whether the curve begins with a tracing at the end of diastole: a whole systole follows, and starts gently."""
+        early = [sample.volume for sample in self._recent if 0 <= sample.clock_s - full.clock_s <= ONSET_S]
+        gentle = full.volume - min(early, default=0) < ONSET_SHARE * (full.volume - least.volume)
+        return (
+            self._first.drawn
+            and full.clock_s - self._first.clock_s < WHOLE_S <= least.clock_s - full.clock_s
+            and gentle
+        )
 
 
 class Pulse:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from segcast.prompters import lines
-from segcast.prompters.geometry import FIELD_LIMIT_PX, Window, warp_at
+from segcast.prompters.geometry import FIELD_LIMIT_PX, Window, field_of, warp_at
 
 POINTS = 2 * lines.POINTS
 """Around an outline, or along a curve and back."""
@@ -30,6 +30,8 @@ ALIKE = (0.75, 0.92)
 """The correlation with the drawing's profile, likewise."""
 FAINT = 12.0
 """A step of this many grey levels has half the weight."""
+TURN = 5
+"""An outline that turns by a right angle within this many points to either side ends there."""
 GAP_SHARE = 0.3
 """The say of farther neighbours, which carry a stretch that finds no edge."""
 SMOOTHING = 0.5
@@ -87,6 +89,9 @@ def snapped(field: np.ndarray, grey: np.ndarray, edges: Edges) -> tuple[np.ndarr
     moves += (
         SMOOTHING * weights * ((lines.smoothed(points, 0.75 * edges.spread, closed=True) - points) * normals).sum(1)
     )
+    # Around a layer's end, the means are of its sides. They would wear the end away.
+    turning = 1 - np.maximum((np.roll(normals, TURN, 0) * np.roll(normals, -TURN, 0)).sum(1), 0)
+    moves *= 1 - turning * (normals @ np.linalg.eigh(np.cov(points.T))[1][:, 1]) ** 2
     depths = warp_at(field, points + normals * moves[:, None])
     return _lowered(field, points, depths, max(1, round(2 * edges.step_px))), float(weights.mean())
 
@@ -182,4 +187,7 @@ def _lowered(field: np.ndarray, points: np.ndarray, depths: np.ndarray, cell_px:
     change = cv2.resize(cv2.blur(means[nearest], (3, 3)), None, fx=cell_px, fy=cell_px)[: window.height, : window.width]
     lowered = field.copy()
     lowered[window.slices] = part - change * np.clip(2 - abs(part) * (4 / FIELD_LIMIT_PX), 0, 1)
-    return lowered if lowered.max() > 0 else field
+    if lowered.max() <= 0:
+        return field
+    distances = field_of(lowered > 0)  # Frame upon frame of this would else hollow the field out.
+    return np.clip(lowered, distances - np.float32(0.5), distances + np.float32(0.49))

@@ -17,6 +17,8 @@ BROKEN_LIKENESS = 0.5
 """Below this, flow has lost the object. Real jumps stay above 0.75, and unrelated pictures fall below 0.4."""
 BROKEN_PX = 10.0
 """The likely error of a step on which it has."""
+MOST = 0.6
+"""Of an outline."""
 LEAST_PX = 0.5
 """The student's own error is at least this, however well it foresaw SAM."""
 LEAST_SAY = 0.15
@@ -84,7 +86,10 @@ def on_edges(track: Track, picture: Picture, snap: bool) -> Track:
     if known is None:
         return track
     field, held = edges.snapped(track.field, picture.fine, known)
-    return replace(track, field=field, error_px=(1 - held) * track.error_px, unseen_px=(1 - held) * track.unseen_px)
+    loose = 1 - held
+    return replace(
+        track, field=field, error_px=loose * track.error_px, unseen_px=loose * track.unseen_px, held=held > MOST
+    )
 
 
 def say(track: Track, trust: float) -> float:

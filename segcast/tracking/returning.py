@@ -54,7 +54,7 @@ class Returns:
         """Those of the tracks whose drawing this picture has come back to, started afresh from it."""
         drawn: dict[Picture, dict[int, Anchor]] = {}
         for label, track in tracks.items():
-            for anchor in track.anchors if track.field is not None else ():
+            for anchor in track.anchors if track.field is not None and not track.held else ():
                 drawn.setdefault(anchor.picture, {})[label] = anchor
         self._watches = {marked: self._watches.get(marked, Watch()) for marked in drawn}
         apart = {marked: _unlikeness(marked, anchors, picture) for marked, anchors in drawn.items()}

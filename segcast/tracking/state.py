@@ -71,6 +71,8 @@ class Track:
     """Of what the field covers to the gallery, when the student last looked."""
     agreement: float = 1.0
     """The Dice between the field and what the student saw there, when it last looked."""
+    held: bool = False
+    """Whether most of the outline lies on the edges that it was drawn along. Nothing else then places it better."""
     head: Head | None = None
     trail: np.ndarray | None = None
     """Where the student saw it lately."""
@@ -96,7 +98,15 @@ class Track:
     def placed(self, field: np.ndarray | None, quality: float = 0, error_px: float = 0) -> "Track":
         """The track started afresh from a field, with all that has been learnt of the object."""
         return replace(
-            self, field=field, quality=quality, age_s=0, error_px=error_px, unseen_px=0, trail=None, line=None
+            self,
+            field=field,
+            quality=quality,
+            age_s=0,
+            error_px=error_px,
+            unseen_px=0,
+            trail=None,
+            line=None,
+            held=False,
         )
 
     def is_drawn_on(self, picture: Picture) -> bool:

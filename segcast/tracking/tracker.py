@@ -164,8 +164,8 @@ class Tracker:
                 tracks, waiting = following.redrawn(following.carried(tracks, waiting), leg.view, self._trust), None
         tracks = _witnessed(tracks, views[-1]) if views else tracks
         tracks = following.carried(tracks, waiting) if waiting else dict(tracks)
-        for label in self._returned:
-            if tracks[label].field is not None:
+        for label in self._returned | {label for label, track in self.tracks.items() if track.held}:
+            if tracks[label].field is not None and self.tracks[label].field is not None:
                 now = self.tracks[label]
                 tracks[label] = replace(tracks[label], field=now.field, line=now.line, error_px=now.error_px)
         self.tracks = self._on_edges(tracks)
