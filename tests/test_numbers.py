@@ -165,8 +165,10 @@ def test_a_curve_follows_a_surface_that_bends_while_the_speckle_renews(quick):
         result = quick.step(rgb, None if index else Mark(curve=((80, 150), (320, 150))))
     (found,), line = result.objects, shape_of(result, 1).centre_line - 0.5
     assert abs(line[:, 1] - np.interp(line[:, 0], X[0], surface)).mean() < 1.5
-    true = lines.length_along(np.c_[X[0], surface][80:321])[-1]
-    assert (found.curve, found.measures.area, found.measures.length) == (True, 0, pytest.approx(true, rel=0.1))
+    left, right = line[[0, -1], 0].round().astype(int)
+    assert (left, right) == pytest.approx((80, 320), abs=20)
+    true = lines.length_along(np.c_[X[0], surface][left : right + 1])[-1]
+    assert (found.curve, found.measures.area, found.measures.length) == (True, 0, pytest.approx(true, rel=0.03))
 
 
 LABELME = json.dumps(

@@ -70,7 +70,7 @@ class Curve:
         return None
 
     def _starts_full(self, full: Sample, least: Sample) -> bool:
-        """Whether the curve begins with a tracing at the end of diastole: a whole systole follows, and starts gently."""
+        """Whether the first tracing is at the end of diastole: a whole systole follows, and starts gently."""
         early = [sample.volume for sample in self._recent if 0 <= sample.clock_s - full.clock_s <= ONSET_S]
         gentle = full.volume - min(early, default=0) < ONSET_SHARE * (full.volume - least.volume)
         return (

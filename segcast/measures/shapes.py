@@ -78,9 +78,11 @@ def _straightened(contour: np.ndarray, radius_px: float) -> np.ndarray:
     """A ragged rim is smoothed first. A clean one strays only at its few corners, and keeps them."""
     probe = max(3.0, min(radius_px / 3, len(contour) / 70))
     if len(contour) > 12 * probe:
-        course = lines.smoothed(contour, probe, closed=True)
-        normals = lines.normals_of(course)
-        excess_px = float(np.median(abs(((contour - course) * normals).sum(1)))) - SMOOTH_PX
+        points = contour[:: (step := int(probe / 2))]
+        course = lines.smoothed(points, probe / step, closed=True)
+        along, off = course[2:] - course[:-2], (points - course)[1:-1]
+        strays = abs(along[:, 0] * off[:, 1] - along[:, 1] * off[:, 0]) / (np.hypot(*along.T) + 1e-9)
+        excess_px = float(np.partition(strays, len(strays) // 2)[len(strays) // 2]) - SMOOTH_PX
         if excess_px > 0.05:
             smooth = lines.smoothed(contour, min(RAGGED_TIMES * excess_px + 2, 4 * probe), closed=True)
             return cv2.approxPolyDP(smooth.astype(np.float32), STAIRS_PX / 2, closed=True)[:, 0]

@@ -42,26 +42,35 @@ def missed_dilation(
     moving = _blurred((first - second) ** 2, MOVING_PX) / (_blurred(contrast, MOVING_PX) + FLAT) + 0.01
     weights, residuals = np.sqrt(moving / (contrast + FLAT)), second - aligned
 
-    added, total = np.zeros_like(small), np.full(first.shape, 1e-9, np.float32)
-    labels, places = (
-        cv2.resize(labels, first.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT),
-        STEP * pixel_grid(first.shape),
-    )
+    # For each place, the objects' dilations and what those do at the origin, each times its nearness, and that.
+    sums = np.zeros((4, *first.shape), np.float32)
+    labels = cv2.resize(labels, first.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
     for label in np.flatnonzero(np.bincount(labels.ravel())[1:]) + 1:
         depth = STEP * pull(field_of(labels == label, 12), small)
-        if depth.max() ** 2 < THIN * STEP**2 * np.count_nonzero(inside := depth > 0) or not inside.any():
+        shape = cv2.moments(np.uint8(depth > 0))
+        if not shape["m00"] or depth.max() ** 2 < THIN * STEP**2 * shape["m00"]:
             continue
-        offsets, band = places - places[inside].mean(0), abs(depth - INSIDE_PX) < 2 * BAND_PX
+        centre = STEP * np.array([shape["m10"], shape["m01"]]) / shape["m00"]
+        band = np.flatnonzero(abs(depth - INSIDE_PX) < 2 * BAND_PX)
+        places, slope, steps = (
+            image.reshape(-1, 2).take(band, 0) for image in (STEP * pixel_grid(first.shape), slopes, small)
+        )
+        offsets = places - centre
         # The unknowns are the dilation, and a shift that must not be taken for one.
-        effects = np.c_[(offsets[band] * slopes[band]).sum(1), slopes[band]]
-        weighted = effects.T * (weights[band] * np.exp(-0.5 * ((depth[band] - INSIDE_PX) / BAND_PX) ** 2))
-        solution = np.linalg.solve(weighted @ effects + 1e-3 * np.eye(3), weighted @ residuals[band])
-        steps = STEP * small[band]
-        most = MOST * np.sqrt(steps.var(0).sum() / offsets[band].var(0).sum())
-        near = np.exp(np.minimum(depth, 0) / NEIGHBOUR_PX)
-        added += near[..., None] * (np.float32(np.clip(solution[0], -most, most)) * offsets)
-        total += near
-    return cv2.resize(added / total[..., None], warp.shape[1::-1])
+        effects = np.array([np.einsum("pk,pk->p", offsets, slope), *slope.T])
+        weighted = effects * (weights.take(band) * np.exp(-0.5 * ((depth.take(band) - INSIDE_PX) / BAND_PX) ** 2))
+        dilation = np.linalg.solve(weighted @ effects.T + 1e-3 * np.eye(3), weighted @ residuals.take(band))[0]
+        most = MOST * STEP * np.sqrt(_spread(steps) / (_spread(offsets) + 1e-9))
+        dilation = np.clip(dilation, -most, most)
+        sums += np.array([dilation, *(-dilation * centre), 1], np.float32)[:, None, None] * np.exp(
+            np.minimum(depth, 0) / NEIGHBOUR_PX
+        )
+    added = sums[0, ..., None] * STEP * pixel_grid(first.shape) + np.moveaxis(sums[1:3], 0, 2)
+    return cv2.resize(added / (sums[3, ..., None] + np.float32(1e-9)), warp.shape[1::-1])
+
+
+def _spread(points: np.ndarray) -> float:
+    return sum(float(np.var(axis)) for axis in points.T)
 
 
 def _halved(image: np.ndarray) -> np.ndarray:

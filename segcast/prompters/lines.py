@@ -24,8 +24,10 @@ def smoothed(points: np.ndarray, spread: float, closed: bool = False) -> np.ndar
 
     def blurred(values: np.ndarray) -> np.ndarray:
         reach = int(3 * spread) + 1
-        how = {"mode": "wrap"} if closed else {"mode": "reflect", "reflect_type": "odd"}
-        padded = np.pad(values.astype(float), ((reach, reach), (0, 0)), **how)  # type: ignore[call-overload]
+        if closed:
+            padded = values.take(np.arange(-reach, len(values) + reach), 0, mode="wrap").astype(float)
+        else:
+            padded = np.pad(values.astype(float), ((reach, reach), (0, 0)), "reflect", reflect_type="odd")
         return cv2.GaussianBlur(padded, (1, 2 * reach + 1), 0, sigmaY=spread)[reach:-reach]
 
     once = blurred(points)
