@@ -19,6 +19,7 @@ TWO[10:30, 10:40], TWO[35:50, 50:70] = 1, 2
 ONE = (TWO == 1).astype(np.uint8)
 COLOURS = np.array([(0, 0, 0), (255, 0, 0), (0, 128, 255)], np.uint8)
 OUTLINES = [[[10, 10], [40, 10], [40, 30], [10, 30]], [[50, 35], [70, 35], [70, 50], [50, 50]]]
+ENDLESS = '{"imageHeight": 60, "imageWidth": 80, "shapes": [{"label": "a", "points": [[Infinity, 1], [9, 1], [9, 9]]}]}'
 
 
 def paletted(indices, palette):
@@ -125,6 +126,7 @@ def test_a_name_is_one_class_across_references(tmp_path):
         ("a.zip", "PK\x03\x04", "a ZIP archive"),
         ("a.xml", "<a/>", "not CVAT"),
         ("a.json", "{", "not valid JSON"),
+        ("a.json", ENDLESS, "finite"),
         ("a.json", "[]", "neither LabelMe"),
         ("a.json", '{"shapes": []}', "imageHeight"),
         ("a.nrrd", "text", "damaged"),

@@ -41,6 +41,7 @@ def about(version: Annotated[bool, typer.Option("--version", help="Print the ver
 def main(arguments: list[str] | None = None) -> NoReturn:
     """Exits with 0 when done or stopped, 2 on bad input, and 1 on any other failure."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     logging.getLogger("segcast").addHandler(Lines())
     logging.getLogger("segcast").setLevel(logging.INFO)
     logging.getLogger("segcast").propagate = False

@@ -24,7 +24,7 @@ from segcast.wire import Object, Result, Rle
 
 def read(document: dict, path: Path, locate: Locate) -> Drawings:
     """An image's `frame` says which it is, or else its file's name."""
-    kinds = {kind["id"]: str(kind["name"]) for kind in document.get("categories", [])}
+    kinds = {kind["id"]: str(kind["name"] or "").strip() for kind in document.get("categories", [])}
     shapes = [shape for shape in document["annotations"] if shape.get("segmentation")]
     boxes = {
         f"{kinds.get(shape['category_id'])!r} (box)"

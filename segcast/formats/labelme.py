@@ -34,7 +34,7 @@ def _add_shapes(sketch: Sketch, position: int, document: dict, path: Path) -> No
     size = int(document["imageHeight"]), int(document["imageWidth"])
     limits.check_size(*size, str(path))
     for shape in document["shapes"]:
-        name, kind = str(shape["label"]), shape.get("shape_type") or "polygon"
+        name, kind = str(shape["label"] or ""), shape.get("shape_type") or "polygon"
         points = np.array(shape["points"], float)
         if kind == "mask":
             part = open_image(io.BytesIO(base64.b64decode(shape["mask"])), str(path), least_px=1).convert("L")

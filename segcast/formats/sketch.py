@@ -81,10 +81,10 @@ def report_skipped(path: Path, shapes: list[str], others_remain: bool) -> None:
 
 def filled(polygons: list[list[float]], size: Size) -> Rle:
     """As COCO fills them: a pixel is in if its centre is."""
-    bounded = [np.clip(np.array(polygon, float).ravel(), -4 * max(size), 4 * max(size)) for polygon in polygons]
-    if any(len(polygon) < 6 or not np.isfinite(polygon).all() for polygon in bounded):
-        raise ValueError("a polygon needs three points")
-    packed = coco.merge(coco.frPyObjects([polygon.tolist() for polygon in bounded], *size))
+    flat, most = [np.array(polygon, float).ravel() for polygon in polygons], 4 * max(size)
+    if any(len(polygon) < 6 or not np.isfinite(polygon).all() for polygon in flat):
+        raise ValueError("a polygon needs three points or more, each of two finite numbers")
+    packed = coco.merge(coco.frPyObjects([polygon.clip(-most, most).tolist() for polygon in flat], *size))
     return Rle(size, packed["counts"].decode())
 
 

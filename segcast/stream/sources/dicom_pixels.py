@@ -112,7 +112,7 @@ def _plain(path: Path, header: pydicom.Dataset, offset: int, declared: int) -> t
 
 
 def _by_ffmpeg(data: bytes, header: pydicom.Dataset) -> np.ndarray:
-    (frame,) = av.CodecContext.create("mjpeg", "r").decode(av.Packet(data))  # type: ignore[attr-defined]
+    (frame,) = av.CodecContext.create("mjpeg", "r").decode(av.Packet(data))
     if header.SamplesPerPixel == 3 and "444" in frame.format.name:  # FFmpeg takes any three channels for YUV.
         pixels = np.moveaxis(frame.to_ndarray(), 0, 2)
     elif header.SamplesPerPixel == 3:
