@@ -157,6 +157,21 @@ def test_the_centre_line_and_thickness_of_a_bent_wedge(segmenter):
     assert lines.length_along(shape.outline)[-1] == pytest.approx(result.objects[0].measures.perimeter, rel=0.02)
 
 
+@pytest.mark.parametrize("length", [40, 70, 130, 180])
+def test_a_wide_shapes_centre_line_is_as_long_as_the_shape(length):
+    wobble = 1 + 0.03 * np.sin(7 * (turns := np.linspace(0, 2 * np.pi, 300, endpoint=False)))
+    line, thickness = lines.centre_line(np.c_[length * np.cos(turns), 40 * np.sin(turns)] * wobble[:, None])
+    assert (lines.length_along(line)[-1], thickness.max()) == pytest.approx((2 * length, 80), rel=0.06)
+
+
+def test_a_lost_curve_is_found_when_its_picture_returns(segmenter):
+    frames = [rgb for rgb, _ in phantoms.chamber(112, 0.5, 0.8, frames=70)]
+    segmenter.step(frames[0], Mark(curve=((38, 45), (37.5, 56), (38, 66))))
+    segmenter.follower.tracker.tracks[1] = segmenter.follower.tracker.tracks[1].placed(None)
+    *_, result = (segmenter.step(rgb, seconds=0.02) for rgb in frames[17:37])
+    assert shape_of(result, 1).centre_line[:, 0].mean() == pytest.approx(38.5, abs=2)
+
+
 def test_a_curve_follows_a_surface_that_bends_while_the_speckle_renews(quick):
     quick.reset()
     for index, speckle in zip(range(40), phantoms.Speckle(X.shape, 1.3, 0.7), strict=False):

@@ -33,7 +33,8 @@ def drawings_for(annotation: Path, source: Source) -> Drawings:
     if not inside:
         raise InputError(f"{annotation} marks none of the frames that are played")
     if len(inside) < len(drawings.frames):
-        log.warning("%d annotated frames lie outside --frames, and are not used", len(drawings.frames) - len(inside))
+        names = {drawings.roster.name(label) for at in drawings.frames.keys() - inside for label in drawings.on(at)}
+        log.warning("The drawings of %s that lie outside --frames are not used", ", ".join(sorted(names)))
     return replace(drawings, frames=inside)
 
 

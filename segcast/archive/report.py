@@ -32,6 +32,7 @@ COLUMNS = (
     "ejection_fraction",
     "beats",
     "ejection_fraction_reason",
+    "mean_length",
 )
 BEAT_S = 1.5
 """Long enough for a slow heart's."""
@@ -107,8 +108,11 @@ def _objects(folder: Path) -> Iterator[list[object]]:
         )
         heart = summary.get("hearts", {}).get(str(label), {})
         beats = sum(row["id"] == str(label) for row in _rows(folder / "beats.csv")) if heart else None
+        length = (
+            round(float(np.mean([float(row["length"]) for row in seen])), 3) if seen and "length" in seen[0] else None
+        )
         ejection = heart.get("ejection_fraction"), beats, heart.get("reason")
-        yield [note, label, frames[-1]["name"], len(frames), len(areas), frames[0]["unit"], *sizes, *ejection]
+        yield [note, label, frames[-1]["name"], len(frames), len(areas), frames[0]["unit"], *sizes, *ejection, length]
 
 
 def area_change(rows: list[Row]) -> float:

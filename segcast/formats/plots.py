@@ -22,7 +22,9 @@ def plot(
     drawn += [
         axes[0].plot(*series, shape, fillstyle="none")[0] for series, shape in zip(marks.values(), MARKS, strict=False)
     ]
-    for text in axes[0].legend(drawn, [*lines, *marks], fontsize="small").get_texts():
+    for text in figure.legend(
+        drawn, [*lines, *marks], fontsize="small", loc="outside lower center", ncols=4
+    ).get_texts():
         text.set_parse_math(False)
     axes[0].set_title(title, parse_math=False)
     axes[-1].set_xlabel(across)

@@ -4,6 +4,8 @@ import cv2
 import numpy as np
 
 POINTS = 96
+WIDE = 0.04
+"""A shape with more area than this, over its perimeter squared, is no band, and its line is straight."""
 BAND_SHARE, LEAST_BAND_PX = 0.012, 3.0
 """A curve's mask is this wide, as a share of the picture's longer side."""
 
@@ -41,26 +43,39 @@ def normals_of(line: np.ndarray) -> np.ndarray:
 
 def centre_line(outline: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """From end to end of a closed outline, left or top end first, and the thickness across it at each point."""
-    ring = evenly(outline, count := 8 * POINTS, closed=True)
-    around = length_along(np.r_[ring, ring[:1]])[-1] + 1e-9
-    # At an end the outline folds back: the points some way before and after it are near each other.
-    reach = int(np.clip(4 * cv2.contourArea(ring.astype(np.float32)) / around**2, 0.02, 0.17) * count)
-    apart = sum(
-        np.linalg.norm(np.roll(ring, step, 0) - np.roll(ring, -step, 0), axis=1) for step in range(1, reach + 1)
-    )
-    ring, apart = np.roll(ring, -np.argmin(apart), 0), np.roll(apart, -np.argmin(apart))
-    far = count // 3 + int(apart[count // 3 : -count // 3].argmin())
-    line = (evenly(ring[: far + 1], POINTS) + evenly(np.r_[ring[far:], ring[:1]][::-1], POINTS)) / 2
-    line = evenly(smoothed(evenly(line, POINTS), 4), POINTS)
-    for _ in range(2):
-        normals = normals_of(line)
-        behind, ahead = _crossings(ring, line, normals)
-        line = evenly(smoothed(line + normals * ((behind + ahead) / 2)[:, None], 2), POINTS)
+    ring = evenly(outline, 8 * POINTS, closed=True)
+    roundness = cv2.contourArea(ring.astype(np.float32)) / (length_along(np.r_[ring, ring[:1]])[-1] + 1e-9) ** 2
+    line = _long_axis(ring) if roundness > WIDE else _middle(ring, roundness)
     span = line[-1] - line[0]
     line = line if span[abs(span).argmax()] > 0 else line[::-1]
     inward = line + (np.r_[line[1:2], line[1:-1], line[-2:-1]] - line) / 2  # The ends themselves are on the outline.
     behind, ahead = _crossings(ring, inward, normals_of(line))
     return line, ahead - behind
+
+
+def _long_axis(ring: np.ndarray) -> np.ndarray:
+    moments = cv2.moments(ring.astype(np.float32))
+    centre = np.array([moments["m10"], moments["m01"]]) / moments["m00"]
+    angle = np.arctan2(2 * moments["mu11"], moments["mu20"] - moments["mu02"]) / 2
+    along = (ring - centre) @ (axis := np.array([np.cos(angle), np.sin(angle)]))
+    return centre + np.linspace(along.min(), along.max(), POINTS)[:, None] * axis
+
+
+def _middle(ring: np.ndarray, roundness: float) -> np.ndarray:
+    """At an end the outline folds back: the points some way before and after it are near each other."""
+    count = len(ring)
+    steps = range(1, int(max(4 * roundness, 0.02) * count) + 1)
+    apart = np.sum([np.linalg.norm(np.roll(ring, step, 0) - np.roll(ring, -step, 0), axis=1) for step in steps], 0)
+    ring, apart = np.roll(ring, -apart.argmin(), 0), np.roll(apart, -apart.argmin())
+    far = count // 3 + int(apart[count // 3 : -count // 3].argmin())
+    line = (evenly(ring[: far + 1], POINTS) + evenly(np.r_[ring[far:], ring[:1]][::-1], POINTS)) / 2
+    spread = max(2.0, 2 * roundness * POINTS)  # Half the thickness. Finer bends would cross their own normals.
+    line = evenly(smoothed(evenly(line, POINTS), 2 * spread), POINTS)
+    for _ in range(2):
+        normals = normals_of(line)
+        behind, ahead = _crossings(ring, line, normals)
+        line = evenly(smoothed(line + normals * ((behind + ahead) / 2)[:, None], spread), POINTS)
+    return line
 
 
 def _crossings(ring: np.ndarray, points: np.ndarray, normals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -54,7 +54,7 @@ class Returns:
         """Those of the tracks whose drawing this picture has come back to, started afresh from it."""
         drawn: dict[Picture, dict[int, Anchor]] = {}
         for label, track in tracks.items():
-            for anchor in track.anchors if track.field is not None and not track.held else ():
+            for anchor in track.anchors if track.is_curve or (track.field is not None and not track.held) else ():
                 drawn.setdefault(anchor.picture, {})[label] = anchor
         self._watches = {marked: self._watches.get(marked, Watch()) for marked in drawn}
         apart = {marked: _unlikeness(marked, anchors, picture) for marked, anchors in drawn.items()}
@@ -73,20 +73,22 @@ class Returns:
         self, tracks: dict[int, Track], anchors: dict[int, Anchor], marked: Picture, picture: Picture
     ) -> dict[int, Track]:
         labels = labels_of({label: anchor.field for label, anchor in anchors.items()}, marked.grey.shape)
-        motion, returned = (
-            flow.estimate(marked.grey, picture.grey, labels, self._undamping, flow.grain_of(picture.size)),
-            {},
-        )
+        motion = flow.estimate(marked.grey, picture.grey, labels, self._undamping, flow.grain_of(picture.size))
+        returned = {}
         for label, anchor in anchors.items():
-            field, followed = carry_field(anchor.field, motion.warp), tracks[label].field
+            track, field, likeness = (
+                tracks[label],
+                carry_field(anchor.field, motion.warp),
+                motion.evidence(label).likeness,
+            )
             near = -NEAR_CURVE_PX * anchor.curve
-            if (
-                followed is not None
-                and motion.evidence(label).likeness > LIKENESS
-                and dice(field > near, followed > near) > SAME
-            ):
+            if track.field is None:  # SAM finds no curve. The gallery has yet to agree.
+                track, same = replace(track, quality=likeness, age_s=0, resemblance=0.0), True
+            else:
+                same = dice(field > near, track.field > near) > SAME
+            if same and likeness > LIKENESS and field.max() > 0:
                 line = moved_points(anchor.line, motion.warp, picture.field_size) if anchor.curve else None
-                returned[label] = replace(tracks[label], field=field, line=line, error_px=0, unseen_px=0)
+                returned[label] = replace(track, field=field, line=line, error_px=0, unseen_px=0)
         return returned
 
 

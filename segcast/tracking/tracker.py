@@ -165,9 +165,11 @@ class Tracker:
         tracks = _witnessed(tracks, views[-1]) if views else tracks
         tracks = following.carried(tracks, waiting) if waiting else dict(tracks)
         for label in self._returned | {label for label, track in self.tracks.items() if track.held}:
-            if tracks[label].field is not None and self.tracks[label].field is not None:
-                now = self.tracks[label]
+            now = self.tracks[label]
+            if tracks[label].field is not None and now.field is not None:
                 tracks[label] = replace(tracks[label], field=now.field, line=now.line, error_px=now.error_px)
+            elif now.is_curve and label in self._returned:
+                tracks[label] = now
         self.tracks = self._on_edges(tracks)
         self.model_frame, self._legs = answer.frame, None
         return True
