@@ -1,12 +1,15 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 from benchmarks.common import save, write_video
-from segcast import Segmenter
+from segcast import Segmenter, Subscriber
 from segcast.phantom import Phantom
-from tests.helpers import free_endpoint
+from segcast.viewer.server import Viewer
+from segcast.wire.address import Address
+from tests.helpers import PATIENCE_S, free_endpoint, running, scripted
 
 
 @pytest.fixture(scope="session")
@@ -50,3 +53,37 @@ def clip(tmp_path_factory, phantom):
 @pytest.fixture
 def endpoint():
     return free_endpoint()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not shutil.which("chromium"):
+        pytest.skip("Chromium is not installed")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+
+
+@pytest.fixture
+def viewer(endpoint):
+    with Viewer(Address(endpoint)) as viewer:
+        yield viewer
+
+
+@pytest.fixture
+def page(browser):
+    errors = []
+    with browser.new_page(viewport={"width": 1366, "height": 768}) as page:
+        page.set_default_timeout(1000 * PATIENCE_S)
+        page.on("pageerror", lambda error: errors.append(error))
+        yield page
+    assert not errors
+
+
+@pytest.fixture
+def subscriber(segmenter, phantom, endpoint, viewer, page, tmp_path):
+    """The page is open on a running feed with nothing marked."""
+    plan = {"address": Address(endpoint), "loop": True, "out": tmp_path / "out"}
+    with Subscriber(endpoint) as subscriber, running(scripted(phantom, range(60)), segmenter, **plan):
+        page.goto(viewer.url)
+        page.locator("#rate", has_text="fps").wait_for()
+        yield subscriber

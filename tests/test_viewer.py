@@ -1,78 +1,20 @@
 """The page in a real browser, on a running feed."""
 
 import http.client
-import shutil
 import threading
 from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 import numpy as np
-import pytest
 from PIL import Image
 
-from segcast import Subscriber
 from segcast.formats.annotations import read_drawings
 from segcast.prompters.geometry import dice
-from segcast.viewer.server import Viewer
 from segcast.wire.address import Address
-from tests.helpers import PATIENCE_S, drawn, first, overlap, rows_of, running, scripted, until
+from tests.helpers import drawn, first, overlap, rows_of, running, scripted, until
+from tests.pages import click, drag, expect
 
-playwright = pytest.importorskip("playwright.sync_api")
-expect = playwright.expect
-expect.set_options(timeout=30_000)
 MARKUP = "<img src=x onerror=document.title='run'>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not shutil.which("chromium"):
-        pytest.skip("Chromium is not installed")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
-
-
-@pytest.fixture
-def viewer(endpoint):
-    with Viewer(Address(endpoint)) as viewer:
-        yield viewer
-
-
-@pytest.fixture
-def page(browser):
-    errors = []
-    with browser.new_page(viewport={"width": 1100, "height": 700}) as page:
-        page.set_default_timeout(1000 * PATIENCE_S)
-        page.on("pageerror", lambda error: errors.append(error))
-        yield page
-    assert not errors
-
-
-@pytest.fixture
-def subscriber(segmenter, phantom, endpoint, viewer, page, tmp_path):
-    """The page is open on a running feed with nothing marked."""
-    plan = {"address": Address(endpoint), "loop": True, "out": tmp_path / "out"}
-    with Subscriber(endpoint) as subscriber, running(scripted(phantom, range(60)), segmenter, **plan):
-        page.goto(viewer.url)
-        expect(page.locator("#rate")).to_contain_text("fps")
-        yield subscriber
-
-
-def on_screen(page, x, y):
-    box = page.locator("#picture").bounding_box()
-    scale = min(box["width"] / 320, box["height"] / 240)
-    return box["x"] + box["width"] / 2 + (x + 0.5 - 160) * scale, box["y"] + box["height"] / 2 + (y + 0.5 - 120) * scale
-
-
-def click(page, *points):
-    for point in points:
-        page.mouse.click(*on_screen(page, *point))
-
-
-def drag(page, start, end):
-    page.mouse.move(*on_screen(page, *start))
-    page.mouse.down()
-    page.mouse.move(*on_screen(page, *end), steps=3)
-    page.mouse.up()
 
 
 def accept(page):

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from segcast import labels, limits
-from segcast.engine.sam import Features, Query, Sam
+from segcast.engine.sam import Candidates, Features, Query, Sam
 from segcast.errors import InputError
+from segcast.marking.choices import Choice, ranked, windows_around
 from segcast.marking.roster import Roster
 from segcast.modes.track.fusion import without_specks
 from segcast.prompters import lines
-from segcast.prompters.geometry import Window, resize
+from segcast.prompters.geometry import Window, field_of, resize
 from segcast.prompters.self_prompts import BOTTOM_RIGHT, INSIDE, OUTSIDE, PADDING, TOP_LEFT, crop_around
 from segcast.tracking.picture import Picture
 from segcast.wire import Mark, Remove
@@ -18,6 +20,8 @@ from segcast.wire import Mark, Remove
 Annotation = np.ndarray | Mark | Remove | Sequence[Mark | Remove]
 
 MAX_CLICKS = 64
+DAB, SLIVER = 0.12, 0.03
+"""Over the root of a mask's area: a dab's radius, and half the width of a change along the rim that is left alone."""
 ZOOM_TIMES = 1.6
 """The second look is this many times the first mask's size."""
 
@@ -28,6 +32,7 @@ class Canvas:
     def __init__(self, sam: Sam, picture: Picture) -> None:
         self.picture, self._sam = picture, sam
         self._whole: Features | None = None
+        self._chosen: dict[bytes, list[np.ndarray]] = {}
 
     def read(self, annotation: Annotation, roster: Roster) -> tuple[dict[int, np.ndarray], Roster]:
         """Each marked object's mask, and the roster as the annotation leaves it."""
@@ -68,13 +73,16 @@ class Canvas:
                 raise InputError(
                     f"the mask is {mark.mask.size[1]}x{mark.mask.size[0]}, but the frame is {size[1]}x{size[0]}"
                 )
-            return mark.mask.decode()
+            return self._mended(mark.mask.decode(), mark) if mark.inside or mark.outside else mark.mask.decode()
         if mark.curve:
             if len(mark.curve) < 2 or not (abs(np.array(mark.curve)) <= 2 * limits.MAX_SIDE_PX).all():
                 raise InputError("a curve needs two or more points, in or near the frame")
             return lines.band(np.array(mark.curve), size)
         points = _points(mark, size)
         self._whole = self._whole or self._encode(whole)
+        if len(points) == 1:
+            masks = self._choices(self._whole, points, quick)
+            return masks[mark.choice % len(masks)]
         rough = self._logits(self._whole, points, whole, None)
         wanted = rough > 0
         wanted[points[:, 1].round().astype(int), points[:, 0].round().astype(int)] = True
@@ -89,27 +97,71 @@ class Canvas:
     def _encode(self, window: Window) -> Features:
         return self._sam.encode(resize(self.picture.rgb[window.slices], (self._sam.size,) * 2))
 
+    def _choices(self, whole: Features, click: np.ndarray, quick: bool) -> list[np.ndarray]:
+        """The last click's are kept, for the user to step through."""
+        if known := self._chosen.get(click.tobytes()):
+            return known
+        size, (x, y, _), found = self.picture.size, click[0], []
+        clicked = np.zeros(size, bool)
+        clicked[round(y), round(x)] = True
+        for number, window in enumerate([Window.whole(size), *(() if quick else windows_around(x, y, size))]):
+            answer = self._answer(self._encode(window) if number else whole, click, window, None)
+            for logits, iou in zip(answer.logits[1:], answer.ious[1:], strict=True):
+                mask = np.zeros(size, bool)
+                mask[window.slices] = resize(logits, (window.height, window.width)) > 0
+                found.append(Choice(without_specks(mask, clicked), float(iou), window))
+        masks = ranked(found, self.picture.rgb)
+        self._chosen = {} if quick else {click.tobytes(): masks}
+        return masks
+
+    def _mended(self, mask: np.ndarray, mark: Mark) -> np.ndarray:
+        """Only what SAM changes at a click is taken, so the rest stays as it was. If it changes nothing, a dab does."""
+        size, field = self.picture.size, field_of(mask)
+        clicks = _clicks(mark, size)
+        wanted, (columns, rows) = mask.copy(), clicks[:, :2].round().astype(int).T
+        wanted[rows, columns] = True
+        window = crop_around(Window.around(wanted), size, ZOOM_TIMES)
+        drawn = np.zeros(size, bool)
+        drawn[window.slices] = self._logits(self._encode(window), clicks, window, field[window.slices] / 4) > 0
+        mended, area = mask.astype(np.uint8), np.count_nonzero(mask)
+        sliver = np.ones((2 * round(SLIVER * area**0.5) + 1,) * 2, np.uint8)
+        _, changes = cv2.connectedComponents(cv2.morphologyEx((drawn != mask).view(np.uint8), cv2.MORPH_OPEN, sliver))
+        for column, row, inside in zip(columns.tolist(), rows.tolist(), (clicks[:, 2] == INSIDE).tolist(), strict=True):
+            if mask[row, column] == inside:
+                continue
+            part = (changes == changes[row, column]) & (mask != inside)
+            if changes[row, column] and (inside or np.count_nonzero(part) < area / 2):
+                mended[part] = inside
+            else:
+                cv2.circle(mended, (column, row), max(2, round(DAB * area**0.5)), int(inside), -1)
+        return mended.view(bool)
+
     def _logits(self, features: Features, points: np.ndarray, window: Window, hint: np.ndarray | None) -> np.ndarray:
+        return resize(self._answer(features, points, window, hint).logits[0], (window.height, window.width))
+
+    def _answer(self, features: Features, points: np.ndarray, window: Window, hint: np.ndarray | None) -> Candidates:
         scaled = np.c_[(points[:, :2] + 0.5 - window[:2]) / window[2:], points[:, 2]]
         hint = None if hint is None else resize(hint, (self._sam.size // 4,) * 2)
         (answer,) = self._sam.segment(features, [Query(np.r_[scaled, [[0, 0, PADDING]]].astype(np.float32), hint)])
-        ambiguous = len(points) == 1 and hint is None
-        return resize(answer.logits[1 + answer.ious[1:].argmax() if ambiguous else 0], (window.height, window.width))
+        return answer
+
+
+def _clicks(mark: Mark, size: tuple[int, int]) -> np.ndarray:
+    clicks = [(*point, INSIDE) for point in mark.inside] + [(*point, OUTSIDE) for point in mark.outside]
+    if len(clicks) > MAX_CLICKS:
+        raise InputError(f"{len(clicks)} clicks are more than the limit of {MAX_CLICKS}")
+    for x, y, _ in clicks:
+        if not (0 <= x <= size[1] - 1 and 0 <= y <= size[0] - 1):
+            raise InputError(f"the click at ({x}, {y}) is outside the {size[1]}x{size[0]} frame")
+    return np.array(clicks, float)
 
 
 def _points(mark: Mark, size: tuple[int, int]) -> np.ndarray:
     if not (mark.box or mark.inside):
         raise InputError("a mark needs a mask, a curve, a box or a click inside it")
-    clicks = [(*point, INSIDE) for point in mark.inside] + [(*point, OUTSIDE) for point in mark.outside]
-    if len(clicks) > MAX_CLICKS:
-        raise InputError(f"{len(clicks)} clicks are more than the limit of {MAX_CLICKS}")
-    last = np.array(size[::-1]) - 1
-    for x, y, _ in clicks:
-        if not (0 <= x <= last[0] and 0 <= y <= last[1]):
-            raise InputError(f"the click at ({x}, {y}) is outside the {size[1]}x{size[0]} frame")
     if not mark.box:
-        return np.array(clicks, float)
-    corners = np.clip(np.sort(np.reshape(mark.box, (2, 2)), 0), 0, last)
+        return _clicks(mark, size)
+    corners = np.clip(np.sort(np.reshape(mark.box, (2, 2)), 0), 0, np.array(size[::-1]) - 1)
     if not (corners[1] > corners[0]).all():
         raise InputError(f"the box {mark.box} covers nothing of the {size[1]}x{size[0]} frame")
-    return np.array([(*corners[0], TOP_LEFT), (*corners[1], BOTTOM_RIGHT), *clicks], float)
+    return np.array([(*corners[0], TOP_LEFT), (*corners[1], BOTTOM_RIGHT), *_clicks(mark, size)], float)

@@ -47,6 +47,10 @@ class Roster:
         others = self.curves - {serials[label] for label in objects}
         return Roster(names, serials, others | {serials[label] for label in curves})
 
+    def back_to(self, earlier: "Roster") -> "Roster":
+        """That one, but with the serials that have been given since still taken."""
+        return replace(earlier, names={**self.names, **earlier.names})
+
     def without(self, labels: Iterable[int]) -> "Roster":
         gone = set(labels)
         return replace(self, serials={label: serial for label, serial in self.serials.items() if label not in gone})

@@ -2,9 +2,10 @@
 
 import dataclasses
 import math
+from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -24,13 +25,26 @@ from segcast.stream.pipeline import Pipeline
 from segcast.stream.plan import Saver
 from segcast.stream.recorder import Recorder
 from segcast.tracking.picture import Picture
+from segcast.tracking.state import Track
 from segcast.wire import Mark, Result, Rle, Spacing, requests
 from segcast.wire.marks import Point
 from segcast.wire.requests import Reply
 
 SHORTEST_SCALE_PX = 10
+UNDONE = 12
+"""Edits that can be undone. Each holds a frame or two in memory."""
 
 Steps = Generator[Future, Any, None]
+
+
+class Before(NamedTuple):
+    """What an edit replaced."""
+
+    drawings: Drawings
+    tracks: dict[int, Track]
+    picture: Picture
+    shown: tuple[Moment, Result] | None
+    """The frame that was marked, and its result."""
 
 
 class Commands:
@@ -39,6 +53,7 @@ class Commands:
     def __init__(self, pipeline: Pipeline, save: Saver | None, on_next: Callable[[], None] | None) -> None:
         self._pipeline, self._follower, self._outlet = pipeline, pipeline.follower, pipeline.outlet
         self._save, self._on_next, self._takes = save, on_next, 0
+        self._done: deque[Before] = deque(maxlen=UNDONE + 1)
         self._editing: Future | None = None
 
     def handle(self, request: requests.AnyRequest, check_awaited: Callable[[], None]) -> Handling:
@@ -109,6 +124,8 @@ class Commands:
                 yield from self._adopt(
                     dataclasses.replace(drawings, calibration=self._calibration(start, end, mm, frame))
                 )
+            case requests.Undo():
+                yield from self._undo()
             case requests.Next():
                 if not self._on_next:
                     raise InputError("there is no next clip; that is for `segcast annotate`")
@@ -128,7 +145,7 @@ class Commands:
         """The one way in for a drawing."""
         pipeline, captured = self._pipeline, moment.captured
         self._follower.framing.cut_masks(masks)
-        yield from self._adopt(pipeline.drawings.drawn(captured.position, masks, roster))
+        yield from self._adopt(pipeline.drawings.drawn(captured.position, masks, roster), moment)
         self._follower.annotate(masks, self._canvas(moment).picture, roster)
         pipeline.revise(moment, moment.result)
         return Reply(result=moment.result, ids=tuple(masks))
@@ -162,6 +179,7 @@ class Commands:
         yield recorder.take(name, moment.captured, shown, ending)
         self._takes += 1
         yield from self._clear(pipeline.drawings.ended())
+        self._done.clear()
         pipeline.republish()
         return Reply(result=shown, state=self._state())
 
@@ -178,9 +196,35 @@ class Commands:
         else:
             yield from self._adopt(emptied)
 
-    def _adopt(self, drawings: Drawings) -> Steps:
+    def _undo(self) -> Steps:
+        if not self._done:
+            raise InputError("there is nothing to undo")
+        before, now, tracker = self._done[-1], self._pipeline.drawings, self._follower.tracker
+        yield from self._adopt(dataclasses.replace(before.drawings, roster=now.roster.back_to(before.drawings.roster)))
+        for _ in range(2):  # The edit, and its undoing.
+            self._done.pop()
+        serials, marked = before.drawings.roster.serials, before.shown[0].captured.position if before.shown else None
+        redrawn = {
+            label
+            for label in serials
+            if marked is not None and now.on(marked).get(label) != before.drawings.on(marked).get(label)
+        }
+        tracker.restore(
+            {label: t for label, t in before.tracks.items() if label in redrawn or label not in tracker.tracks},
+            before.picture,
+        )
+        if before.shown:
+            self._pipeline.revise(*before.shown)
+
+    def _adopt(self, drawings: Drawings, marked: Moment | None = None) -> Steps:
         if self._save:
             yield self._save(drawings)
+        tracker = self._follower.tracker
+        self._done.append(
+            Before(
+                self._pipeline.drawings, tracker.tracks, tracker.picture, (marked, marked.result) if marked else None
+            )
+        )
         self._pipeline.drawings = drawings
         self._follower.keep(drawings.roster)
 
@@ -223,6 +267,7 @@ class Commands:
             recording=bool(recorder.filming) if recorder else None,
             takes=self._takes,
             annotating=self._on_next is not None,
+            undoable=len(self._done),
         )
 
 

@@ -198,6 +198,16 @@ class Tracker:
         if changed:
             self._restart(dict(sorted((self.tracks | changed).items())))
 
+    def restore(self, tracks: Mapping[int, Track], picture: Picture) -> None:
+        """Puts objects back as they were on a picture. If that has passed, they are looked for as after a cut."""
+        if tracks:
+            here = picture is self.picture
+            fitting = {
+                label: t for label, t in tracks.items() if t.anchor and t.anchor.picture.size == self.picture.size
+            }
+            back = {label: t if here else self._brought_over(replace(t, drawn_on=None)) for label, t in fitting.items()}
+            self._restart(dict(sorted((self.tracks | back).items())))
+
     def keep(self, ids: Collection[int]) -> None:
         if not self.tracks.keys() <= set(ids):
             self._restart({label: track for label, track in self.tracks.items() if label in ids})

@@ -68,6 +68,9 @@ class Control:
     def reset(self) -> None:
         self.send(requests.Reset())
 
+    def undo(self) -> None:
+        self.send(requests.Undo())
+
     def record(self, on: bool = True) -> None:
         self.send(requests.Record(on))
 

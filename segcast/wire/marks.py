@@ -23,6 +23,8 @@ class Mark(Struct, frozen=True, forbid_unknown_fields=True):
     inside: tuple[Point, ...] = ()
     outside: tuple[Point, ...] = ()
     curve: tuple[Point, ...] = ()
+    choice: int = 0
+    """Which of the things that one click can mean, the likeliest first."""
 
 
 class Remove(Struct, frozen=True):

@@ -67,6 +67,10 @@ class Reset(Request, frozen=True):
     pass
 
 
+class Undo(Request, frozen=True):
+    """Takes back the last edit of the objects or the calibration, as far back as the last take."""
+
+
 class Record(Request, frozen=True):
     on: bool
 
@@ -109,7 +113,7 @@ class Next(Request, frozen=True):
 
 AnyRequest = (
     Status | Pin | Preview | Annotate | Correct | Absent | Rename | Drop | Reset | Record | Calibrate | PlaceCaliper
-    | Take | Reference | Pause | Seek | Next
+    | Undo | Take | Reference | Pause | Seek | Next
 )  # fmt: skip
 
 
@@ -125,6 +129,7 @@ class State(Struct, frozen=True):
     """None when the run has no output folder."""
     takes: int
     annotating: bool
+    undoable: int = 0
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):

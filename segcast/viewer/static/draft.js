@@ -1,22 +1,25 @@
 // A mark in the making: a list of steps, the last of which can be undone.
 
+import { handlesOf, pulled, ringsOf } from "./outline.js";
 import { decode, encode } from "./rle.js";
 
+const HANDLES = 20;
+
 export class Draft {
-  // `base` is the mask of the object that is being corrected, which a brush edits. A new object has neither it nor an id.
+  // `base` is the mask of the object that is being corrected. A new object has neither it nor an id.
   constructor(id, size, base = null) {
-    Object.assign(this, { id, size, base, steps: [], preview: null });
+    Object.assign(this, { id, size, base, steps: [], preview: null, choice: 0, made: {} });
   }
 
   of(...tools) {
     return this.steps.filter((step) => tools.includes(step.tool));
   }
 
-  // The clicks and the box for SAM to draw from, if there are any.
+  // The clicks and the box for SAM to draw from, if there are any. Clicks alone mend the mask that is being corrected.
   get prompt() {
     const [inside, outside] = [false, true].map((away) => this.of("click").filter((step) => step.away === away).map((step) => step.points[0]));
-    const box = this.of("box").at(-1)?.points.flat() ?? null;
-    return box || inside.length ? { id: this.id, inside, outside, box } : null;
+    const box = this.of("box").at(-1)?.points.flat() ?? null, mask = box ? null : this.base;
+    return box || inside.length || (mask && outside.length) ? { inside, outside, box, mask, choice: this.choice } : null;
   }
 
   get curve() {
@@ -24,38 +27,70 @@ export class Draft {
     return points.length > 1 ? points : null;
   }
 
-  // SAM's preview or the polygon, with the brush on top.
+  // SAM's preview, the polygon or the corrected mask, with the brush and the pulled handles on top.
   get mask() {
-    const corners = this.of("polygon").map((step) => step.points[0]), strokes = this.of("brush");
-    const under = this.prompt ? this.preview : corners.length ? null : this.base;
-    if (corners.length < 3 && !strokes.length) return this.prompt && under;
-    const [height, width] = this.size, pen = new OffscreenCanvas(width, height).getContext("2d");
-    const trace = (points) => (pen.beginPath(), points.forEach(([x, y]) => pen.lineTo(x + 0.5, y + 0.5)));
-    if (under) {
-      const columns = decode(under), pixels = pen.createImageData(width, height);
-      columns.forEach((on, at) => (pixels.data[4 * ((at % height) * width + Math.floor(at / height)) + 3] = 255 * on));
-      pen.putImageData(pixels, 0, 0);
+    const corners = this.of("polygon").map((step) => step.points[0]);
+    const under = corners.length > 2 ? null : (this.prompt && this.preview) || this.base;
+    const edits = this.of("brush", "handle"), key = JSON.stringify([corners, edits]);
+    if (this.made.under !== under || this.made.key !== key) {
+      let mask = corners.length > 2 ? painted(this.size, this.prompt && this.preview, (pen) => fill(pen, [corners])) : under;
+      for (const step of edits) mask = edited(step, this.size, mask);
+      this.made = { under, key, mask };
     }
-    trace(corners);
-    pen.fill();
-    pen.lineCap = pen.lineJoin = "round";
-    for (const { points, radius, away } of strokes) {
-      pen.globalCompositeOperation = away ? "destination-out" : "source-over";
-      pen.lineWidth = 2 * radius;
-      trace([...points, [points.at(-1)[0] + 0.01, points.at(-1)[1]]]);
-      pen.stroke();
-    }
-    const { data } = pen.getImageData(0, 0, width, height);
-    return encode((x, y) => data[4 * (y * width + x) + 3] > 127, this.size);
+    return this.made.mask;
   }
 
-  draw(stage, colour) {
-    const mask = this.mask;
-    if (mask) stage.mask(mask, colour);
+  get handles() {
+    const { mask } = this;
+    return mask ? (this.made.handles ??= ringsOf(mask).flatMap((ring) => handlesOf(ring, HANDLES))) : [];
+  }
+
+  draw(stage, colour, withHandles) {
+    if (this.mask) stage.mask(this.mask, colour);
+    for (const point of withHandles ? this.handles : []) stage.dot(point, "#fff", 4);
     for (const { points, away } of this.of("click")) stage.dot(points[0], away ? "#ff6b6b" : "#fff");
     for (const { points: [[x0, y0], [x1, y1]] } of this.of("box").slice(-1)) {
       stage.line([[x0, y0], [x1, y0], [x1, y1], [x0, y1], [x0, y0]], "#fff");
     }
     for (const tool of ["polygon", "curve"]) stage.line(this.of(tool).map((step) => step.points[0]), "#fff");
   }
+}
+
+const done = new WeakMap(); // Each step's last outcome, so that a long stroke does not redo those before it.
+
+function edited(step, size, before) {
+  const key = JSON.stringify([step.points.length, step.points.at(-1), before?.counts]);
+  if (done.get(step)?.key !== key) done.set(step, { key, mask: (step.tool === "brush" ? brushed : dragged)(step, size, before) });
+  return done.get(step).mask;
+}
+
+function brushed({ points, radius, away }, size, before) {
+  return painted(size, before, (pen) => {
+    Object.assign(pen, { globalCompositeOperation: away ? "destination-out" : "source-over", lineWidth: 2 * radius, lineCap: "round", lineJoin: "round" });
+    for (const [x, y] of [...points, [points.at(-1)[0] + 0.01, points.at(-1)[1]]]) pen.lineTo(x + 0.5, y + 0.5);
+    pen.stroke();
+  });
+}
+
+function dragged({ points: [from, to] }, size, before) {
+  const holds = (ring) => ring.some(([x, y]) => Math.hypot(x - from[0], y - from[1]) < 1);
+  const rings = before ? ringsOf(before) : [];
+  return painted(size, null, (pen) => fill(pen, rings.map((ring) => (holds(ring) ? pulled(ring, from, to, (1.5 * ring.length) / HANDLES) : ring))));
+}
+
+function fill(pen, rings) {
+  for (const ring of rings) ring.forEach(([x, y], index) => pen[index ? "lineTo" : "moveTo"](x + 0.5, y + 0.5));
+  pen.fill("evenodd");
+}
+
+function painted([height, width], under, paint) {
+  const pen = new OffscreenCanvas(width, height).getContext("2d", { willReadFrequently: true });
+  if (under) {
+    const columns = decode(under), pixels = pen.createImageData(width, height);
+    for (let at = columns.indexOf(1); at >= 0; at = columns.indexOf(1, at + 1)) pixels.data[4 * ((at % height) * width + Math.floor(at / height)) + 3] = 255;
+    pen.putImageData(pixels, 0, 0);
+  }
+  paint(pen);
+  const { data } = pen.getImageData(0, 0, width, height);
+  return encode((x, y) => data[4 * (y * width + x) + 3] > 127, [height, width]);
 }

@@ -4,6 +4,7 @@ import { Draft } from "./draft.js";
 import { bytesOf, control, follow } from "./feed.js";
 import { listObjects, plotAreas } from "./panel.js";
 import { colourOf, Stage } from "./stage.js";
+import { Zoom } from "./zoom.js";
 
 const HINTS = {
   click: "Click inside the structure. Shift-click or right-click what does not belong. Enter accepts.",
@@ -11,26 +12,33 @@ const HINTS = {
   polygon: "Click the corners of the outline. Enter accepts.",
   curve: "Click along the line, from one end to the other. Enter accepts.",
   brush: "Drag to paint. Shift-drag or right-drag erases. Enter accepts.",
+  handle: "Drag a handle of the outline. Choose Correct to adjust an object. Enter accepts.",
   scale: "Click two marks on the scale bar.",
   caliper: "Click on either side of a tracked structure, where its thickness matters.",
 };
-const NEW_COLOUR = "#ffd166";
-const $ = (id) => document.getElementById(id), stage = new Stage($("picture"));
+const NEW_COLOUR = "#ffd166", GRIP_PX = 14, ZOOM_STEP = 1.5;
+const $ = (id) => document.getElementById(id);
+const zoom = new Zoom($("picture"), render), stage = new Stage($("picture"), zoom);
 
 let live = {}; // The newest frame.
-let held = null; // The frame that the user froze, which segcast has pinned.
+let held = null; // The frame that the user froze, which segcast has pinned. It is `kept` unless a mark froze it.
 let state = {}, tool, draft = null, stroke = null, ends = [], arrivals = [];
+let hidden = false, pointer = null, cancelled = null;
 
 function render() {
   const { image, result } = held ?? live, stale = live.stale && !held;
-  stage.draw(image, result, (object) => stale || object.id === draft?.id);
-  draft?.draw(stage, draft.id ? colourOf(draft.id) : NEW_COLOUR);
+  stage.draw(image, result, (object) => stale || hidden || object.id === draft?.id);
+  if (!hidden) draft?.draw(stage, draft.id ? colourOf(draft.id) : NEW_COLOUR, tool === "handle");
+  if (image && pointer && tool === "brush") stage.circle(pointer, Number($("radius").value));
   if (image) stage.line(ends, "#fff");
   const banner = live.stale || !held ? live.banner : `Frozen here on frame ${result.position ?? result.frame}; the feed goes on`;
   $("banner").hidden = !banner;
   $("banner").textContent = banner;
   $("freeze").ariaPressed = String(Boolean(held));
-  $("accept").disabled = $("undo").disabled = !draft?.steps.length;
+  $("hide").ariaPressed = String(hidden);
+  $("accept").disabled = !draft?.steps.length;
+  $("undo").disabled = !(draft?.steps.length || cancelled || state.undoable);
+  $("other").disabled = !(draft?.steps.length === 1 && draft.prompt?.inside.length && !draft.base);
   $("cancel").disabled = !held;
   listObjects(result?.objects ?? [], draft?.id, objectActions);
 }
@@ -49,6 +57,11 @@ const acting = (action) => async (...given) => {
   }
   render();
 };
+
+// Whatever the user does waits for the reply to what they did before, so that a quick hand loses nothing.
+let turn = Promise.resolve();
+const inTurn = (action) => (...given) => void (turn = turn.then(() => acting(action)(...given)));
+const afterTurn = (action) => inTurn((...given) => void acting(action)(...given));
 
 async function send(op, fields) {
   const reply = await control(op, op === "status" ? fields : { ...fields, run: live.result?.run });
@@ -80,6 +93,37 @@ function freeze() {
 function resume() {
   [held, draft, stroke, ends] = [null, null, null, []];
   say(HINTS[tool]);
+}
+
+// Ends a mark or a measurement. A frame that the user froze stays frozen.
+async function finish() {
+  if (!held?.kept) return resume();
+  [draft, stroke, ends] = [null, null, []];
+  say(HINTS[tool]);
+  await refreshHeld();
+}
+
+async function accept() {
+  const accepted = draft, frame = await freeze();
+  await preview();
+  if (!accepted.mask && !accepted.curve) throw new Error("The mark is not finished: add to it, or cancel it with Esc.");
+  const mark = { id: accepted.id, ...(accepted.curve ? { curve: accepted.curve } : { mask: accepted.mask }) };
+  accepted.sending ??= send(mark.id ? "correct" : "annotate", mark.id ? { frame, mark } : { frame, marks: [mark] });
+  const { result } = await accepted.sending.catch((error) => ((accepted.sending = null), Promise.reject(error)));
+  if (held) held.result = result;
+  draft = cancelled = null;
+}
+
+// Wraps an action that would leave a mark behind, so that the mark is accepted first.
+const keeping = (action) => async (...given) => {
+  if (draft?.steps.length) await accept();
+  return action(...given);
+};
+
+async function undo() {
+  if (draft?.steps.length) return draft.steps.pop(), preview();
+  if (cancelled) return ([{ held, draft }, cancelled] = [cancelled, null]);
+  await send("undo").then(refreshHeld);
 }
 
 async function refreshHeld() {
@@ -122,7 +166,7 @@ async function measure(point) {
       if (!(mm > 0)) throw new Error("The distance must be a number of millimetres, such as 10.");
       await send("calibrate", { start, end, mm, frame });
     }
-    await (draft ? refreshHeld() : resume());
+    await (draft ? refreshHeld() : finish());
   } finally {
     ends = [];
   }
@@ -131,33 +175,41 @@ async function measure(point) {
 const within = ([x, y], [height, width]) => [Math.min(Math.max(x, 0), width - 1), Math.min(Math.max(y, 0), height - 1)];
 
 $("picture").oncontextmenu = (event) => event.preventDefault();
-$("picture").onpointerdown = acting((event) => {
-  const pinned = freeze(), { size } = held.result, point = within(stage.pointAt(event), size);
+$("picture").onpointerdown = (event) => {
+  $("picture").setPointerCapture(event.pointerId);
+  if (!zoom.pans(event)) inTurn(press)(event);
+};
+async function press(event) {
+  if (tool === "handle" && !draft) return;
+  await freeze();
+  const { size } = held.result, point = within(stage.pointAt(event), size);
   if (tool === "scale" || tool === "caliper") return measure(point);
   draft ??= new Draft(null, size);
-  const points = tool === "box" ? [point, point] : [point], away = event.shiftKey || event.button === 2;
+  const grip = tool === "handle" && draft.handles.find(([x, y]) => Math.hypot(x - point[0], y - point[1]) < GRIP_PX * stage.unit / devicePixelRatio);
+  if (tool === "handle" && !grip) return;
+  const points = grip ? [grip, point] : tool === "box" ? [point, point] : [point], away = event.shiftKey || event.button === 2;
   draft.steps.push((stroke = { tool, points, away, radius: Number($("radius").value) }));
-  $("picture").setPointerCapture(event.pointerId);
-  render();
-  return pinned;
-});
-$("picture").onpointermove = (event) => {
-  if (stroke?.tool !== "box" && stroke?.tool !== "brush") return;
-  stroke.points[stroke.tool === "box" ? 1 : stroke.points.length] = within(stage.pointAt(event), draft.size);
-  render();
-};
-$("picture").onpointerup = acting(() => stroke && ((stroke = null), preview()));
+}
+$("picture").onpointermove = (event) => (turn = turn.then(() => move(event)));
+function move(event) {
+  pointer = stage.pointAt(event);
+  const at = { box: 1, handle: 1, brush: stroke?.points.length }[stroke?.tool];
+  if (at) stroke.points[at] = within(pointer, draft.size);
+  if (at || tool === "brush") render();
+}
+$("picture").onpointerleave = () => ((pointer = null), render());
+$("picture").onpointerup = afterTurn(() => stroke && ((stroke = null), preview()));
 
 const objectActions = {
-  rename: acting((id, name) => send("rename", { id, name }).then(refreshHeld)),
-  remove: acting((id) => send("remove", { id }).then(draft?.id === id ? resume : refreshHeld)),
-  absent: acting(async (id) => send("absent", { frame: await freeze(), id }).then(resume)),
-  correct: acting((id) => {
+  rename: inTurn((id, name) => name.trim() && send("rename", { id, name }).then(refreshHeld)),
+  remove: inTurn((id) => send("remove", { id }).then(draft?.id === id ? finish : refreshHeld)),
+  absent: inTurn(keeping(async (id) => send("absent", { frame: await freeze(), id }).then(finish))),
+  correct: inTurn(keeping((id) => {
     const pinned = freeze();
     draft = new Draft(id, held.result.size, held.result.objects.find((object) => object.id === id).mask);
-    say("Mark it afresh, or edit its mask with the brush. Enter accepts.");
+    say("Mend it with clicks, the brush or Adjust, or draw it afresh with a box or a polygon. Enter accepts.");
     return pinned;
-  }),
+  })),
 };
 
 async function seek(position) {
@@ -166,66 +218,79 @@ async function seek(position) {
   await send("seek", { position: Math.min(Math.max(position, 0), (state.count ?? Infinity) - 1) });
 }
 
+// From the frame on screen, which may be a frozen one.
+async function step(frames) {
+  const shown = held?.result.position, { position } = (await send("pause", { on: true })).state;
+  return seek((shown ?? position) + frames);
+}
+
 const buttons = {
-  freeze: () => (held ? resume() : freeze()),
-  cancel: resume,
-  undo: () => (draft.steps.pop(), preview()),
-  async accept() {
-    const accepted = draft, frame = await freeze();
-    await preview();
-    if (!accepted.mask && !accepted.curve) throw new Error("There is no mask yet: click inside the structure, or add more corners.");
-    const mark = { id: accepted.id, ...(accepted.curve ? { curve: accepted.curve } : { mask: accepted.mask }) };
-    if (draft !== accepted || accepted.sent) return; // A second press must not add the object twice.
-    accepted.sent = true;
-    await send(mark.id ? "correct" : "annotate", mark.id ? { frame, mark } : { frame, marks: [mark] }).finally(() => (accepted.sent = false));
-    resume();
+  freeze: keeping(() => {
+    if (held) return resume();
+    const pinned = freeze();
+    held.kept = true;
+    return pinned;
+  }),
+  hide: () => (hidden = !hidden),
+  fit: () => zoom.by(0),
+  "zoom-in": () => zoom.by(ZOOM_STEP),
+  "zoom-out": () => zoom.by(1 / ZOOM_STEP),
+  cancel() {
+    if (draft?.steps.length) cancelled = { held, draft };
+    return draft || ends.length ? finish() : resume();
   },
-  reset: () => send("reset").then(resume),
+  undo,
+  other: () => (draft.choice++, preview()),
+  accept: () => accept().then(finish),
+  reset: keeping(() => send("reset").then(finish)),
   record: () => send("record", { on: !state.recording }),
-  async save() {
+  save: keeping(async () => {
     const { frame, position } = (held ?? live).result, reply = await send("reference", { frame });
     for (const [ending, png] of [["", reply.picture_png], ["-mask", reply.mask_png]]) {
       const href = URL.createObjectURL(new Blob([bytesOf(png)], { type: "image/png" }));
       Object.assign(document.createElement("a"), { href, download: `reference-${position ?? frame}${ending}.png` }).click();
     }
-  },
-  async take() {
+    await finish();
+  }),
+  take: keeping(async () => {
     if (!held && live.stale) throw new Error("There is no live picture to end a take on.");
+    if (!$("take-name").value.trim()) throw new Error("Give the take a name first.");
     const name = $("take-name").value, { frame, revision } = (held ?? live).result;
     await send("take", { name, frame, revision }).catch((error) => refreshHeld().then(() => Promise.reject(error)));
     resume();
     $("take-name").value = /\d$/.test(name) ? name.replace(/\d+$/, (number) => Number(number) + 1) : `take ${state.takes + 1}`;
+    choose(["scale", "caliper", "handle"].includes(tool) ? "click" : tool);
     say(`Saved “${name}”. Mark the next structure.`);
-  },
+  }),
   pause: () => send("pause", { on: !state.paused }),
-  back: async () => seek((await send("pause", { on: true })).state.position - 1),
-  forward: async () => seek((await send("pause", { on: true })).state.position + 1),
-  next: () => send("next").then(resume),
+  back: keeping(() => step(-1)),
+  forward: keeping(() => step(1)),
+  next: keeping(() => send("next").then(resume)),
 };
-for (const [id, action] of Object.entries(buttons)) $(id).onclick = acting(action);
-for (const button of document.querySelectorAll("[data-tool]")) button.onclick = () => choose(button.dataset.tool);
-$("scrub").oninput = acting(({ target }) => seek(Number(target.value)));
+for (const [id, action] of Object.entries(buttons)) $(id).onclick = inTurn(action);
+for (const button of document.querySelectorAll("[data-tool]")) button.onclick = inTurn(() => choose(button.dataset.tool));
+$("scrub").oninput = ({ target }) => inTurn(keeping(seek))(Number(target.value));
 
 onkeydown = (event) => {
-  const key = event.key.toLowerCase(), typing = event.target.matches("input:not([type=range]), dialog *");
+  const key = event.key.toLowerCase().replace("=", "+"), typing = event.target.matches("input:not([type=range]), dialog *");
   if (typing && key === "enter" && !$("calibration").open) return event.target.blur();
   if (typing || event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z")) return;
   const button = [...document.querySelectorAll("[data-key]")].find((button) => button.dataset.key === key);
-  if (!button?.checkVisibility() || button.disabled) return;
+  if (!button?.checkVisibility()) return;
   event.preventDefault();
-  if (!event.repeat || key.startsWith("arrow")) button.click();
+  if (!event.repeat || key.startsWith("arrow")) inTurn(() => button.disabled || (buttons[button.id] ?? (() => choose(button.dataset.tool)))())();
 };
 onresize = render;
 
 async function pollState() {
-  await send("status").catch(() => {}); // The banner already says when segcast is gone.
+  await send("status").then(render, () => {}); // The banner already says when segcast is gone.
   setTimeout(pollState, 250);
 }
 
 choose("click");
 pollState();
 follow((frame) => {
-  if (frame.result?.run !== live.result?.run) resume();
+  if (frame.result?.run !== live.result?.run) (cancelled = null), resume();
   live = frame;
   if (frame.result) {
     const { frame: number, captured_at: at, run } = frame.result;

@@ -19,7 +19,7 @@ export function listObjects(objects, chosen, { rename, correct, absent, remove }
       row = $("objects").appendChild($("object").content.firstElementChild.cloneNode(true));
       row.dataset.id = id;
       row.querySelector("i").style.background = colourOf(id);
-      row.querySelector("input").onchange = ({ target }) => rename(id, target.value).finally(() => target.blur());
+      row.querySelector("input").onchange = ({ target }) => (rename(id, target.value), target.blur());
       row.querySelector(".correct").onclick = () => correct(id);
       row.querySelector(".absent").onclick = () => absent(id);
       row.querySelector(".remove").onclick = () => remove(id);

@@ -1,39 +1,32 @@
-// Draws a picture with its masks, as large as its canvas allows.
+// Draws a picture with its masks, as large as its canvas allows or as it is zoomed.
 
-import { decode } from "./rle.js";
+import { ringsOf } from "./outline.js";
 
-const TINT = 0.14;
+const TINT = 0.06, LINE_PX = 1.25;
 
 // The hues of the PNG masks, as in segcast/labels.py.
 export const colourOf = (id) => `hsl(${360 * ((0.45 + 0.382 * (id - 1)) % 1)} 100% 65%)`;
 
-// A mask's area and its outline, as paths along the pixels' edges.
-function pathsOf(mask) {
-  const [height, width] = mask.size, columns = decode(mask), area = new Path2D(), outline = new Path2D();
-  const first = Math.floor(columns.indexOf(1) / height), last = Math.floor(columns.lastIndexOf(1) / height);
-  const inside = (x, y) => x >= 0 && x < width && y >= 0 && y < height && columns[x * height + y] === 1;
-  const edge = (x, y, across, down) => (outline.moveTo(x, y), outline.lineTo(x + across, y + down));
-  for (let x = Math.max(0, first); x <= last; x++) {
-    for (let y = 0, top = 0; y < height; y++) {
-      if (!columns[x * height + y]) continue;
-      if (!inside(x, y - 1)) edge(x, (top = y), 1, 0);
-      if (!inside(x, y + 1)) edge(x, y + 1, 1, 0), area.rect(x, top, 1, y + 1 - top);
-      if (!inside(x - 1, y)) edge(x, y, 0, 1);
-      if (!inside(x + 1, y)) edge(x + 1, y, 0, 1);
-    }
+function pathOf(mask) {
+  const path = new Path2D();
+  for (const ring of ringsOf(mask)) {
+    ring.forEach(([x, y], index) => path[index ? "lineTo" : "moveTo"](x + 0.5, y + 0.5));
+    path.closePath();
   }
-  return { area, outline };
+  return path;
 }
 
 export class Stage {
-  constructor(canvas) {
+  constructor(canvas, zoom = { times: 1, shift: [0, 0] }) {
+    this.zoom = zoom;
     this.canvas = canvas;
     this.pen = canvas.getContext("2d");
     this.paths = new WeakMap();
   }
 
   // The frame's pixel under the pointer. The centre of the top left pixel is (0, 0).
-  pointAt({ offsetX, offsetY }) {
+  pointAt({ clientX, clientY }) {
+    const { left, top } = this.canvas.getBoundingClientRect(), offsetX = clientX - left, offsetY = clientY - top;
     const { x, y } = this.pen.getTransform().inverse().transformPoint({ x: offsetX * devicePixelRatio, y: offsetY * devicePixelRatio });
     return [x - 0.5, y - 0.5];
   }
@@ -43,12 +36,13 @@ export class Stage {
     canvas.width = canvas.clientWidth * devicePixelRatio;
     canvas.height = canvas.clientHeight * devicePixelRatio;
     if (!image) return;
-    const scale = Math.min(canvas.width / image.width, canvas.height / image.height);
-    pen.setTransform(scale, 0, 0, scale, (canvas.width - scale * image.width) / 2, (canvas.height - scale * image.height) / 2);
+    const [across, down] = this.zoom.shift.map((shift) => shift * devicePixelRatio);
+    const scale = this.zoom.times * Math.min(canvas.width / image.width, canvas.height / image.height);
+    pen.setTransform(scale, 0, 0, scale, (canvas.width - scale * image.width) / 2 + across, (canvas.height - scale * image.height) / 2 + down);
     pen.drawImage(image, 0, 0);
     this.unit = devicePixelRatio / scale;
     pen.lineCap = pen.lineJoin = "round";
-    pen.lineWidth = 2 * this.unit;
+    pen.lineWidth = LINE_PX * this.unit;
     for (const object of result.objects.filter((object) => !hidden(object))) {
       this.mask(object.mask, colourOf(object.id));
       if (object.caliper) {
@@ -60,13 +54,13 @@ export class Stage {
   }
 
   mask(mask, colour) {
-    if (!this.paths.has(mask)) this.paths.set(mask, pathsOf(mask));
-    const { pen } = this, { area, outline } = this.paths.get(mask);
+    if (!this.paths.has(mask)) this.paths.set(mask, pathOf(mask));
+    const { pen } = this, path = this.paths.get(mask);
     pen.fillStyle = pen.strokeStyle = colour;
     pen.globalAlpha = TINT;
-    pen.fill(area);
+    pen.fill(path, "evenodd");
     pen.globalAlpha = 1;
-    pen.stroke(outline);
+    pen.stroke(path);
   }
 
   line(points, colour) {
@@ -84,6 +78,14 @@ export class Stage {
     pen.beginPath();
     pen.arc(x + 0.5, y + 0.5, radius * this.unit, 0, 2 * Math.PI);
     pen.fill();
+  }
+
+  circle([x, y], radius) {
+    const { pen } = this;
+    pen.strokeStyle = "#fff";
+    pen.beginPath();
+    pen.arc(x + 0.5, y + 0.5, radius, 0, 2 * Math.PI);
+    pen.stroke();
   }
 
   label(text, [x, y]) {
