@@ -89,6 +89,12 @@ def test_with_no_trustworthy_beat_there_is_a_reason_and_no_number(pulse, reason)
     assert (pulse.heart.ejection_fraction, pulse.beats) == (None, []) and reason in pulse.heart.reason
 
 
+def test_a_beat_that_was_traced_at_both_ends_sets_the_scale_of_all():
+    volumes = beating(60)
+    pulse = pulse_of(volumes, drawn=[43, 56])
+    assert [beat.ejection_fraction for beat in pulse.beats] == [round(100 * (1 - volumes[56] / volumes[43]), 1)] * 3
+
+
 def test_two_tracings_are_a_beat_in_either_order():
     for volumes in (np.linspace(100, 40, 18), np.linspace(40, 100, 18)):
         assert pulse_of(volumes, drawn=[0, 17]).heart.ejection_fraction == 60

@@ -2,7 +2,7 @@
 
 from collections import deque
 from statistics import median
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import astuple, replace
 
@@ -19,6 +19,8 @@ WHOLE_S, ONSET_S, ONSET_SHARE = 0.21, 0.045, 0.15
 """With no rise before it, a systole must last this long, and lose no more than this share of its stroke this early."""
 SYSTOLE_S = (0.08, 0.9)
 """From the largest volume to the smallest."""
+AT_END_S = 0.15
+"""A tracing this near the largest or the smallest volume is of that end of the beat."""
 LONGEST_GAP_S = 0.13
 """A beat in which the feed skips more than this may lack its extremes."""
 LEAST_CONFIDENCE = 0.3
@@ -90,10 +92,12 @@ class Pulse:
         self.found: dict[int, Beat] = {}
         """All whole beats, by their first frame."""
         self._curve: Curve | None = None
-        self._traced: Sample | None = None
+        self._traced: list[Sample] = []
+        self._gains = 1.0, 1.0
+        """The traced volumes over the tracked ones, at the ends of diastole and systole of a beat that has both."""
 
     def cut(self) -> None:
-        self._curve = self._traced = None
+        self._curve, self._traced = None, []
 
     def add(
         self, frame: int, clock_s: float, size: float, drawn: bool, confidence: float, spacing: Spacing | None
@@ -101,9 +105,9 @@ class Pulse:
         last = self._curve.last if self._curve else None
         doubt = confidence < LEAST_CONFIDENCE or (last is not None and clock_s - last.clock_s > LONGEST_GAP_S)
         now = Sample(frame, clock_s, size, drawn, (last.doubts if last else 0) + doubt)
-        traced, self._traced = self._traced, now if drawn else self._traced
-        if drawn and traced and not self.found:  # Two tracings are a beat, though the clip may hold no more.
-            least, full = sorted((traced, now), key=lambda sample: sample.volume)
+        self._traced = [*self._traced[-1:], now] if drawn else self._traced
+        if drawn and len(self._traced) == 2 and not self.found:  # They are a beat, though the clip may hold no more.
+            least, full = sorted(self._traced, key=lambda sample: sample.volume)
             if least.volume < (1 - 2 * LEAST_SWING) * full.volume:
                 self._judge(full, least._replace(doubts=full.doubts), spacing)
         if self._curve is None:
@@ -113,18 +117,17 @@ class Pulse:
 
     def _judge(self, full: Sample, least: Sample, spacing: Spacing | None) -> None:
         if SYSTOLE_S[0] <= abs(least.clock_s - full.clock_s) <= SYSTOLE_S[1] and least.doubts == full.doubts:
-            fraction = round(100 * (1 - least.volume / full.volume), 1)
-            beat = Beat(
-                full.frame,
-                least.frame,
-                float(f"{full.volume:.5g}"),
-                float(f"{least.volume:.5g}"),
-                fraction,
-                "mL" if spacing else "px3",
-            )
+            beat = _beat(full.frame, least.frame, full.volume, least.volume, "mL" if spacing else "px3")
+            near = [[t for t in self._traced if abs(t.clock_s - end.clock_s) < AT_END_S] for end in (full, least)]
+            if all(near) and (ed := near[0][0].volume) > (es := near[1][-1].volume):
+                self._gains = ed / full.volume, es / least.volume
             apart = {at: old for at, old in self.found.items() if old.es_frame <= full.frame or at >= least.frame}
             self.found = dict(sorted((apart | {full.frame: beat}).items()))
-        found = list(self.found.values())
+        ed_gain, es_gain = self._gains
+        found = [
+            _beat(b.ed_frame, b.es_frame, ed_gain * b.ed_volume, es_gain * b.es_volume, b.unit)
+            for b in self.found.values()
+        ]
         self.beats = [
             beat for at, beat in enumerate(found) if _fits(beat, found[max(0, at - NEIGHBOURS) : at + NEIGHBOURS + 1])
         ]
@@ -138,6 +141,12 @@ class Pulse:
                 "the beats disagree" if found else "no beat was followed with enough confidence, or at a heart's pace"
             )
             self.heart = Heart(None, reason, ())
+
+
+def _beat(ed_frame: int, es_frame: int, full: float, least: float, unit: Literal["mL", "px3"]) -> Beat:
+    return Beat(
+        ed_frame, es_frame, float(f"{full:.5g}"), float(f"{least:.5g}"), round(100 * (1 - least / full), 1), unit
+    )
 
 
 def _fits(beat: Beat, near: list[Beat]) -> bool:
