@@ -1,6 +1,7 @@
 """The numbers that users read, on phantoms whose true ones are known."""
 
 import json
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -15,7 +16,8 @@ from segcast.measures.beats import Pulse
 from segcast.measures.discs import volume
 from segcast.measures.shapes import measure
 from segcast.prompters import lines
-from tests.helpers import played, rows_of, scripted, segcast
+from segcast.prompters.geometry import field_of
+from tests.helpers import overlap, played, rows_of, scripted, segcast
 
 Y, X = np.mgrid[:300, :400]
 
@@ -125,6 +127,17 @@ def test_a_real_ventricle_keeps_its_size_from_beat_to_beat(segmenter, shared):
         segmenter, [common.noisy(frames[at], noise) for at in [*beat * 4, 0]], truths[0], 50, 99
     )
     assert (result.labels == 1).sum() / (truths[0] == 1).sum() == pytest.approx(1, abs=0.04)
+
+
+def test_edges_do_not_shield_a_stray_piece_from_sam(segmenter, phantom):
+    for result in readings.twin.play(
+        segmenter, [phantom.frame(at)[0] for at in range(20)], phantom.frame(0)[1], 30, 0.1
+    ):
+        if result.frame == 2:
+            tracks, mask = segmenter.follower.tracker.tracks, result.labels > 0
+            mask[110:125, 250:270] = True
+            tracks[1] = replace(tracks[1], field=field_of(mask))
+    assert overlap(result, phantom.frame(19)[1]) > 0.985
 
 
 def test_drift_is_no_area_change():

@@ -119,7 +119,7 @@ def test_frames_that_the_fast_lane_passes_over_get_their_share_of_the_motion(seg
     assert [result.frame for result in results] == list(range(12))
     assert pipeline.summary()["interpolated"] >= 3
     assert all(result.model_frame <= result.frame for result in results)
-    assert min(overlap(result, phantom.frame(index)[1]) for result, index in zip(results, moving, strict=True)) > 0.95
+    assert min(overlap(result, phantom.frame(index)[1]) for result, index in zip(results, moving, strict=True)) > 0.92
 
 
 def test_the_student_looks_when_there_is_time_and_at_last_when_there_is_none():

@@ -160,7 +160,7 @@ def test_an_answer_never_undoes_a_correction(segmenter, phantom):
         (np.zeros((240, 320), np.uint8), "marks no object"),
         (np.arange(240 * 320).reshape(240, 320) % 200, "limit is 32"),
         (Remove(9), "no object 9"),
-        (Mark(1), "needs a mask, a box or a click"),
+        (Mark(1), "needs a mask, a curve, a box or a click"),
         (Mark(1, inside=((900, 5),)), "outside the 320x240 frame"),
         (Mark(255, inside=((5, 5),)), "outside 1 to 254"),
     ],

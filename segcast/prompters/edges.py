@@ -82,7 +82,7 @@ def along(grey: np.ndarray, line: np.ndarray) -> Edges | None:
 
 
 def snapped(field: np.ndarray, grey: np.ndarray, edges: Edges) -> tuple[np.ndarray, float]:
-    """The field with its outline on the edges, and how much of the outline they hold, 0..1."""
+    """The field with its outline on the edges, and the share of those that were found."""
     points, normals = outline(field)
     same = ((edges.keys**2).sum(1) - 2 * _keys(points, normals) @ edges.keys.T).argmin(1)
     moves, weights = _moves(grey, points, normals, edges, same)
@@ -93,7 +93,9 @@ def snapped(field: np.ndarray, grey: np.ndarray, edges: Edges) -> tuple[np.ndarr
     turning = 1 - np.maximum((np.roll(normals, TURN, 0) * np.roll(normals, -TURN, 0)).sum(1), 0)
     moves *= 1 - turning * (normals @ np.linalg.eigh(np.cov(points.T))[1][:, 1]) ** 2
     depths = warp_at(field, points + normals * moves[:, None])
-    return _lowered(field, points, depths, max(1, round(2 * edges.step_px))), float(weights.mean())
+    return _lowered(field, points, depths, max(1, round(2 * edges.step_px))), float(
+        weights.mean() / edges.weights.mean()
+    )
 
 
 def snapped_line(line: np.ndarray, grey: np.ndarray, edges: Edges) -> np.ndarray:

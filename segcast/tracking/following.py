@@ -17,8 +17,10 @@ BROKEN_LIKENESS = 0.5
 """Below this, flow has lost the object. Real jumps stay above 0.75, and unrelated pictures fall below 0.4."""
 BROKEN_PX = 10.0
 """The likely error of a step on which it has."""
-MOST = 0.6
-"""Of an outline."""
+MOST = 0.85
+"""Of a drawing's edges."""
+HELD_PX = 10.0
+"""What reaches this far beyond an answer, on the field grid, is a smear that the edges did not see."""
 LEAST_PX = 0.5
 """The student's own error is at least this, however well it foresaw SAM."""
 LEAST_SAY = 0.15
@@ -85,11 +87,21 @@ def on_edges(track: Track, picture: Picture, snap: bool) -> Track:
         return replace(track, field=field, line=line) if field.max() > 0 else track.placed(None)
     if known is None:
         return track
-    field, held = edges.snapped(track.field, picture.fine, known)
-    loose = 1 - held
-    return replace(
-        track, field=field, error_px=loose * track.error_px, unseen_px=loose * track.unseen_px, held=held > MOST
-    )
+    field, found = edges.snapped(track.field, picture.fine, known)
+    if found < MOST:  # A stretch has slipped out of reach, and only SAM or the drawing can bring it back.
+        return replace(track, field=field, held=False)
+    loose = 1 - float(known.weights.mean())
+    return replace(track, field=field, error_px=loose * track.error_px, unseen_px=loose * track.unseen_px, held=True)
+
+
+def reconciled(answered: Track, now: Track, returned: bool) -> Track:
+    """An answer that has been brought to the present, unless a drawing or the edges have placed the object since."""
+    if answered.field is None or now.field is None:
+        return now if returned and now.is_curve else answered
+    if answered.field is now.field or not (returned or now.held):
+        return answered
+    field = now.field if returned else np.minimum(now.field, answered.field + np.float32(HELD_PX))
+    return replace(answered, field=field, line=now.line, error_px=now.error_px) if field.max() > 0 else answered
 
 
 def say(track: Track, trust: float) -> float:

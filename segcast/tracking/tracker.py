@@ -164,13 +164,10 @@ class Tracker:
                 tracks, waiting = following.redrawn(following.carried(tracks, waiting), leg.view, self._trust), None
         tracks = _witnessed(tracks, views[-1]) if views else tracks
         tracks = following.carried(tracks, waiting) if waiting else dict(tracks)
-        for label in self._returned | {label for label, track in self.tracks.items() if track.held}:
-            now = self.tracks[label]
-            if tracks[label].field is not None and now.field is not None:
-                tracks[label] = replace(tracks[label], field=now.field, line=now.line, error_px=now.error_px)
-            elif now.is_curve and label in self._returned:
-                tracks[label] = now
-        self.tracks = self._on_edges(tracks)
+        for label, now in self.tracks.items():
+            tracks[label] = following.reconciled(tracks[label], now, label in self._returned)
+        moved = {label: track for label, track in tracks.items() if track.field is not self.tracks[label].field}
+        self.tracks = tracks | self._on_edges(moved)
         self.model_frame, self._legs = answer.frame, None
         return True
 
