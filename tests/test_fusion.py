@@ -56,6 +56,11 @@ def test_a_sure_answer_cuts_a_smear_off_however_sure_flow_is(track, view):
     assert (judged(smeared, view, MASK, iou=0.7).field[:, 250:] > 0).any()
 
 
+def test_an_unsure_answer_that_spills_is_a_miss(track, view):
+    kept = judged(replace(track, error_px=50, age_s=1), view, field_of(MASK) > -15.9, iou=0.55)
+    assert kept.field is track.field and kept.memory.misses == 1
+
+
 def test_masks_that_do_not_overlap_are_never_mixed(track, view):
     kept = judged(track, view, CORNER)
     assert kept.field is track.field and kept.memory.misses == 1

@@ -28,6 +28,8 @@ APART = 0.5
 """Masks with a Dice below this do not show the same thing, and have no shape between them."""
 SURE_IOU = 0.6
 """SAM's own estimate of its IoU, from which its mask can stand without flow's support."""
+SPILL = 2.0
+"""An answer below that, and this many times as large as a mask that is believed, is no answer."""
 UNSEEN_DECAY = 0.6
 """What is left of a mask's quality after an answer that does not see the object."""
 GROSS, SURER_IOU = (0.8, 1.3), 0.85
@@ -114,7 +116,7 @@ def judged(track: Track, opinion: Opinion, view: View, trust: float, clock_s: fl
     assert track.gallery is not None
     offered, rival = finding.without_rivals(opinion.field, track, view) if opinion.visible else (None, track.rival)
     track, prior = replace(track, rival=rival), track.field
-    if offered is not None and offered.max() > 0:
+    if offered is not None and offered.max() > 0 and not _spills(opinion, offered, track):
         overlap = 0.0 if prior is None else dice(prior > 0, offered > 0)
         trust *= float(np.clip(track.age_s / FRESH_S, 0.1, 1))
         model_px = (1.02 - min(1.0, opinion.iou)) * radius_px(offered) / trust**0.5
@@ -131,6 +133,13 @@ def judged(track: Track, opinion: Opinion, view: View, trust: float, clock_s: fl
             return replace(found, memory=replace(track.memory, misses=0, presence=presence, prompted=opinion.prompted))
     kept = replace(track, quality=UNSEEN_DECAY * track.quality, memory=track.memory.missed())
     return kept if confidence(kept) else lost(track, clock_s)
+
+
+def _spills(opinion: Opinion, offered: np.ndarray, track: Track) -> bool:
+    """Whether SAM has run out into the tissue around, and knows it. Once remembered, it would do so on every frame."""
+    if track.field is None or not confidence(track) or opinion.iou > SURE_IOU:
+        return False
+    return bool(np.count_nonzero(offered > 0) > SPILL * np.count_nonzero(track.field > 0))
 
 
 def vouched(track: Track, field: np.ndarray, view: View, presence: float, error_px: float = 0) -> Track:
