@@ -1,7 +1,7 @@
 """COCO files, in and out. Masks stay run-length encoded throughout.
 
 segcast adds `frame` and `absent` to an image, `drawn` to an annotation, `label` and `curve` to a category,
- and `calibration` to the info.
+and `calibration` to the info.
 """
 
 import json

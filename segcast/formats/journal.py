@@ -29,7 +29,7 @@ class Journal:
     """Keeps only where each frame's record starts."""
 
     def __init__(self, folder: Path) -> None:
-        self.path, self.count = folder / FILE_NAME, 0
+        self.path = folder / FILE_NAME
         self._starts = array("q")
 
     @classmethod
@@ -41,7 +41,6 @@ class Journal:
 
     def note(self, number: int, start: int) -> None:
         self._starts.extend([-1] * (number + 1 - len(self._starts)))
-        self.count += self._starts[number] < 0
         self._starts[number] = start
 
     def has(self, number: int) -> bool:
