@@ -67,7 +67,7 @@ def ids_for(categories: list[Any]) -> dict[Any, int]:
 def _drawn(image: dict, shapes: list[dict], ids: dict[Any, int], path: Path) -> dict[int, Drawing]:
     size = int(image["height"]), int(image["width"])
     limits.check_size(*size, str(path))
-    absent = Drawing(Rle.of_runs([size[0] * size[1]], size))
+    absent = Drawing(Rle.empty(size))
     drawn = {ids[category]: absent for category in image.get("absent", []) if category in ids}
     for shape in shapes:
         outline, label = shape["segmentation"], ids[shape["category_id"]]

@@ -53,7 +53,7 @@ class Sketch:
         self.paint(position, name, Rle.of(lines.band(points - 0.5, size)))
 
     def absent(self, name: str, positions: range, size: Size) -> None:
-        label, empty = self._id(name), Rle.of_runs([size[0] * size[1]], size)
+        label, empty = self._id(name), Rle.empty(size)
         for position in positions:
             self._frames.setdefault(position, {}).setdefault(label, empty)
 

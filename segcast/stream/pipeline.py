@@ -127,7 +127,7 @@ class Pipeline(ABC):
                 self.follower.annotate({label: self.drawings.masks(passed[-1])[label]}, picture, self.drawings.roster)
 
     def _check_unmarked(self, positions: range, cause: str) -> None:
-        if marked := [position for position in self.drawings.frames if position in positions]:
+        if positions and (marked := [position for position in self.drawings.frames if position in positions]):
             raise InputError(f"frame {marked[0]} is annotated, but {self.feed.source.label} {cause}")
 
     def _result(self, captured: Captured) -> Result:

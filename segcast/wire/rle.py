@@ -19,6 +19,10 @@ class Rle(Struct, frozen=True):
         return encode((np.asarray(mask) != 0).view(np.uint8), [1])[1]
 
     @staticmethod
+    def empty(size: tuple[int, int]) -> "Rle":
+        return Rle.of_runs([size[0] * size[1]], size)
+
+    @staticmethod
     def of_runs(runs: list[int], size: tuple[int, int]) -> "Rle":
         packed = coco.frPyObjects({"size": list(size), "counts": _checked(runs, size)}, *size)
         return Rle(size, packed["counts"].decode())
