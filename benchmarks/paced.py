@@ -10,6 +10,9 @@ from pathlib import Path
 from benchmarks import common, peer
 
 ENDPOINT = "tcp://127.0.0.1:5655"
+PEER_SIZE = 512
+PEER_STRIDES = {"nerve": 6}
+"""Of these long, sparsely labelled clips, the peer sees every Nth frame and each labelled one."""
 
 
 def score(suite: Path, out: Path, extra: list[str]) -> dict:
@@ -27,6 +30,18 @@ def score(suite: Path, out: Path, extra: list[str]) -> dict:
     return common.score(suite, out) | counts
 
 
+def peer_score(suite: Path, kept: Path) -> dict:
+    """The peer's score, given all the time it wants. Its masks stay in `kept`, and are made only once."""
+    for clip in common.clips(suite):
+        folder, scored = kept / suite.name / clip.name / "masks", common.labelled(clip)
+        if (folder / f"{scored[-1]:06d}.png").exists():
+            continue
+        (frames, truths), tracker = common.load(clip), peer.Peer(peer.load(PEER_SIZE))
+        for index in sorted({*range(0, scored[-1], PEER_STRIDES.get(suite.name, 1)), *scored}):
+            common.save(tracker.step(frames[index], None if index else truths[0]), folder / f"{index:06d}.png")
+    return common.score(suite, kept / suite.name)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, epilog="Other options go to `segcast run`.", allow_abbrev=False
@@ -40,7 +55,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as out:
             scores = score(options.data / name, Path(options.keep or out, name), extra)
         if options.peer:
-            scores = {"peer": peer.score(options.data / name, options.peer)["dice"]} | scores
+            scores = {"peer": peer_score(options.data / name, options.peer)["dice"]} | scores
         print(name, json.dumps(scores), flush=True)
 
 

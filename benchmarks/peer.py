@@ -1,22 +1,16 @@
 """The peer: transformers' own SAM 2.1-tiny video tracker, streamed a frame at a time."""
 
 from functools import cache
-from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
 from transformers import Sam2VideoConfig, Sam2VideoInferenceSession, Sam2VideoModel
 
-from benchmarks import common
-
 MODEL = "facebook/sam2.1-hiera-tiny"
 REVISION = "de431c4043854a71d8101e17995dfe596bf101a5"
 MEAN = np.float32([0.485, 0.456, 0.406])
 STD = np.float32([0.229, 0.224, 0.225])
-SCORED_SIZE = 512
-STRIDES = {"nerve": 6}
-"""Of these long, sparsely labelled clips, the peer sees every Nth frame and each labelled one."""
 
 
 def resized(config: Sam2VideoConfig, size: int) -> Sam2VideoConfig:
@@ -54,15 +48,3 @@ class Peer:
         logits = torch.nn.functional.interpolate(output.pred_masks.float(), rgb.shape[:2], mode="bilinear")[:, 0]
         best, row = (value.cpu().numpy() for value in logits.max(0))
         return np.where(best > 0, np.uint8(output.object_ids)[row], 0).astype(np.uint8)
-
-
-def score(suite: Path, kept: Path) -> dict:
-    """The peer's score, given all the time it wants. Its masks stay in `kept`, and are made only once."""
-    for clip in common.clips(suite):
-        folder, scored = kept / suite.name / clip.name / "masks", common.labelled(clip)
-        if (folder / f"{scored[-1]:06d}.png").exists():
-            continue
-        (frames, truths), tracker = common.load(clip), Peer(load(SCORED_SIZE))
-        for index in sorted({*range(0, scored[-1], STRIDES.get(suite.name, 1)), *scored}):
-            common.save(tracker.step(frames[index], None if index else truths[0]), folder / f"{index:06d}.png")
-    return common.score(suite, kept / suite.name)
