@@ -32,7 +32,8 @@ class Peer:
     def __init__(self, model: Sam2VideoModel) -> None:
         self.model = model
         self.size = (model.config.image_size,) * 2
-        self.session = Sam2VideoInferenceSession(inference_device=model.device, dtype=model.dtype)
+        on_device = dict.fromkeys(("inference_device", "inference_state_device", "video_storage_device"), model.device)
+        self.session = Sam2VideoInferenceSession(**on_device, dtype=model.dtype)
 
     @torch.inference_mode()
     def step(self, rgb: np.ndarray, annotation: np.ndarray | None = None) -> np.ndarray:

@@ -61,7 +61,7 @@ class ResNet(nn.Module):
 
 
 def stage(module: nn.Module, size: tuple[int, int]) -> Stage:
-    return Stage("features", module.eval().requires_grad_(False), ((1, *size, 3),), heavy=True)
+    return Stage("backbone", module.eval().requires_grad_(False), ((1, *size, 3),), heavy=True)
 
 
 @torch.no_grad()

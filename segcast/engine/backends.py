@@ -3,24 +3,27 @@
 import logging
 import shutil
 from collections.abc import Callable, Sequence
+from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
 import torch
+from torch.torch_version import TorchVersion
 
 from segcast.configs import ModelSettings, Settings
-from segcast.engine import mobilenet, probe, weights
+from segcast.engine import probe, weights
 from segcast.engine.cpu import Cpu
 from segcast.engine.cuda import Cuda
 from segcast.engine.network import TRACKING_POINTS, Network
 from segcast.engine.sam import Sam
-from segcast.engine.stage import Compiler, Eager, Runner
+from segcast.engine.stage import Compiler, Eager, Runner, Stage
 from segcast.engine.tensorrt import TensorRt
 from segcast.errors import InputError
 
 log = logging.getLogger(__name__)
 
 FASTEST_FIRST = ("tensorrt", "cuda", "cpu")
+OLDEST_TORCH_TENSORRT = "2.12"
 
 
 def load_network(model: ModelSettings, points: int = TRACKING_POINTS) -> Network:
@@ -47,15 +50,17 @@ def obstacle(backend: str) -> str | None:
         return "PyTorch finds no CUDA device"
     if backend == "tensorrt" and not find_spec("torch_tensorrt"):
         return "Torch-TensorRT is not installed; it comes with segcast's `tensorrt` extra"
+    if backend == "tensorrt" and TorchVersion(metadata.version("torch-tensorrt")) < OLDEST_TORCH_TENSORRT:
+        return f"Torch-TensorRT before {OLDEST_TORCH_TENSORRT} cannot build SAM 2's attention; upgrade it"
     return None
 
 
-def load_engines(settings: Settings, threads: int) -> tuple[Sam, Runner]:
-    """SAM and the student's network, on the back end that the settings name, or the fastest that matches float32."""
+def load_engines(settings: Settings, threads: int, *extractors: Stage) -> tuple[Sam, list[Runner]]:
+    """SAM and stages that take one picture, on the back end that the settings name, or the fastest that is right."""
     if settings.backend != "auto" and (why := obstacle(settings.backend)):
         raise InputError(f"the {settings.backend} back end cannot run: {why}")
     network = load_network(settings.model, settings.prompt_points)
-    exact, student = probe.logits(Sam(network, Eager())), mobilenet.load()
+    exact = probe.logits(Sam(network, Eager()))
     passed_over: list[str] = []
     for backend in FASTEST_FIRST if settings.backend == "auto" else (settings.backend,):
         if why := obstacle(backend):
@@ -65,18 +70,18 @@ def load_engines(settings: Settings, threads: int) -> tuple[Sam, Runner]:
             try:
                 sam = Sam(network, make())
                 parity = probe.compare(probe.logits(sam), exact)
-                see = probe.checked(sam.compiler, student) if parity.passed else None
+                runners = [probe.checked(sam.compiler, stage) for stage in extractors if parity.passed]
             except Exception as error:  # A compiler or a driver can fail in any way.
                 passed_over.append(f"{backend} failed: {type(error).__name__}: {str(error).partition(chr(10))[0]}")
                 continue
-            if see:
+            if parity.passed:
                 log.info(
                     "Back end: %s, IoU %.3f with float32%s",
                     sam.backend,
                     parity.iou,
                     "".join(f"; {why}" for why in passed_over),
                 )
-                return sam, see
+                return sam, runners
             passed_over.append(f"{sam.backend} gave an IoU of {parity.iou:.2f} with float32")
     raise InputError(f"the {settings.backend} back end cannot run: {'; '.join(passed_over)}")
 

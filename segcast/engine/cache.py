@@ -3,16 +3,24 @@
 import hashlib
 import inspect
 import logging
+import sys
 import tempfile
+import time
 from collections.abc import Callable
+from contextlib import suppress
+from importlib import metadata
 from pathlib import Path
 
 import platformdirs
-import torch
 
+from segcast.engine import half
 from segcast.engine.stage import Stage
 
 log = logging.getLogger(__name__)
+
+LIBRARIES = ("torch", "transformers")
+UNUSED_DAYS = 30
+"""An entry that has not been used for this long is removed when another is built."""
 
 
 def folder() -> Path:
@@ -24,13 +32,17 @@ def cached(stage: Stage, objects: int, platform: str, suffix: str, build: Callab
 
     `platform` names whatever else the file is tied to: precision, hardware, library versions.
     """
-    key = hashlib.sha256(f"{stage.frame_shapes}{stage.object_shapes}{objects}{platform}{torch.__version__}".encode())
-    key.update(inspect.getsource(inspect.getmodule(stage.module) or type(stage.module)).encode())
+    key = hashlib.sha256(f"{stage.frame_shapes}{stage.object_shapes}{objects}{platform}".encode())
+    key.update(f"{[metadata.version(library) for library in LIBRARIES]}{stage.module}".encode())
+    for home in sorted({type(layer).__module__ for layer in stage.module.modules()} | {half.__name__}):
+        key.update(inspect.getsource(sys.modules[home]).encode())
     for tensor in (*stage.module.parameters(), *stage.module.buffers()):
         key.update(tensor.detach().cpu().contiguous().numpy().data)
     stem = f"{stage.name}-{key.hexdigest()[:20]}"
     for file in folder().glob(f"{stem}-*"):
         if file.name == f"{stem}-{_checksum(file)}{suffix}":
+            with suppress(OSError):  # The cache may be read-only.
+                file.touch()
             return file
         file.unlink(missing_ok=True)
 
@@ -41,7 +53,15 @@ def cached(stage: Stage, objects: int, platform: str, suffix: str, build: Callab
         build(draft)
         file = folder() / f"{stem}-{_checksum(draft)}{suffix}"
         draft.replace(file)
+    _remove_unused()
     return file
+
+
+def _remove_unused() -> None:
+    for file in folder().glob(f"*-{'?' * 20}-{'?' * 20}.*"):
+        with suppress(OSError):  # Another process may have removed it, or hold it open.
+            if time.time() - file.stat().st_mtime > UNUSED_DAYS * 24 * 3600:
+                file.unlink()
 
 
 def _checksum(file: Path) -> str:

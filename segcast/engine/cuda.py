@@ -28,7 +28,7 @@ class Cuda:
                 module(*inputs)
         torch.cuda.current_stream().wait_stream(side)
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
+        with torch.cuda.graph(graph, capture_error_mode="thread_local"):  # Another feed may be running.
             outputs = module(*inputs)
         return Replay(module, graph, inputs, outputs)
 

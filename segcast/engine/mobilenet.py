@@ -82,6 +82,9 @@ class MobileNet(nn.Module):
 
 
 @torch.no_grad()
+def stage(saved: Mapping[str, Tensor]) -> Stage:
+    return Stage("student", MobileNet(saved).eval().requires_grad_(False), ((1, *SIZE, 3),), urgent=True)
+
+
 def load() -> Stage:
-    module = MobileNet(load_file(weights.fetch(STUDENT) / "model.safetensors"))
-    return Stage("student", module.eval().requires_grad_(False), ((1, *SIZE, 3),), urgent=True)
+    return stage(load_file(weights.fetch(STUDENT) / "model.safetensors"))

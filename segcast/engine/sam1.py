@@ -9,6 +9,7 @@ import torch
 from safetensors.torch import load_file
 from segment_anything.modeling import ImageEncoderViT, MaskDecoder, PromptEncoder, Sam, TwoWayTransformer
 from segment_anything.modeling.common import LayerNorm2d
+from segment_anything.modeling.image_encoder import Attention
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -96,6 +97,8 @@ def network(sam: Sam, points: int = TRACKING_POINTS) -> Network:
         for name, child in parent.named_children():
             if isinstance(child, LayerNorm2d):
                 setattr(parent, name, ChannelNorm(child))
+            elif isinstance(child, Attention):
+                setattr(parent, name, GatheredAttention(child))
     sam.eval().requires_grad_(False)
     size = sam.image_encoder.img_size
     encode = Stage("encode", Encoder(sam), ((1, size, size, 3),), heavy=True)
@@ -111,6 +114,29 @@ class ChannelNorm(nn.LayerNorm):
 
     def forward(self, input: Tensor) -> Tensor:
         return super().forward(input.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
+class GatheredAttention(nn.Module):
+    """Stands in for Attention, which indexes its relative positions on the CPU in each pass. No CUDA graph can."""
+
+    def __init__(self, original: Attention) -> None:
+        super().__init__()
+        self.qkv, self.proj, self.heads, self.scale = original.qkv, original.proj, original.num_heads, original.scale
+        places = torch.arange((len(original.rel_pos_h) + 1) // 2)
+        offsets = places[:, None] - places + places[-1]
+        self.rows, self.columns = (
+            nn.Buffer(table.detach()[offsets]) for table in (original.rel_pos_h, original.rel_pos_w)
+        )
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """(B, H, W, C), in and out."""
+        grid = tokens.shape[1:3]
+        queries, keys, values = self.qkv(tokens.flatten(1, 2)).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        placed = queries.unflatten(2, grid)
+        down = torch.einsum("bnhwc,hkc->bnhwk", placed, self.rows).flatten(2, 3)
+        across = torch.einsum("bnhwc,wkc->bnhwk", placed, self.columns).flatten(2, 3)
+        logits = queries * self.scale @ keys.transpose(2, 3) + (down[..., None] + across[..., None, :]).flatten(3)
+        return self.proj((logits.softmax(-1) @ values).transpose(1, 2).flatten(2)).unflatten(1, grid)
 
 
 class Encoder(nn.Module):

@@ -5,7 +5,7 @@ import logging
 from functools import cache
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 from huggingface_hub.utils import logging as hub_logging
 
 from segcast.errors import InputError
@@ -24,6 +24,8 @@ HUB = {
     "mobilenetv3-large": ("timm/mobilenetv3_large_100.ra_in1k", "96f46a1c52932f27492dff66c72378eb99b443a7"),
 }
 FILES = ("config.json", "model.safetensors")
+REACH_S = 5
+"""The hub must answer within this. Its library's download would try again for half a minute."""
 
 
 def fetch(name: str) -> Path:
@@ -35,6 +37,7 @@ def fetch(name: str) -> Path:
         if not isinstance(path, str):
             log.info("Downloading %s of %s", file, repository)
             try:
+                get_hf_file_metadata(hf_hub_url(repository, file, revision=revision), timeout=REACH_S)
                 path = hf_hub_download(repository, file, revision=revision)
             except Exception as error:  # The hub raises its HTTP library's errors as well as its own.
                 raise InputError(

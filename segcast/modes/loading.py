@@ -1,16 +1,16 @@
 """Loads the networks that some settings ask for."""
 
-from dataclasses import dataclass
+import copy
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
 import psutil
 
 from segcast.configs import Settings
-from segcast.engine import weights
+from segcast.engine import mobilenet, weights
 from segcast.engine.backends import load_engines
 from segcast.engine.sam import Sam
-from segcast.modes.scene.model import SceneModel
 from segcast.modes.track.model import TrackModel
 from segcast.modes.track.oralsam import OralSamModel
 from segcast.tracking.state import Model
@@ -27,12 +27,22 @@ class Models:
 
     @classmethod
     def load(cls, settings: Settings, threads: int | None = None) -> "Models":
-        sam, network = load_engines(settings, threads or cores())
-        student = Student(network, sam.device)
+        threads = threads or cores()
         if settings.mode == "scene":
-            return cls(settings, sam, student, SceneModel(sam, student, settings.scene))
-        method = OralSamModel if settings.track.method == "oralsam" else TrackModel
+            from segcast.engine import backbones
+            from segcast.modes.scene.model import SceneModel
+
+            backbone = backbones.load(settings.scene.backbone, (settings.scene.height, settings.scene.width))
+            sam, (see, describe) = load_engines(settings, threads, mobilenet.load(), backbone)
+            student = Student(see, sam.device)
+            return cls(settings, sam, student, SceneModel(sam, student, describe, settings.scene))
+        sam, (see,) = load_engines(settings, threads, mobilenet.load())
+        student, method = Student(see, sam.device), OralSamModel if settings.track.method == "oralsam" else TrackModel
         return cls(settings, sam, student, method(sam, student, settings))
+
+    def fork(self) -> "Models":
+        """The same engines for another feed, which in scene mode may learn other classes."""
+        return replace(self, lane=copy.copy(self.lane))
 
     def describe(self) -> dict[str, Any]:
         return {

@@ -16,6 +16,7 @@ from segcast.engine import backbones, weights
 from segcast.engine.fitting import Progress
 from segcast.engine.profile import Profile
 from segcast.engine.sam import Query, Sam
+from segcast.engine.stage import Runner
 from segcast.errors import InputError
 from segcast.prompters import cycle_select
 from segcast.prompters.geometry import field_of, resize
@@ -49,10 +50,9 @@ class Findings:
 
 
 class SceneModel:
-    def __init__(self, sam: Sam, student: Student, settings: SceneSettings) -> None:
-        self.sam, self.student, self.settings = sam, student, settings
+    def __init__(self, sam: Sam, student: Student, backbone: Runner, settings: SceneSettings) -> None:
+        self.sam, self.student, self.backbone, self.settings = sam, student, backbone, settings
         self.size = settings.height, settings.width
-        self.backbone = sam.compiler.compile(backbones.load(settings.backbone, self.size), 1)
         self.profile: Profile | None = None
 
     def use(self, profile: Profile) -> None:
@@ -71,18 +71,19 @@ class SceneModel:
         rgb = resize(job.picture.rgb, self.size)
         findings = self.findings(profile, rgb, self.features(rgb))
         if findings.view.mean() < LEAST_LIT or findings.resemblance < UNFAMILIAR:
-            return Answer(job.frame, job.epoch, {label: job.tracks[label].placed(None) for label in profile.ids})
+            return Answer(job.frame, job.epoch, {label: track.placed(None) for label, track in job.tracks.items()})
 
         logits = self._with_sam(profile, findings, self.sam_masks(job.picture.rgb, self.prompts(findings)))
         logits = np.stack([resize(plane, grid) for plane in logits])
-        for row, label in enumerate(profile.ids, 1):
+        rows = {label: row for row, label in enumerate(profile.ids, 1) if label in job.tracks}
+        for label, row in rows.items():
             if (carried := job.tracks[label].field) is not None:
                 logits[row] += STEADINESS * (carried > 0)
         winners = logits.argmax(0) * field_of_view(resize(rgb, grid))
         chances = 1 / np.exp(logits - logits.max(0)).sum(0)
         sureness = min(1, (findings.resemblance - UNFAMILIAR) / (FAMILIAR - UNFAMILIAR))
         view, tracks = job.view or self.student.see(job.picture), {}
-        for row, label in enumerate(profile.ids, 1):
+        for label, row in rows.items():
             tracks[label] = job.tracks[label].placed(None)
             if (mask := winners == row).any():
                 # The references vouch for each answer, so its gallery starts afresh.
