@@ -40,6 +40,10 @@ class Follower:
             self.framing.cut_masks(masks), self.framing.cut(picture), list(filter(roster.is_curve, masks))
         )
 
+    def place(self, label: int, mask: np.ndarray, confidence: float) -> None:
+        if mask.shape == self.framing.size:
+            self.tracker.place(label, np.ascontiguousarray(mask[self.framing.window.slices]), confidence)
+
     def keep(self, roster: Roster) -> None:
         """Forgets the objects that are not on it."""
         self.tracker.keep(roster.serials)

@@ -3,7 +3,7 @@
 from segcast.errors import InputError
 
 MIN_SIDE_PX, MAX_SIDE_PX = 16, 4096
-MAX_OBJECTS = 32
+MAX_OBJECTS, MAX_REFERENCES = 32, 16
 MAX_ID = 254
 """A label image has one byte a pixel, and 255 means unlabelled."""
 
@@ -16,6 +16,11 @@ def check_size(height: int, width: int, what: str = "the frame", least_px: int =
 def check_count(objects: int) -> None:
     if objects > MAX_OBJECTS:
         raise InputError(f"the annotation makes {objects} objects, and the limit is {MAX_OBJECTS}")
+
+
+def check_references(count: int) -> None:
+    if count > MAX_REFERENCES:
+        raise InputError(f"{count} references are more than the limit of {MAX_REFERENCES}")
 
 
 def crop_fits(crop: tuple[int, int, int, int], size: tuple[int, int]) -> bool:

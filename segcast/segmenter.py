@@ -93,7 +93,7 @@ class Segmenter:
         follower.annotate(masks, marked, roster)
         follower.settle()
         result = follower.result(roster, self.spacing, run=self.run, captured_at=time.time())
-        if masks and reference is None:
+        if reference is None:
             result = overdrawn(result, masks, roster)
         return (
             self._hearts.noted(result, follower.tracker.frame, self._clock_s, cut=False)

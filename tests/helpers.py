@@ -14,6 +14,7 @@ from segcast.prompters.geometry import dice
 from segcast.stream.plan import Plan
 from segcast.stream.session import session
 from segcast.stream.sources import Frame, Source
+from segcast.wire import requests
 
 RUNS = []
 PATIENCE_S = 120
@@ -103,6 +104,14 @@ def first(subscriber, condition):
 
     deadline = time.monotonic() + PATIENCE_S
     return until(met)
+
+
+def go_to(control, position):
+    """The number of that frame on the wire, once the file is paused on it."""
+    control.send(requests.Pause(True))
+    time.sleep(0.1)
+    control.send(requests.Seek(position))
+    return until(lambda: (shown := control.send(requests.Pin()).result).position == position and shown).frame
 
 
 def overlap(result, truth, label=1):

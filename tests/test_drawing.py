@@ -28,7 +28,7 @@ def areas(out):
 def paused_on(page, position):
     page.locator("#scrub").fill(str(position))
     expect(page.locator("#position")).to_have_text(f"{position} / 59")
-    expect(page.locator("#banner")).to_have_text("The feed is frozen")
+    expect(page.locator("#standing")).to_have_text(f"frame {position}")
     page.locator("#scrub").blur()
 
 

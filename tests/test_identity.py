@@ -8,7 +8,6 @@ import sys
 import threading
 import time
 from dataclasses import replace
-from unittest.mock import Mock
 
 import av
 import numpy as np
@@ -32,7 +31,7 @@ from segcast.stream.session import session
 from segcast.stream.sources import Frame, Source, open_source
 from segcast.wire import requests
 from segcast.wire.address import Address
-from tests.helpers import command, drawn, first, overlap, played, rows_of, running, scripted, started, until
+from tests.helpers import command, drawn, first, go_to, overlap, played, rows_of, running, scripted, started, until
 
 TWO = Phantom((240, 320), 2)
 
@@ -41,20 +40,12 @@ def truth(position, label):
     return TWO.frame(position)[1] == label
 
 
-def go_to(control, position):
-    """The number of that frame on the wire, once the file is paused on it."""
-    control.send(requests.Pause(True))
-    time.sleep(0.1)
-    control.send(requests.Seek(position))
-    return until(lambda: (shown := control.send(requests.Pin()).result).position == position and shown).frame
-
-
 def test_annotate_keeps_each_drawing_on_disk_whatever_becomes_of_it(tmp_path, endpoint):
     write_video(tmp_path / "a.mp4", (TWO.frame(index)[0] for index in range(12)))
     run, control = command("annotate", tmp_path, "--publish", endpoint), Control(endpoint, timeout_s=120)
     with started(run, env=os.environ | {"BROWSER": "true"}, stdout=subprocess.DEVNULL):
         control.send(requests.Calibrate((0, 0), (100, 0), 25))
-        assert annotating.awaits_marking(read_folder(tmp_path)[0])
+        assert annotating.Folder(read_folder(tmp_path)).entries[0].frames == 0
         for position, label in ((0, 1), (11, 1), (0, 2)):
             control.annotate(go_to(control, position), Mark(label, "AB"[label - 1], Rle.of(truth(position, label))))
     drawings = read_drawings(tmp_path / "a.mp4.json")
@@ -67,7 +58,7 @@ def test_a_drawing_that_cannot_be_saved_is_refused_and_can_be_sent_again(segment
     (folder := tmp_path / "clips").mkdir()
     video = write_video(folder / "a.mp4", (TWO.frame(index)[0] for index in range(12)))
     plan, control = (
-        annotating.plan_for(Clip("a", video, None), Settings(), Address(endpoint), Mock()),
+        annotating.Folder([Clip("a", video, None)]).plan(Settings(), Address(endpoint)),
         Control(endpoint),
     )
     with running(plan.source, segmenter, address=plan.address, loop=True, save=plan.save):

@@ -19,7 +19,7 @@ MARKUP = "<img src=x onerror=document.title='run'>"
 
 def accept(page):
     page.keyboard.press("Enter")
-    expect(page.locator("#banner")).not_to_contain_text("Frozen here")
+    expect(page.locator("#freeze")).to_have_attribute("aria-pressed", "false")
 
 
 def coloured_pixels(page):
@@ -60,7 +60,7 @@ def test_draw_measure_and_keep_on_a_paused_file(page, subscriber, phantom, tmp_p
     expect(page.locator("#position")).to_have_text("30 / 59")
     page.locator("#forward").click()
     expect(page.locator("#position")).to_have_text("31 / 59")
-    expect(page.locator("#banner")).to_have_text("The feed is frozen")
+    expect(page.locator("#standing")).to_have_text("frame 31")
     page.keyboard.press("p")
     click(page, (19.5, 19.5), (99.5, 19.5), (99.5, 59.5), (200, 200))
     page.keyboard.press("z")
@@ -92,6 +92,7 @@ def test_draw_measure_and_keep_on_a_paused_file(page, subscriber, phantom, tmp_p
 
     page.keyboard.press("t")
     expect(page.locator("#take-name")).to_have_value("take 2")
+    expect(page.locator("#takes")).to_have_text("Saved: take 1")
     expect(page.locator("#objects li")).to_have_count(0)
     assert [(row["take"], row["caliper"][:3]) for row in rows_of(tmp_path / "out/takes.csv")] == [
         ("take 1", "4.0"),

@@ -1,11 +1,12 @@
-"""`segcast annotate`: each clip's drawings are kept in a file beside it."""
+"""`segcast annotate`: a folder's clips, each with its drawings in a file beside it."""
 
+import shutil
 import tempfile
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from segcast.archive.manifest import Clip
+from segcast.archive.locating import drawings_for
+from segcast.archive.manifest import Clip, drawings_file
 from segcast.configs import Settings
 from segcast.errors import InputError
 from segcast.formats import coco
@@ -14,24 +15,81 @@ from segcast.marking.drawings import Drawings
 from segcast.stream.plan import Plan
 from segcast.stream.sources import open_source
 from segcast.wire.address import Address
+from segcast.wire.requests import Entry
 
 
-def file_of(clip: Clip) -> Path:
-    return clip.source.with_name(f"{clip.source.name}.json")
+class Folder:
+    """It goes from one clip with no drawing to the next such. From a clip that was reopened, it passes over none."""
 
-
-def awaits_marking(clip: Clip) -> bool:
-    """It has no annotation, or only a calibration."""
-    try:
-        return clip.annotation is None or (
-            clip.annotation == file_of(clip) and _only_calibrated(read_document(file_of(clip)))
+    def __init__(self, clips: list[Clip]) -> None:
+        self.clips, self.entries, self._disk = (
+            clips,
+            [_entry(clip) for clip in clips],
+            ThreadPoolExecutor(1, "drawings"),
         )
-    except InputError:
-        return False
+        self.at = next((at for at, entry in enumerate(self.entries) if entry.frames == 0), 0)
+        self.turned = True
+        """Whether `at` is a clip that has yet to be opened."""
+        self._revisiting = False
+
+    def turn_to(self, clip: int | None) -> None:
+        if clip is not None and clip >= len(self.clips):
+            raise InputError(f"there are only {len(self.clips)} clips")
+        later = (at for at in range(self.at + 1, len(self.clips)) if not self.entries[at].problem)
+        following = (at for at in later if self._revisiting or self.entries[at].frames == 0)
+        chosen = next(following, None) if clip is None else clip
+        self.at, self.turned = self.at if chosen is None else chosen, chosen is not None
+
+    def refuse(self, cause: str, back_to: int | None) -> None:
+        """The clip cannot be opened. If no other is left to go on to, the user stays where they were."""
+        known = self.entries[self.at]
+        self.entries[self.at] = Entry(known.name, known.frames, known.file, cause)
+        self.turn_to(None)
+        if not self.turned and back_to is not None:
+            self.turn_to(back_to)
+
+    def plan(self, settings: Settings, address: Address) -> Plan:
+        at, self.turned = self.at, False
+        clip, source = self.clips[at], open_source(str(self.clips[at].source))
+        file = drawings_file(clip.source)
+        if coco.is_segcasts(file):
+            drawings = read_document(file)
+        else:
+            drawings = (
+                drawings_for(clip.annotation, source) if clip.annotation and clip.annotation.exists() else Drawings()
+            )
+        self._revisiting = bool(drawings.frames)
+        self.entries[at] = Entry(clip.name, len(drawings.frames), self.entries[at].file)
+
+        def write(edited: Drawings) -> None:
+            try:
+                if file.exists() and not coco.is_segcasts(file):
+                    shutil.copy2(file, file.with_suffix(".original.json"))
+                coco.write_drawings(file, edited, always=clip.annotation not in (None, file))
+            except OSError as error:
+                raise InputError(f"cannot save {file}: {error.strerror}. Nothing was changed") from None
+            self.entries[at] = Entry(clip.name, len(edited.frames), file.name if file.exists() else None)
+
+        return Plan(
+            source,
+            settings,
+            drawings,
+            address=address,
+            attended=True,
+            save=lambda edited: self._disk.submit(write, edited),
+            shelf=self,
+        )
 
 
-def _only_calibrated(drawings: Drawings) -> bool:
-    return bool(drawings.calibration and not drawings.frames)
+def _entry(clip: Clip) -> Entry:
+    """Another tool's annotation is not read until its clip is opened."""
+    if not clip.annotation:
+        return Entry(clip.name, 0)
+    try:
+        frames = len(read_document(clip.annotation).frames) if coco.is_segcasts(clip.annotation) else None
+    except InputError as error:
+        return Entry(clip.name, None, clip.annotation.name, str(error))
+    return Entry(clip.name, frames, clip.annotation.name)
 
 
 def check_writable(folder: Path) -> None:
@@ -39,23 +97,3 @@ def check_writable(folder: Path) -> None:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise InputError(f"cannot save annotations in {folder}: {error.strerror}") from None
-
-
-def plan_for(clip: Clip, settings: Settings, address: Address, on_next: Callable[[], None]) -> Plan:
-    file, disk = file_of(clip), ThreadPoolExecutor(1, "drawings")
-
-    def write(drawings: Drawings) -> None:
-        try:
-            coco.write_drawings(file, drawings)
-        except OSError as error:
-            raise InputError(f"cannot save {file}: {error.strerror}. Nothing was changed") from None
-
-    return Plan(
-        open_source(str(clip.source)),
-        settings,
-        read_document(file) if clip.annotation else Drawings(),
-        loop=True,
-        address=address,
-        save=lambda drawings: disk.submit(write, drawings),
-        on_next=on_next,
-    )

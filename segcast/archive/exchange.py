@@ -44,7 +44,7 @@ def export_clip(clip: str, path: Path | None, out: Path, spacing: Spacing | None
             {label: names[serial] for serial, label in ids.items()}, silent, curves, shape
         )
         images = (
-            _image(results[at], ids) if at in results else np.zeros(first.size, np.uint8) for at in range(shape[0])
+            label_image(results[at], ids) if at in results else np.zeros(first.size, np.uint8) for at in range(shape[0])
         )
         segmentations.write_nrrd(out / "clip.seg.nrrd", images, shape, spacing, fields)
         coco.write(
@@ -92,10 +92,10 @@ def _times(places: dict[int, Place]) -> dict[str, str]:
     return {f"Seq_Frame{position:04d}_Timestamp": f"{time:.6f}" for position, time in enumerate(times)}
 
 
-def _image(result: Result, ids: dict[int, int]) -> np.ndarray:
+def label_image(result: Result, ids: dict[int, int]) -> np.ndarray:
     image = np.zeros(result.size, np.uint8)
     for found in result.objects:
         if image[mask := found.mask.decode()].any():
-            log.warning("%s overlaps another object on frame %s; masks.json has both whole", found.name, result.frame)
+            log.warning("%s overlaps another object on frame %s; the COCO file has both", found.name, result.frame)
         image[mask] = ids[found.serial]
     return image

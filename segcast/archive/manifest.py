@@ -35,6 +35,11 @@ def stem_of(path: Path) -> str:
     return re.sub(r"(\.nii)?\.(?=.*[A-Za-z])\w{1,5}$", "", path.name)
 
 
+def drawings_file(source: Path) -> Path:
+    """Where `segcast annotate` keeps a clip's drawings. It comes before any other annotation."""
+    return source.with_name(f"{source.name}.json")
+
+
 def read_folder(folder: Path) -> list[Clip]:
     """Each recording, with the annotation of the same name. A subfolder with video.* and masks/ is a clip too."""
     if not folder.is_dir():
@@ -44,7 +49,8 @@ def read_folder(folder: Path) -> list[Clip]:
     for path in paths:
         video, masks = sorted(path.glob("video.*")), sorted(path.glob("masks/[0-9]*.png"))
         if path.is_dir() and video and masks:
-            clips.append(Clip(path.name, video[0], masks[0], masks[0].stem))
+            given = (edited, "") if (edited := drawings_file(video[0])).exists() else (masks[0], masks[0].stem)
+            clips.append(Clip(path.name, video[0], *given))
         elif not path.name.lower().endswith(NOT_CLIPS) and (
             path.is_file() or any(file.suffix.lower() in IMAGES for file in path.iterdir())
         ):

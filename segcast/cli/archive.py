@@ -1,7 +1,6 @@
 """Commands for recordings at rest: `annotate`, `batch`, `export` and `measure`."""
 
 import logging
-import threading
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -28,7 +27,7 @@ def annotate(
     backend: options.Backend = None,
     publish: Annotated[str, Option(metavar="ENDPOINT")] = DEFAULT_ENDPOINT,
 ) -> None:
-    """Step through a folder's clips in the viewer, and save each one's annotation for `batch`."""
+    """Mark a folder's clips in the viewer, and save each one's drawings beside it for `batch`."""
     from segcast.archive import annotating
     from segcast.archive.manifest import read_folder
     from segcast.stream.lanes import load_models
@@ -36,30 +35,28 @@ def annotate(
     from segcast.stream.sources.source import DEFAULT_FPS
 
     settings, address = options.settings(preset, config, backend), Address(publish)
-    clips = [clip for clip in read_folder(folder) if annotating.awaits_marking(clip)]
-    if settings.mode != "track" or not clips:
-        raise InputError(
-            "scene mode cannot be marked; choose another preset" if clips else f"every clip in {folder} is annotated"
-        )
+    if settings.mode != "track":
+        raise InputError("mark the clips with --preset endoscope; `batch --preset surgery` can use the same drawings")
+    shelf, last = annotating.Folder(read_folder(folder)), None
     annotating.check_writable(folder)
-    models, moved_on = load_models(settings, DEFAULT_FPS), threading.Event()
+    models = load_models(settings, DEFAULT_FPS)
     with viewer_process(address):
-        for number, clip in enumerate(clips, 1):
+        while shelf.turned:
+            at, name = shelf.at, shelf.clips[shelf.at].name
             with ExitStack() as stack:
                 try:
-                    pipeline = stack.enter_context(
-                        session(annotating.plan_for(clip, settings, address, moved_on.set), models)
-                    )
+                    pipeline = stack.enter_context(session(shelf.plan(settings, address), models))
                 except InputError as error:
-                    log.warning("Skipped %s: %s", clip.name, error)
+                    log.warning("Skipped %s: %s", name, error)
+                    shelf.refuse(str(error), back_to=None if last == at else last)
                     continue
-                log.info("Clip %d of %d: %s", number, len(clips), clip.name)
+                log.info("Clip %d of %d: %s", at + 1, len(shelf.clips), name)
                 stop_on_signals(pipeline)
-                pipeline.feed.pause(True)
                 pipeline.run()
-            if not moved_on.is_set():
-                return
-            moved_on.clear()
+            entry, last = shelf.entries[at], at
+            log.info("  %s", f"Drawn frames: {entry.frames}, in {entry.file}" if entry.file else "Nothing is drawn")
+    if last is None:
+        raise InputError(f"no clip in {folder} could be opened")
 
 
 def batch(
@@ -92,14 +89,25 @@ def batch(
 def export(
     source: options.Source,
     out: Out,
-    masks: Annotated[Path | None, Option(help="A run's output folder, or an annotation.", metavar="PATH")] = None,
+    masks: Annotated[
+        Path | None, Option(help="A run's or a batch's output folder, or an annotation.", metavar="PATH")
+    ] = None,
     mm_per_pixel: options.MmPerPixel = None,
+    training_set: Annotated[
+        bool, Option("--training-set", help="Write pictures and masks as DAVIS folders and COCO JSON instead.")
+    ] = False,
 ) -> None:
-    """Write a clip as clip.nrrd, with its masks as clip.seg.nrrd for 3D Slicer and as COCO JSON."""
+    """Write a clip with its masks for 3D Slicer, or a training set from a clip or from a batch's clips."""
     from segcast.archive.exchange import export_clip
+    from segcast.archive.training import export_set
 
-    export_clip(source, masks, out, options.spacing(mm_per_pixel))
-    print(f"Wrote {out}")
+    if not training_set:
+        export_clip(source, masks, out, options.spacing(mm_per_pixel))
+        print(f"Wrote {out}")
+    elif masks:
+        print("Wrote {drawn} drawn and {tracked} tracked frames to".format(**export_set(source, masks, out)), out)
+    else:
+        raise InputError("a training set needs --masks")
 
 
 def measure(

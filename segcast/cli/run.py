@@ -98,6 +98,7 @@ def run(
         out=out,
         filming=frozenset(kind for kind, wanted in (("overlay", record), ("feed", record_feed)) if wanted),
         address=address,
+        attended=view,
         igtl=(igtl_host, igtl_port) if igtl_port else None,
     )
     with ExitStack() as stack:

@@ -6,6 +6,7 @@ and `calibration` to the info.
 
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ from segcast.formats.naming import Locate, Named
 from segcast.formats.sketch import filled, report_skipped
 from segcast.marking.drawings import Calibration, Drawing, Drawings
 from segcast.wire import Object, Result, Rle
+
+DESCRIPTION = "Masks by segcast"
 
 
 def read(document: dict, path: Path, locate: Locate) -> Drawings:
@@ -47,11 +50,8 @@ def read(document: dict, path: Path, locate: Locate) -> Drawings:
     names = {ids[category]: name for category, name in kinds.items() if category in ids}
     info = document.get("info")
     calibration = msgspec.convert(info.get("calibration") if isinstance(info, dict) else None, Calibration | None)
-    curves = frozenset(
-        ids[kind["id"]] for kind in document.get("categories", []) if kind.get("curve") and kind["id"] in ids
-    )
-    drawings = Drawings.named(frames, names)
-    return replace(drawings, roster=replace(drawings.roster, curves=curves), calibration=calibration)
+    curves = (ids[kind["id"]] for kind in document.get("categories", []) if kind.get("curve") and kind["id"] in ids)
+    return replace(Drawings.named(frames, names, curves), calibration=calibration)
 
 
 def ids_for(categories: list[Any]) -> dict[Any, int]:
@@ -88,7 +88,7 @@ def write(file: Path, frames: Iterable[tuple[str, Result]], calibration: Calibra
     """Each result with the name of its picture. A category is an object's serial."""
     kinds: dict[int, dict[str, Any]] = {}
     images, count = [], 0
-    info = {"description": "Masks by segcast", **({"calibration": calibration} if calibration else {})}
+    info = {"description": DESCRIPTION, **({"calibration": calibration} if calibration else {})}
     with replacing(file, durable=True) as stream:
         stream.write(b'{"info": %b, "annotations": [' % msgspec.json.encode(info))
         for name, result in frames:
@@ -100,21 +100,27 @@ def write(file: Path, frames: Iterable[tuple[str, Result]], calibration: Calibra
             images.append(json.dumps({**place, "height": result.size[0], "width": result.size[1], "absent": absent}))
             for found in (found for found in result.objects if found.state == "tracked"):
                 links = {"id": (count := count + 1), "image_id": result.frame, "category_id": found.serial}
-                stream.write(f"{',' * (count > 1)}\n{json.dumps(links | _shape(found))}".encode())
+                stream.write(f"{',' * (count > 1)}\n{json.dumps(links | shape_of(found))}".encode())
         categories = [{"id": serial, **kind} for serial, kind in sorted(kinds.items())]
         stream.write(f'], "categories": {json.dumps(categories)}, "images": [\n'.encode())
         stream.write(",\n".join(images).encode() + b"]}\n")
 
 
-def _shape(found: Object) -> dict[str, Any]:
+def shape_of(found: Object) -> dict[str, Any]:
     mask = {"size": list(found.mask.size), "counts": found.mask.counts}
     shape = {"segmentation": mask, "area": int(coco.area(mask)), "bbox": coco.toBbox(mask).tolist(), "iscrowd": 0}
     return shape | {"score": found.confidence, "drawn": found.drawn}
 
 
-def write_drawings(file: Path, drawings: Drawings) -> None:
-    """With nothing drawn or calibrated, there is no file."""
-    if drawings.frames or drawings.calibration:
+def is_segcasts(file: Path) -> bool:
+    with suppress(OSError), file.open("rb") as stream:
+        return DESCRIPTION.encode() in stream.read(100)
+    return False
+
+
+def write_drawings(file: Path, drawings: Drawings, always: bool = False) -> None:
+    """With nothing drawn or calibrated, there is no file, unless there must `always` be one."""
+    if drawings.frames or drawings.calibration or always:
         write(file, ((f"{result.frame:06d}", result) for result in results_of(drawings)), drawings.calibration)
     else:
         file.unlink(missing_ok=True)

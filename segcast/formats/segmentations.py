@@ -57,9 +57,9 @@ def read(path: Path) -> Drawings:
             len(overlaps),
             overlaps[0],
         )
-    drawings = Drawings.named(frames, {label: segment.name for label, segment in segments.items()})
-    roster = replace(drawings.roster, curves=frozenset(label for label, segment in segments.items() if segment.curve))
-    return replace(drawings, roster=roster, cropped=path.name.lower().endswith(".seg.nrrd"))
+    curves = (label for label, segment in segments.items() if segment.curve)
+    drawings = Drawings.named(frames, {label: segment.name for label, segment in segments.items()}, curves)
+    return replace(drawings, cropped=path.name.lower().endswith(".seg.nrrd"))
 
 
 def _segments(fields: dict[str, str]) -> dict[int, Segment]:

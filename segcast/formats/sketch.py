@@ -2,7 +2,6 @@
 
 import logging
 import math
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -62,9 +61,9 @@ class Sketch:
 
     def drawings(self) -> Drawings:
         frames = {at: {label: Drawing(mask) for label, mask in masks.items()} for at, masks in self._frames.items()}
-        drawings = Drawings.named(frames, {label: name for name, label in self._ids.items()})
+        drawings = Drawings.named(frames, {label: name for name, label in self._ids.items()}, self._curves)
         report_skipped(self._path, list(self._skipped), bool(drawings.roster.serials))
-        return replace(drawings, roster=replace(drawings.roster, curves=frozenset(self._curves)))
+        return drawings
 
     def _id(self, name: str) -> int:
         label = self._ids.setdefault(name.strip(), len(self._ids) - len(NO_OBJECT) + 1)

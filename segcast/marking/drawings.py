@@ -49,10 +49,12 @@ class Drawings:
         return cls.named(frames, names)
 
     @classmethod
-    def named(cls, frames: Mapping[int, Mapping[int, Drawing]], names: Mapping[int, str]) -> "Drawings":
+    def named(
+        cls, frames: Mapping[int, Mapping[int, Drawing]], names: Mapping[int, str], curves: Iterable[int] = ()
+    ) -> "Drawings":
         """From drawings by position and id."""
         ids = sorted({label for drawn in frames.values() for label in drawn} - {labels.UNLABELLED})
-        roster = Roster().including({label: names.get(label) for label in ids})
+        roster = Roster().including({label: names.get(label) for label in ids}, {*curves} & {*ids})
         return cls(roster, {position: drawn for position, drawn in sorted(frames.items()) if drawn})
 
     def on(self, position: int) -> dict[int, Drawing]:
@@ -86,7 +88,8 @@ class Drawings:
     def drawn(self, position: int, masks: Mapping[int, np.ndarray], roster: Roster) -> "Drawings":
         """With these masks, by id, in place of what their objects had on that frame."""
         new = {roster.serials[label]: Drawing(Rle.of(mask)) for label, mask in masks.items()}
-        return replace(self, roster=roster, frames={**self.frames, position: {**self.frames.get(position, {}), **new}})
+        frame = {position: {**self.frames.get(position, {}), **new}} if new else {}
+        return replace(self, roster=roster, frames={**self.frames, **frame})
 
     def ended(self) -> "Drawings":
         """With no present object. What was drawn stays."""

@@ -60,6 +60,8 @@ def rescaled(result: Result, spacing: Spacing | None) -> Result:
 
 def overdrawn(result: Result, masks: Mapping[int, np.ndarray], roster: Roster) -> Result:
     """The result with what a person drew. Drawings stay whole, even where they overlap, and tracked masks give way."""
+    if not masks:
+        return result
     free, objects = ~np.any(list(masks.values()), 0), {found.id: found for found in result.objects}
     for label, found in objects.items():
         objects[label] = found if label in masks else remeasured(found, found.mask.decode() & free, result.spacing)

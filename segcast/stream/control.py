@@ -69,7 +69,7 @@ class ControlServer:
         try:
             request = self._decoder.decode(data.bytes)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise InputError(f"malformed request: {error}") from None
+            raise InputError(requests.fault(error)) from None
         return (yield from handle(request, check_awaited))
 
     def _resume(self, envelope: list[zmq.Frame], handling: Handling, done: Future | None) -> None:

@@ -4,6 +4,7 @@ import time
 
 from segcast.follower import Follower
 from segcast.marking.drawings import Drawings
+from segcast.reviewing.reel import Reel
 from segcast.stream.backward import Backward
 from segcast.stream.feed import Captured, Feed
 from segcast.stream.outlet import HEARTBEAT_S, Outlet
@@ -17,7 +18,7 @@ class LivePipeline(Pipeline):
 
     def __init__(self, feed: Feed, follower: Follower, drawings: Drawings, outlet: Outlet) -> None:
         super().__init__(feed, follower, drawings, outlet)
-        self._looks = Looks(feed.source.fps)
+        self._looks, self.reel = Looks(feed.source.fps), None if feed.source.live else Reel(drawings)
 
     def _work(self, taken: list[Captured]) -> None:
         """Catches up by measuring the motion once across all the waiting frames, if they are one stretch of film."""

@@ -41,6 +41,7 @@ class Captured:
     """The feed's own running time, which for a run on every frame is not the wall's."""
     cuts: int
     """Counts the reconnections, loops and seeks so far. Flow does not bridge one."""
+    sought: bool = False
 
     def continues(self, other: "Captured") -> bool:
         return self.cuts == other.cuts
@@ -59,8 +60,9 @@ class Numbered(NamedTuple):
 class Feed:
     """Reads the first frame at once, so that bad input is refused before anything slow, and the rest after `start`."""
 
-    def __init__(self, source: Source, every_frame: bool = False, loop: bool = False) -> None:
-        self.source, self.every_frame, self._loop = source, every_frame, loop
+    def __init__(self, source: Source, every_frame: bool = False, loop: bool = False, holds: bool = False) -> None:
+        """A file that `holds` pauses on its last frame, and plays again from its first."""
+        self.source, self.every_frame, self._loop, self._holds = source, every_frame, loop, holds
         self.keeps: Callable[[int], bool] = lambda position: position == source.start
         """Whether the frame at a position must never be dropped."""
         self.captured = self.dropped = self._farthest = 0
@@ -98,8 +100,8 @@ class Feed:
 
     def seek(self, position: int) -> None:
         self._check_playing()
-        if self.source.count and position >= self.source.count:
-            raise InputError(f"frame {position} is past the last, which is {self.source.count - 1}")
+        if (count := self.length or self.source.count) and position >= count:
+            raise InputError(f"frame {position} is past the last, which is {count - 1}")
         if not self.source.plays(position):
             raise InputError(f"frame {position} is outside --frames")
         with self._changing():
@@ -143,7 +145,7 @@ class Feed:
         with self._changing():
             self._done = True
 
-    def _offer(self, position: int, number: int, frame: Frame, at: float, clock_s: float) -> None:
+    def _offer(self, position: int, number: int, frame: Frame, at: float, clock_s: float, sought: bool = False) -> None:
         """Drops the frames that have waited too long, but for one that must be kept."""
         with self._changing():
             if self.every_frame or (self._waiting and self.keeps(self._waiting[-1].position)):
@@ -153,7 +155,7 @@ class Feed:
                 self._waiting.clear()
             if not self._closed:
                 at = time.time() if self.every_frame else at
-                self._waiting.append(Captured(self.captured, position, number, frame, at, clock_s, self._cuts))
+                self._waiting.append(Captured(self.captured, position, number, frame, at, clock_s, self._cuts, sought))
                 self.captured += 1
 
     def _sleep(self, seconds: float) -> None:
@@ -200,9 +202,10 @@ class Feed:
             if self._closed:
                 return
             if (now := next(frames, None)) is None:
-                if self.paused:
-                    continue
-                return
+                if not (self.paused or self._holds):
+                    return
+                self._hold(played_from_end=was_paused and seek is None)
+                continue
             if last:
                 self._cuts += _jumps(last, now, sought=seek is not None)
                 clock_s += self._gap_s(last.frame, now.frame, jumped=seek is not None)
@@ -211,7 +214,14 @@ class Feed:
             if not self.every_frame:
                 self._sleep(origin + clock_s - time.monotonic())
             self._note_damage(last := now)
-            self._offer(*now, time.time() - (time.monotonic() - origin - clock_s), clock_s)
+            self._offer(*now, time.time() - (time.monotonic() - origin - clock_s), clock_s, seek is not None)
+
+    def _hold(self, played_from_end: bool) -> None:
+        with self._changing():
+            if played_from_end and self._seek is None and not self.paused:
+                self._seek = self.source.start
+            else:
+                self.paused = True
 
     def _recorded(self, start: int, looped: int) -> Iterator[Numbered]:
         """`looped` is the number of frames in the loops that have been finished."""

@@ -49,7 +49,7 @@ class History:
 
     def pin(self, frame: int) -> Moment:
         if not (moment := self._pinned.pop(frame, None) or self._recent.get(frame)):
-            raise InputError(f"frame {frame} is not held; pin it sooner")
+            raise InputError(f"frame {frame} is not held any more; freeze or pin a frame soon after it is shown")
         self._pinned[frame] = moment
         if len(self._pinned) > PINS:
             self._pinned.popitem(last=False)

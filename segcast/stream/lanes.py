@@ -67,7 +67,7 @@ class Lanes:
         self._model, self._fitting = background("model"), background("fitting")
         self._asked = ThreadPoolExecutor(1, "user")
         self._urgent: Future | None = None
-        self._answered_at = 0.0
+        self._answered_at = self._asked_at = 0.0
         self._turn = threading.Lock()
         """The slow lanes take turns. Side by side, they would crowd the fast lane off a small machine."""
         self._answer: Future[Answer] | None = None
@@ -118,12 +118,18 @@ class Lanes:
         self._urgent = self._asked.submit(work)
         return self._urgent
 
-    def _user_waits(self) -> bool:
+    @property
+    def user_waits(self) -> bool:
         return self._urgent is not None and not self._urgent.done()
 
     def close(self) -> None:
         for lane in (self._model, self._fitting, self._asked):
             lane.shutdown(wait=False, cancel_futures=True)
+
+    @property
+    def waiting_s(self) -> float:
+        """How long the answer that is out has been waited for."""
+        return time.monotonic() - self._asked_at if self._answer else 0.0
 
     def _await(self, future: Future | None, tick: Callable[[], None]) -> None:
         while future and not wait([future], POLL_S).done:
@@ -131,9 +137,9 @@ class Lanes:
         self.collect()
 
     def _start_job(self) -> None:
-        held_back = self._user_waits() and time.monotonic() - self._answered_at < HELD_BACK_S
+        held_back = self.user_waits and time.monotonic() - self._answered_at < HELD_BACK_S
         if self._answer is None and self._tracker.wants_answer and not held_back:
-            self._answer = self._model.submit(self._infer, self._tracker.job())
+            self._answer, self._asked_at = self._model.submit(self._infer, self._tracker.job()), time.monotonic()
 
     def _start_fit(self) -> None:
         if self._fit is None and (tracks := self._tracker.unfitted()):
@@ -156,7 +162,7 @@ class Lanes:
             self.fitted, worked_s = share, time.monotonic() - turn_at
             self._turn.release()
             self._stop.wait(worked_s * (1 / FIT_SHARE - 1) if self._answer else 0)
-            while self._user_waits():
+            while self.user_waits:
                 time.sleep(0.01)
             self._turn.acquire()
             turn_at = time.monotonic()

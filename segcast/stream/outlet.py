@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from segcast.errors import InputError
 from segcast.stream.feed import Captured
 from segcast.stream.history import History, Moment
 from segcast.stream.publisher import Publisher
@@ -17,13 +18,19 @@ HEARTBEAT_S = 0.5
 
 
 class Outlet:
-    def __init__(self, waiting: Result, publisher: Publisher | None, recorder: Recorder | None) -> None:
+    def __init__(self, waiting: Result, publisher: Publisher | None) -> None:
         """`waiting` is what subscribers hear until the first frame."""
-        self.publisher, self.recorder, self.history, self.stats = publisher, recorder, History(), Stats()
+        self.publisher, self.history, self.stats = publisher, History(), Stats()
+        self.recorder: Recorder | None = None
         self.on_result: list[Callable[[Result, Frame], None]] = []
         self.last = waiting
         self.current: Moment | None = None
         self._sent_at = time.monotonic()
+
+    def recording(self) -> Recorder:
+        if self.recorder is None:
+            raise InputError("takes and recordings need `segcast run` with --out DIR")
+        return self.recorder
 
     def deliver(self, captured: Captured, result: Result) -> None:
         """A new frame."""

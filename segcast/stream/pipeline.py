@@ -11,9 +11,13 @@ from msgspec.structs import replace
 
 from segcast.errors import InputError
 from segcast.follower import Follower
+from segcast.marking.clicks import Canvas
 from segcast.marking.drawings import Drawings
 from segcast.measures.beats import Hearts
 from segcast.measures.objects import overdrawn, rescaled
+from segcast.reviewing.passes import resume
+from segcast.reviewing.reel import Reel
+from segcast.reviewing.sightings import laid
 from segcast.stream.feed import Captured, Feed
 from segcast.stream.history import Moment
 from segcast.stream.lanes import Lanes
@@ -30,12 +34,14 @@ IDLE_S = 0.01
 class Pipeline(ABC):
     def __init__(self, feed: Feed, follower: Follower, drawings: Drawings, outlet: Outlet) -> None:
         self.feed, self.follower, self.drawings, self.outlet = feed, follower, drawings, outlet
-        self.stop = threading.Event()
+        self.stop, self.scene_mode = threading.Event(), follower.models.settings.mode == "scene"
         self.lanes = Lanes(follower, self.stop)
         self.on_tick: list[Callable[[], None]] = []
         """Called on the fast lane between frames, and while it waits."""
         self._latest: Captured | None = None
         self._changed_s = 0.0
+        self.reel: Reel | None = None
+        """For a file that plays."""
         self.hearts = Hearts() if follower.models.settings.beats else None
         feed.keeps = lambda position: position == feed.source.start or position in self.drawings.frames
 
@@ -58,6 +64,31 @@ class Pipeline(ABC):
             self.feed.close()
             self.lanes.close()
 
+    def adopt(self, drawings: Drawings) -> None:
+        self.drawings = drawings
+        self.follower.keep(drawings.roster)
+        if self.reel:
+            self.reel.edited(drawings)
+
+    def adopt_hearts(self, counted: Hearts) -> None:
+        if self.hearts:
+            self.hearts.pulses |= counted.pulses
+            self.republish()
+
+    def held(self, frame: int | None) -> Moment:
+        """Pins a frame, or the newest."""
+        if frame is None:
+            if self.outlet.current is None or self.outlet.last.feed == "disconnected":
+                raise InputError("the feed is disconnected" if self.outlet.current else "no frame has come yet")
+            frame = self.outlet.current.captured.index
+        moment = self.outlet.history.pin(frame)
+        moment.revise(self.amended(moment.result, moment.captured))
+        return moment
+
+    def canvas(self, moment: Moment) -> Canvas:
+        moment.canvas = moment.canvas or Canvas(self.follower.models.sam, Picture(moment.captured.frame.rgb))
+        return moment.canvas
+
     def republish(self) -> None:
         """Sends the newest frame again, if its objects have changed."""
         if (moment := self.outlet.current) and moment.captured is self._latest:
@@ -75,7 +106,8 @@ class Pipeline(ABC):
         roster = self.drawings.roster
         present = (found for found in result.objects if roster.serials.get(found.id) == found.serial)
         result = replace(result, objects=tuple(replace(found, name=roster.name(found.id)) for found in present))
-        return self._overdrawn(rescaled(result, self._spacing(captured)), captured)
+        tracked = self.reel.tracked(captured.position) if self.reel else {}
+        return self._overdrawn(laid(rescaled(result, self._spacing(captured)), tracked, roster), captured)
 
     def summary(self) -> dict[str, Any]:
         feed, stats = self.feed, self.outlet.stats
@@ -99,12 +131,16 @@ class Pipeline(ABC):
         """Moves the masks onto a frame, and puts those that were drawn on it in their place."""
         follower, picture = self.follower, Picture(captured.frame.rgb, captured.clock_s)
         self._check_unmarked(range(captured.position - captured.frame.skipped, captured.position), "is damaged there")
-        unrelated = self.feed.source.stills and follower.models.settings.mode == "scene"
+        unrelated = self.feed.source.stills and self.scene_mode
         cut = self._latest is not None and (unrelated or not captured.continues(self._latest))
         follower.advance(picture, captured.index, cut)
-        if cut:
-            self._catch_up(captured.position)
-        follower.annotate(self.drawings.masks(captured.position), picture, self.drawings.roster)
+        if not self.scene_mode:
+            if cut:
+                self._catch_up(captured.position)
+            follower.annotate(self.drawings.masks(captured.position), picture, self.drawings.roster)
+        if self.reel:
+            self.reel.arrive(captured.position, captured.sought)
+            resume(follower, self.reel.standing(captured.position) if captured.sought else {})
         if self._latest is None or not follower.tracker.still:
             self._changed_s = captured.clock_s
         self._latest = captured
@@ -134,7 +170,7 @@ class Pipeline(ABC):
         return self._overdrawn(self._tracked(captured), captured)
 
     def _tracked(self, captured: Captured, passed: Tracker | None = None) -> Result:
-        return self.follower.result(
+        result = self.follower.result(
             self.drawings.roster,
             self._spacing(captured),
             passed,
@@ -144,10 +180,10 @@ class Pipeline(ABC):
             captured_at=captured.at,
             feed=self._state(),
         )
+        return self.reel.play(result, captured.position) if self.reel else result
 
     def _overdrawn(self, result: Result, captured: Captured) -> Result:
-        masks = self.drawings.masks(captured.position)
-        return overdrawn(result, masks, self.drawings.roster) if masks else result
+        return overdrawn(result, self.drawings.masks(captured.position), self.drawings.roster)
 
     def _spacing(self, captured: Captured) -> Spacing | None:
         return self.drawings.spacing(captured.frame.rgb.shape, captured.frame.spacing)

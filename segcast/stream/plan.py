@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Protocol
 
 import cv2
 import numpy as np
@@ -17,8 +18,19 @@ from segcast.marking.drawings import Calibration, Drawings
 from segcast.stream.sources import Frame, Source
 from segcast.wire import Spacing
 from segcast.wire.address import Address
+from segcast.wire.requests import Entry
 
 Saver = Callable[[Drawings], Future]
+
+
+class Shelf(Protocol):
+    """The clips that a user goes through."""
+
+    entries: list[Entry]
+    at: int
+
+    def turn_to(self, clip: int | None) -> None:
+        """Once this run has ended, that clip is opened, or else the next."""
 
 
 @dataclass(frozen=True)
@@ -39,13 +51,18 @@ class Plan:
     igtl: tuple[str, int] | None = None
     save: Saver | None = None
     """Where edited drawings go, if not to the output folder."""
-    on_next: Callable[[], None] | None = None
-    """Hears that the user wants the next clip."""
+    shelf: Shelf | None = None
+    attended: bool = False
+    """Whether a person works on it in the viewer. A file then waits for them at its end, and until it is marked."""
+
+    @property
+    def marked(self) -> bool:
+        return bool(self.drawings.frames or self.references or self.profile)
 
     @property
     def waits(self) -> bool:
         """Whether each frame waits for the model. Stills in scene mode must: nothing carries a mask between them."""
-        return self.every_frame or (self.source.stills and self.settings.mode == "scene")
+        return self.every_frame or (self.source.stills and self.settings.mode == "scene" and self.marked)
 
     def check(self) -> None:
         source, scene, marked = self.source, self.settings.mode == "scene", self.drawings.frames or self.references
@@ -57,12 +74,13 @@ class Plan:
             )
         if self.profile and (marked or not scene):
             raise InputError("--profile goes with --preset surgery, and with no --annotation")
-        if (scene or self.every_frame) and not (marked or self.profile):
-            raise InputError(
-                "scene mode needs --annotation or --profile" if scene else "--every-frame needs --annotation"
-            )
+        if self.every_frame and not self.marked:
+            raise InputError(f"--every-frame needs --annotation{' or --profile' * scene}")
+        if scene and not (self.marked or self.attended):
+            raise InputError("scene mode needs --annotation or --profile, or --view to draw its references in")
         if self.filming and not self.out:
             raise InputError("recording needs --out")
+        limits.check_references(len(self.references) + len(self.drawings.frames) if scene else 0)
         limits.check_count(len(self.drawings.roster.serials))
         if source.count and (last := max(self.drawings.frames, default=0)) >= source.count:
             source.frame_at(last)  # The count may be an estimate.

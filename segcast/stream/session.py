@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from time import time
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ from segcast.wire.sockets import serving
 
 if TYPE_CHECKING:
     from segcast.modes.loading import Models
+    from segcast.stream.commands import Commands
     from segcast.stream.pipeline import Pipeline
 
 
@@ -32,7 +33,7 @@ def session(
     """
     plan.check()
     with ExitStack() as stack:
-        feed = Feed(plan.source, plan.waits, plan.loop)
+        feed = Feed(plan.source, plan.waits, plan.loop, holds=plan.attended and not plan.waits)
         stack.callback(feed.close)
         plan = plan.fitted(feed.first)
         publisher = control = masks = None
@@ -43,29 +44,47 @@ def session(
             stack.callback((context := zmq.Context()).destroy)
             masks = MaskServer(context, *plan.igtl)
 
-        from segcast.engine.profile import Profile
-        from segcast.stream import commands, drivers, lanes, startup
+        from segcast.follower import Follower
+        from segcast.stream import lanes, startup
         from segcast.stream.outlet import Outlet
         from segcast.stream.recorder import Recorder
 
-        profile = Profile.load(plan.profile) if plan.profile else None
         models = models or lanes.load_models(plan.settings, None if plan.waits else plan.source.fps)
-        follower, drawings, backward = startup.prepare(models, plan, profile, feed.first, progress)
-        recorder = Recorder(plan.out, plan.waits, plan.filming) if plan.out else None
         waiting = Result(run=uuid.uuid4().hex[:12], frame=None, size=feed.first.rgb.shape[:2], captured_at=time())
-        outlet = Outlet(waiting, publisher, recorder)
-        stack.push(lambda _, failure, __: outlet.close(failure and _cause(failure)))
-        parts = feed, follower, drawings, outlet
-        pipeline = drivers.EveryFramePipeline(*parts, backward) if backward else drivers.LivePipeline(*parts)
-        if recorder:
+        outlet = Outlet(waiting, publisher)
+        pipeline = startup.prepare(Follower(models.fork(), plan.crop), plan, feed, outlet, progress)
+        if plan.out:
+            outlet.recorder = recorder = Recorder(plan.out, plan.waits, plan.filming)
             recorder.summary, recorder.hearts = pipeline.summary, pipeline.hearts
-            recorder.save(drawings)
+            recorder.save(pipeline.drawings)
+        stack.push(lambda _, failure, __: outlet.close(failure and _cause(failure)))
         if control:
-            handler = commands.Commands(pipeline, plan.save or (recorder.save if recorder else None), plan.on_next)
-            pipeline.on_tick.append(lambda: control.serve(handler.handle))
+            commands = steering(pipeline, plan, stack)
+            pipeline.on_tick.append(lambda: control.serve(commands.handle))
         if masks:
             outlet.on_result.append(masks.send)
+        if pipeline.reel and plan.attended and (plan.shelf or not plan.marked):
+            feed.pause(True)
+            feed.seek(min(plan.drawings.frames, default=plan.source.start))
         yield pipeline
+
+
+def steering(pipeline: "Pipeline", plan: Plan, stack: ExitStack) -> "Commands":
+    """All that a user can do to a pipeline. Its threads end with the stack."""
+    from segcast.stream import commands, editing, review, startup
+
+    teacher = reviewing = None
+    if pipeline.scene_mode:
+        from segcast.stream.teaching import Teacher
+
+        teacher = stack.enter_context(closing(Teacher(pipeline, None if plan.profile else startup.references_of(plan))))
+        pipeline.on_tick.append(teacher.tick)
+    if pipeline.reel:
+        reviewing = stack.enter_context(closing(review.Review(pipeline, pipeline.reel)))
+        pipeline.on_tick.append(reviewing.tick)
+    recorder = pipeline.outlet.recorder
+    editor = editing.Editor(pipeline, plan.save or (recorder.save if recorder else None), teacher)
+    return commands.Commands(pipeline, editor, reviewing, plan.shelf)
 
 
 def _cause(failure: BaseException) -> str:

@@ -6,40 +6,56 @@ from dataclasses import replace
 
 from segcast import labels
 from segcast.engine.fitting import Progress
-from segcast.engine.profile import Profile
 from segcast.follower import Follower
 from segcast.labels import LabelledPicture
 from segcast.marking.drawings import Drawings
-from segcast.modes.loading import Models
-from segcast.modes.scene.fitting import check_references
-from segcast.modes.scene.teaching import taught
 from segcast.stream.backward import Backward
+from segcast.stream.drivers import EveryFramePipeline, LivePipeline
+from segcast.stream.feed import Feed
+from segcast.stream.outlet import Outlet
+from segcast.stream.pipeline import Pipeline
 from segcast.stream.plan import Plan
-from segcast.stream.sources import Frame
 from segcast.tracking.picture import Picture
 
 
-def prepare(
-    models: Models, plan: Plan, profile: Profile | None, first: Frame, progress: Progress
-) -> tuple[Follower, Drawings, Backward | None]:
-    """In scene mode, drawings teach the classes, and do not fix their frames."""
-    follower, drawings = Follower(models, plan.crop), plan.drawings
-    follower.advance(picture := Picture(first.rgb), 0)
+def prepare(follower: Follower, plan: Plan, feed: Feed, outlet: Outlet, progress: Progress) -> Pipeline:
+    follower.advance(picture := Picture(feed.first.rgb), 0)
+    drawings = plan.drawings
     if plan.settings.mode == "scene":
-        check_references(len(drawings.frames))
-        drawn = [LabelledPicture(plan.source.frame_at(at).rgb, drawings.image(at)) for at in drawings.frames]
-        references = [*plan.references, *drawn]
-        profile = profile or taught(models, references, drawings.roster.names, progress, plan.crop, picture.size)
-        drawings = replace(drawings, roster=follower.use(profile), frames={})
+        drawings = _teach(follower, plan, progress) if plan.marked else drawings
     else:
         for position in drawings.frames if plan.crop else ():
             follower.framing.cut_masks(drawings.masks(position))
-        follower.annotate(drawings.masks(plan.source.start + first.skipped), picture, drawings.roster)
+        follower.annotate(drawings.masks(plan.source.start + feed.first.skipped), picture, drawings.roster)
         for rgb, image in plan.references:
             follower.annotate(labels.masks(image), Picture(rgb), drawings.roster)
-    backward = Backward(Follower(models, plan.crop), drawings, plan.source) if plan.waits else None
-    if not plan.waits:
+    if plan.waits:
+        backward = Backward(Follower(follower.models, plan.crop), drawings, plan.source)
+        pipeline: Pipeline = EveryFramePipeline(feed, follower, drawings, outlet, backward)
+    else:
         follower.settle(fit=False)
+        pipeline = LivePipeline(feed, follower, drawings, outlet)
     if platform.libc_ver()[0] == "glibc":  # It would keep all that loading and fitting have freed.
         ctypes.CDLL(None).malloc_trim(0)
-    return follower, drawings, backward
+    return pipeline
+
+
+def references_of(plan: Plan) -> list[LabelledPicture]:
+    """In scene mode, the drawings that a run starts with teach the classes, and do not fix their frames."""
+    drawings = plan.drawings
+    return [
+        *plan.references,
+        *(LabelledPicture(plan.source.frame_at(at).rgb, drawings.image(at)) for at in drawings.frames),
+    ]
+
+
+def _teach(follower: Follower, plan: Plan, progress: Progress) -> Drawings:
+    from segcast.engine.profile import Profile
+    from segcast.modes.scene.teaching import taught
+
+    if plan.profile:
+        profile = Profile.load(plan.profile)
+    else:
+        names, size = plan.drawings.roster.names, follower.framing.size
+        profile = taught(follower.models, references_of(plan), names, progress, plan.crop, size)
+    return replace(plan.drawings, roster=follower.use(profile), frames={})

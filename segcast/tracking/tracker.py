@@ -205,6 +205,11 @@ class Tracker:
             back = {label: t if here else self._brought_over(replace(t, drawn_on=None)) for label, t in fitting.items()}
             self._restart(dict(sorted((self.tracks | back).items())))
 
+    def place(self, label: int, mask: np.ndarray, quality: float) -> None:
+        """Puts an object where it is known to be on the present picture. It is no drawing, and teaches nothing."""
+        if (track := self.tracks.get(label)) and mask.any():
+            self._restart(self.tracks | {label: _afresh(track, self.picture.field_of(mask), quality)})
+
     def keep(self, ids: Collection[int]) -> None:
         if not self.tracks.keys() <= set(ids):
             self._restart({label: track for label, track in self.tracks.items() if label in ids})

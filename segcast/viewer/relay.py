@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections import OrderedDict
+from collections import OrderedDict, deque
 
 import msgspec
 import zmq
@@ -14,6 +14,14 @@ from segcast.wire.sockets import connected
 WATCHED_S = 3.0
 """Pictures are asked for only while a page has looked this recently, since they cost the publisher time."""
 HELD = 64
+PACE_S = 3.0
+"""Rates are of what was received in this long."""
+
+
+class Pace(msgspec.Struct):
+    frames_per_s: float
+    answers_per_s: float
+    latency_ms: float
 
 
 class Update(msgspec.Struct):
@@ -22,7 +30,7 @@ class Update(msgspec.Struct):
     jpeg: bytes | None
     """None if the page has this frame's picture already."""
     silent_s: float
-    latency_ms: float
+    pace: Pace
 
 
 class Relay:
@@ -35,6 +43,8 @@ class Relay:
         self._number = self._picture_number = 0
         self._heard_at = self._watched_at = time.monotonic() - WATCHED_S
         self._latency_ms, self._closed = 0.0, False
+        self._arrivals: deque[tuple[float, int | None]] = deque(maxlen=1000)
+        """When each frame came, and its `model_frame`."""
         self._thread = threading.Thread(target=self._run, name="relay", daemon=True)
         self._thread.start()
 
@@ -45,11 +55,17 @@ class Relay:
             self._changed.wait_for(lambda: self._number != number, timeout_s)
             result, picture = self._shown or (None, None)
             jpeg = picture.jpeg if picture and number < self._picture_number else None
-            return Update(self._number, result, jpeg, time.monotonic() - self._heard_at, self._latency_ms)
+            return Update(self._number, result, jpeg, time.monotonic() - self._heard_at, self._pace())
 
     def close(self) -> None:
         self._closed = True
         self._thread.join()
+
+    def _pace(self) -> Pace:
+        recent = [arrival for arrival in self._arrivals if arrival[0] > time.monotonic() - PACE_S]
+        if not recent or not (span_s := recent[-1][0] - recent[0][0]):
+            return Pace(0, 0, self._latency_ms)
+        return Pace((len(recent) - 1) / span_s, (len({answer for _, answer in recent}) - 1) / span_s, self._latency_ms)
 
     def _run(self) -> None:
         masks_topic, pictures_topic, subscribed = self._address.topic("masks"), self._address.topic("frames"), False
@@ -68,7 +84,8 @@ class Relay:
 
     def _on_result(self, result: Result) -> None:
         key, self._heard_at = (result.run, result.frame), time.monotonic()
-        if key not in self._results and result.feed == "live":
+        if key not in self._results and result.feed in ("live", "frozen"):
+            self._arrivals.append((self._heard_at, result.model_frame))
             self._latency_ms = 1000 * (time.time() - result.captured_at)
         self._results[key] = result
         if len(self._results) > HELD:

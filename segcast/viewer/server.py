@@ -75,7 +75,11 @@ class Handler(BaseHTTPRequestHandler):
             reply = self.server.control.send(
                 msgspec.json.decode(self.rfile.read(int(length)), type=requests.AnyRequest)
             )
-        except (msgspec.DecodeError, InputError, TimeoutError) as error:
+        except msgspec.DecodeError as error:
+            reply = requests.Reply(error=requests.fault(error))
+        except TimeoutError:
+            reply = requests.Reply(error="segcast did not answer; check that it is still running")
+        except InputError as error:
             reply = requests.Reply(error=str(error))
         self._reply(msgspec.json.encode(reply))
 

@@ -9,6 +9,8 @@ from segcast.wire.results import Result
 from segcast.wire.rle import Rle
 
 MAX_BYTES = 2**20
+RULES = {"name": "a name must have 1 to 100 characters", "mm": "the distance must be more than 0 and under 10,000 mm"}
+"""For the fields that people type."""
 
 
 class Request(
@@ -108,13 +110,63 @@ class Seek(Request, frozen=True):
 
 
 class Next(Request, frozen=True):
-    """Under `segcast annotate`: goes on to the next clip."""
+    """Under `segcast annotate`: goes on to the next clip, or to the one at this place in the state's list."""
+
+    clip: Annotated[int, Meta(ge=0)] | None = None
+
+
+class Track(Request, frozen=True):
+    """Tracks a file's objects on every frame from a position to its end, or back to its start."""
+
+    position: Annotated[int, Meta(ge=0)]
+    back: bool = False
+
+
+class Halt(Request, frozen=True):
+    """Stops tracking. What has been tracked stays."""
+
+
+class Timeline(Request, frozen=True):
+    pass
+
+
+class Suggest(Request, frozen=True):
+    """Asks which frame of a file most needs a look, besides those that have had one."""
+
+    besides: tuple[int, ...] = ()
+
+
+class Learn(Request, frozen=True):
+    """Scene mode: learns the classes from the frames that have been drawn on."""
 
 
 AnyRequest = (
     Status | Pin | Preview | Annotate | Correct | Absent | Rename | Drop | Reset | Record | Calibrate | PlaceCaliper
-    | Undo | Take | Reference | Pause | Seek | Next
+    | Undo | Take | Reference | Pause | Seek | Next | Track | Halt | Timeline | Suggest | Learn
 )  # fmt: skip
+
+
+class Entry(Struct, frozen=True):
+    """A clip of `segcast annotate`."""
+
+    name: str
+    frames: int | None
+    """Those that are drawn on, if that is known."""
+    file: str | None = None
+    """Where its drawings are."""
+    problem: str | None = None
+
+
+class Lane(Struct, frozen=True):
+    """One object along a file."""
+
+    id: int
+    name: str
+    drawn: tuple[int, ...]
+    absent: tuple[int, ...]
+    """Those of the drawn positions on which it is said not to be."""
+    confidence: tuple[float | None, ...]
+    """The lowest in each of equal parts of the played frames: 0 if it is lost, and None if it has no result."""
 
 
 class State(Struct, frozen=True):
@@ -130,6 +182,16 @@ class State(Struct, frozen=True):
     takes: int
     annotating: bool
     undoable: int = 0
+    reviewable: bool = False
+    start: int = 0
+    """A file's first position that is played."""
+    progress: tuple[int, int] | None = None
+    """Of tracking in frames, or of learning in percent: what is done, and the whole."""
+    waiting_s: float = 0
+    """How long the model's next answer has been waited for."""
+    take_names: tuple[str, ...] = ()
+    clips: tuple[Entry, ...] = ()
+    clip: int | None = None
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):
@@ -142,3 +204,10 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     mask: Rle | None = None
     picture_png: bytes | None = None
     mask_png: bytes | None = None
+    lanes: tuple[Lane, ...] = ()
+    position: int | None = None
+
+
+def fault(error: Exception) -> str:
+    """Why a request could not be decoded."""
+    return RULES.get(str(error).rpartition(".")[2].rstrip("`"), f"malformed request: {error}")

@@ -12,27 +12,20 @@ from segcast import labels, limits
 from segcast.engine import cycle, weights
 from segcast.engine.fitting import Progress, segmentation_loss
 from segcast.engine.profile import Header, Profile
-from segcast.errors import InputError
 from segcast.labels import LabelledPicture
 from segcast.modes.scene.model import SceneModel
 from segcast.prompters.geometry import resize
 from segcast.prompters.scope import random_view
 
-MAX_REFERENCES = 16
 MATCH_STEPS, MATCH_RATE = 80, 4e-3
 MASK_VIEWS, MASK_STEPS, MASK_RATE = 5, 20, 0.1
-
-
-def check_references(count: int) -> None:
-    if count > MAX_REFERENCES:
-        raise InputError(f"{count} references are more than the limit of {MAX_REFERENCES}")
 
 
 def teach(
     model: SceneModel, references: Sequence[LabelledPicture], names: Mapping[int, str], progress: Progress
 ) -> Profile:
     """Seeded, so the same references give the same profile."""
-    check_references(len(references))
+    limits.check_references(len(references))
     ids = sorted({label for _, image in references for label in labels.ids(image)})
     limits.check_count(len(ids))
     settings, random, count = model.settings, np.random.default_rng(0), len(references)

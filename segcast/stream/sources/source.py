@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from segcast.errors import InputError
 from segcast.wire import Spacing
 
 DEFAULT_FPS = 30.0
+HELD_BYTES = 200_000_000
+"""To go backwards, frames are decoded forwards, this much at a time."""
 WIDEST_MM = 650
 """A sector of 90 degrees at a depth of 40 cm, with its margins."""
 
@@ -67,6 +70,18 @@ class Source:
             if not self.plays(position := position + 1 + frame.skipped):
                 return
             yield position, frame
+
+    def between(self, start: int, stop: int) -> Iterator[tuple[int, Frame]]:
+        """A file's frames from one position to another, both included, in either direction."""
+        if start <= stop:
+            with suppress(EndedEarly):
+                yield from takewhile(lambda numbered: numbered[0] <= stop, self.numbered(start))
+            return
+        at_a_time = max(1, HELD_BYTES // self.frame_at(start).rgb.nbytes)
+        for end in range(start, stop - 1, -at_a_time):
+            held = list(self.between(max(stop, end - at_a_time + 1), end))
+            while held:
+                yield held.pop()
 
     def frame_at(self, position: int) -> Frame:
         """A frame that is annotated."""

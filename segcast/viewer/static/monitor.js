@@ -1,11 +1,14 @@
+// The second monitor's page: only the picture and its masks.
+
 import { follow } from "./feed.js";
+import { $, canvasOf } from "./page.js";
 import { Stage } from "./stage.js";
 
-const stage = new Stage(document.getElementById("picture")), notice = document.getElementById("banner");
+const stage = new Stage(canvasOf("picture"));
 
-document.body.onclick = () => (document.fullscreenElement ? document.exitFullscreen() : document.body.requestFullscreen());
+document.body.onclick = () =>
+  document.fullscreenElement ? document.exitFullscreen() : document.body.requestFullscreen();
 follow(({ image, result, banner, stale }) => {
-  stage.draw(image, result, () => stale);
-  notice.hidden = !banner;
-  notice.textContent = banner;
+  stage.draw(image, result, () => Boolean(stale));
+  Object.assign($("banner"), { hidden: !banner, textContent: banner });
 });

@@ -1,55 +1,76 @@
 // The object list and the plot of area.
 
+/** @import { Found, Heart, Result } from "./wire.js" */
+import { $, canvasOf, penOf } from "./page.js";
 import { colourOf } from "./stage.js";
 
 const PLOTTED_S = 8;
-const $ = (id) => document.getElementById(id);
 
-function beatsOf({ ejection_fraction: fraction, reason, beats }) {
+function beatsOf(/** @type {Heart} */ { ejection_fraction: fraction, reason, beats }) {
   if (reason) return `No ejection fraction: ${reason}`;
-  return `Ejection fraction ${fraction.toFixed(0)}% · last beats ${beats.map((beat) => beat.ejection_fraction.toFixed(0)).join(", ")}`;
+  const last = beats.map((beat) => beat.ejection_fraction.toFixed(0)).join(", ");
+  return `Ejection fraction ${fraction.toFixed(0)}% · last beats ${last}`;
 }
 
-export function listObjects(objects, chosen, { rename, correct, absent, remove }) {
-  const rows = new Map([...$("objects").children].map((row) => [Number(row.dataset.id), row]));
+function valuesOf(/** @type {Found} */ { measures, caliper, curve }) {
+  if (!measures) return "–";
+  const { unit, area, long_axis: axis, length } = measures;
+  if (curve) return `length ${length.toFixed(1)} ${unit}`;
+  const across = caliper ? ` · caliper ${caliper.thickness.toFixed(2)} ${unit}` : "";
+  return `${area.toFixed(unit === "mm" ? 1 : 0)} ${unit}² · long axis ${axis.toFixed(1)} ${unit}${across}`;
+}
+
+function stateOf(/** @type {Found} */ { state, drawn, confidence }) {
+  if (drawn) return state === "lost" ? "not here" : "drawn";
+  return state === "lost" ? "lost" : `tracked ${Math.round(100 * confidence)}%`;
+}
+
+const rows = new Map();
+
+function newRow(id, actions) {
+  const row = /** @type {any} */ ($("object")).content.firstElementChild.cloneNode(true);
+  row.querySelector("i").style.background = colourOf(id);
+  row.querySelector("input").onchange = ({ target }) => {
+    actions.rename(id, target.value);
+    target.blur();
+  };
+  for (const action of ["correct", "absent", "remove"])
+    row.querySelector(`.${action}`).onclick = () => actions[action](id);
+  rows.set(id, $("objects").appendChild(row));
+  return row;
+}
+
+// Once the feed is `gone`, only the names are left.
+export function listObjects(/** @type {Found[]} */ objects, { chosen, gone }, actions) {
   for (const object of objects) {
-    const { id, name, state, confidence, measures, caliper, curve, heart } = object;
-    let row = rows.get(id);
-    if (!rows.delete(id)) {
-      row = $("objects").appendChild($("object").content.firstElementChild.cloneNode(true));
-      row.dataset.id = id;
-      row.querySelector("i").style.background = colourOf(id);
-      row.querySelector("input").onchange = ({ target }) => (rename(id, target.value), target.blur());
-      row.querySelector(".correct").onclick = () => correct(id);
-      row.querySelector(".absent").onclick = () => absent(id);
-      row.querySelector(".remove").onclick = () => remove(id);
-    }
-    const field = row.querySelector("input"), unit = measures?.unit;
+    const { id, name, state, confidence, heart } = object;
+    const row = rows.get(id) ?? newRow(id, actions);
+    const field = row.querySelector("input");
     if (field !== document.activeElement) field.value = name;
-    row.className = `${state} ${id === chosen ? "chosen" : ""}`;
-    row.querySelector("b").textContent = state === "lost" ? "lost" : `tracked ${Math.round(100 * confidence)}%`;
-    row.querySelector("meter").value = confidence;
-    row.querySelector(".values").textContent = !measures ? "–" : curve ? `length ${measures.length.toFixed(1)} ${unit}` : [
-      `${measures.area.toFixed(unit === "mm" ? 1 : 0)} ${unit}²`,
-      `long axis ${measures.long_axis.toFixed(1)} ${unit}`,
-      ...(caliper ? [`caliper ${caliper.thickness.toFixed(2)} ${unit}`] : []),
-    ].join(" · ");
-    Object.assign(row.querySelector(".heart"), { hidden: !heart, textContent: heart ? beatsOf(heart) : "" });
+    row.className = `${gone ? "" : state} ${id === chosen ? "chosen" : ""}`;
+    row.querySelector("b").textContent = gone ? "no feed" : stateOf(object);
+    row.querySelector("meter").value = gone ? 0 : confidence;
+    row.querySelector(".values").textContent = gone ? "–" : valuesOf(object);
+    Object.assign(row.querySelector(".heart"), { hidden: gone || !heart, textContent: heart ? beatsOf(heart) : "" });
   }
-  for (const row of rows.values()) row.remove();
+  for (const [id, row] of rows) if (!objects.some((object) => object.id === id) && rows.delete(id)) row.remove();
   $("empty").hidden = objects.length > 0;
 }
 
-let samples = [], plotted;
+let samples = /** @type {{ at: number, areas: Map<number, number | undefined> }[]} */ ([]);
+let plotted = "";
 
-export function plotAreas(result) {
-  const unit = result.spacing ? "mm²" : "px²", now = result.captured_at, key = JSON.stringify([result.run, result.spacing]);
+export function plotAreas(/** @type {Result} */ result) {
+  const unit = result.spacing ? "mm²" : "px²",
+    now = result.captured_at,
+    key = JSON.stringify([result.run, result.spacing]);
   samples = key === plotted ? samples.filter(({ at }) => at > now - PLOTTED_S && at < now) : [];
   samples.push({ at: now, areas: new Map(result.objects.map((object) => [object.id, object.measures?.area])) });
   plotted = key;
   $("unit").textContent = unit;
 
-  const { width, height } = $("plot"), pen = $("plot").getContext("2d");
+  const { width, height } = canvasOf("plot"),
+    pen = penOf(canvasOf("plot"));
   const top = Math.max(0, ...samples.flatMap(({ areas }) => result.objects.map(({ id }) => areas.get(id) ?? 0)));
   const yOf = (area) => height - 8 - ((height - 48) * area) / top;
   pen.clearRect(0, 0, width, height);
@@ -59,7 +80,7 @@ export function plotAreas(result) {
     pen.fillStyle = "#2a323d";
     pen.fillRect(0, yOf(area), width, 2);
     pen.fillStyle = "#93a0b0";
-    pen.fillText(Number(area.toPrecision(3)), 8, yOf(area) - 8);
+    pen.fillText(String(Number(area.toPrecision(3))), 8, yOf(area) - 8);
   }
   pen.fillText(`last ${PLOTTED_S} s`, width - 90, height - 16);
   pen.lineWidth = 3;
@@ -68,7 +89,10 @@ export function plotAreas(result) {
     pen.beginPath();
     for (const { at, areas } of samples) {
       if (areas.get(id)) pen.lineTo(width * (1 - (now - at) / PLOTTED_S), yOf(areas.get(id)));
-      else pen.stroke(), pen.beginPath(); // A lost object leaves a gap.
+      else {
+        pen.stroke(); // A lost object leaves a gap.
+        pen.beginPath();
+      }
     }
     pen.stroke();
   }

@@ -3,7 +3,9 @@
 export function decode({ size: [height, width], counts }) {
   const runs = [];
   for (let at = 0; at < counts.length; ) {
-    let value = 0, shift = 0, digit;
+    let value = 0,
+      shift = 0,
+      digit;
     do {
       digit = counts.charCodeAt(at++) - 48;
       value |= (digit & 31) << shift;
@@ -13,7 +15,11 @@ export function decode({ size: [height, width], counts }) {
     runs.push(value + (runs.length > 2 ? runs.at(-2) : 0));
   }
   const columns = new Uint8Array(width * height);
-  runs.reduce((start, run, index) => (index % 2 && columns.fill(1, start, start + run), start + run), 0);
+  let start = 0;
+  for (const [index, run] of runs.entries()) {
+    if (index % 2) columns.fill(1, start, start + run);
+    start += run;
+  }
   return columns;
 }
 
@@ -27,12 +33,13 @@ export function encode(isInside, [height, width]) {
   }
   let counts = "";
   runs.forEach((run, index) => {
-    let value = run - (index > 2 ? runs[index - 2] : 0), more;
+    let value = run - (index > 2 ? runs[index - 2] : 0),
+      more;
     do {
       const digit = value & 31;
       value >>= 5;
       more = digit & 16 ? value !== -1 : value !== 0;
-      counts += String.fromCharCode(48 + digit + 32 * more);
+      counts += String.fromCharCode(48 + digit + (more ? 32 : 0));
     } while (more);
   });
   return { size: [height, width], counts };

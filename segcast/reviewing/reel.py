@@ -1,0 +1,110 @@
+"""A file's masks by position. Those that a pass tracked stand, wherever the user goes. Played ones give way."""
+
+from collections import OrderedDict
+from collections.abc import Mapping
+
+from segcast.errors import InputError
+from segcast.marking.drawings import Drawings
+from segcast.reviewing.passes import END, Errand, Passes, neighbours
+from segcast.reviewing.sightings import Sighting, laid
+from segcast.reviewing.timeline import Timeline
+from segcast.wire import Result
+
+PLAYED_FRAMES = 3000
+"""The masks of this many played frames are kept, for the user to step back to."""
+
+BySerial = dict[int, Sighting]
+
+
+class Reel:
+    def __init__(self, drawings: Drawings) -> None:
+        self.drawings, self.timeline, self._passes = drawings, Timeline(), Passes()
+        self.errands: list[Errand] = []
+        """The tracking that is left to do, the most pressing first."""
+        self.outdated: set[int] = set()
+        """Tracked positions that an edit has changed."""
+        self._tracked: dict[int, BySerial] = {}
+        self._played: OrderedDict[int, BySerial] = OrderedDict()
+        self._recalled: dict[int, BySerial] = {}
+        """What the present frame had when it was played, if the user has come back to it."""
+        self._focus = 0
+
+    def want(self, position: int, to: int) -> None:
+        """Asks for every object to be tracked from one position to another."""
+        if not any(map(self.drawings.positions, self.drawings.roster.serials)):
+            raise InputError("there is nothing to track from; draw an object on a frame of this file first")
+        self._passes.want(self.drawings, min(position, to), max(position, to))
+        self._focus = position
+        self.plan()
+
+    def stop(self) -> None:
+        self._passes.want_no_more()
+        self.errands = []
+
+    def plan(self) -> None:
+        self.errands = sorted(self._passes.errands(self.drawings), key=lambda errand: abs(errand.start - self._focus))
+
+    def edited(self, drawings: Drawings) -> None:
+        """A changed object is redone between its drawings on either side of the change."""
+        before, self.drawings = self.drawings, drawings
+        if (before.calibration, before.roster.serials) != (drawings.calibration, drawings.roster.serials):
+            self.outdated.update(self._tracked)
+        for label, serial in drawings.roster.serials.items():
+            for key in {*before.frames, *drawings.frames}:
+                if before.frames.get(key, {}).get(serial) != drawings.frames.get(key, {}).get(serial):
+                    (first, last), self._focus = neighbours(drawings.positions(label), key), key
+                    self.outdated.update(position for position in self._tracked if first < position < last)
+                    self._forget_played(serial, range(key + 1, last))
+        if (before.frames, before.roster.serials) != (drawings.frames, drawings.roster.serials):
+            self.plan()
+
+    def settle(self, position: int) -> None:
+        """Takes in what the passes have found on a frame."""
+        self.outdated.discard(position)
+        tracked = self._tracked.setdefault(position, {})
+        for label, sighting in self._passes.on(position, self.drawings).items():
+            tracked[serial := self.drawings.roster.serials[label]] = sighting
+            self.timeline.note(serial, position, sighting.confidence)
+
+    def arrive(self, position: int, sought: bool) -> None:
+        """An object that was lost when it was played gets another chance."""
+        played = self._played.get(position, {}) if sought else {}
+        self._recalled = {position: {serial: sighting for serial, sighting in played.items() if sighting.confidence}}
+
+    def standing(self, position: int) -> dict[int, Sighting]:
+        """By id, the masks that the fast lane does not replace."""
+        return self._by_id(position, self._recalled.get(position, {}) | self._tracked.get(position, {}))
+
+    def tracked(self, position: int) -> dict[int, Sighting]:
+        return self._by_id(position, self._tracked.get(position, {}))
+
+    def known(self, position: int) -> dict[int, Sighting]:
+        return self._by_id(position, self._played.get(position, {}) | self._tracked.get(position, {}))
+
+    def play(self, result: Result, position: int) -> Result:
+        """The fast lane's result with the masks that stand. The others are noted as played."""
+        result = laid(result, self.standing(position), self.drawings.roster)
+        fixed = {*self._tracked.get(position, ()), *self.drawings.frames.get(position, ())}
+        played = {found.serial: Sighting.of(found) for found in result.objects if found.serial not in fixed}
+        for serial, sighting in played.items():
+            self.timeline.note(serial, position, sighting.confidence)
+        self._played[position] = self._played.pop(position, {}) | played
+        if len(self._played) > PLAYED_FRAMES:
+            self._played.popitem(last=False)
+        return result
+
+    def forget_played(self) -> None:
+        for serial in self.drawings.roster.serials.values():
+            self._forget_played(serial, range(END))
+
+    def _by_id(self, position: int, sightings: Mapping[int, Sighting]) -> dict[int, Sighting]:
+        """Of the present objects that are not drawn there."""
+        left = sightings.keys() - self.drawings.frames.get(position, {}).keys()
+        return {label: sightings[serial] for label, serial in self.drawings.roster.serials.items() if serial in left}
+
+    def _forget_played(self, serial: int, positions: range) -> None:
+        for position, played in (*self._played.items(), *self._recalled.items()):
+            if position in positions and serial in played:
+                del played[serial]
+                if serial not in self._tracked.get(position, ()):
+                    self.timeline.note(serial, position, None)

@@ -1,0 +1,87 @@
+"""Scene mode's references, drawn while it runs, and learnt on a thread of their own."""
+
+from collections.abc import Sequence
+from concurrent.futures import CancelledError, Future
+
+import numpy as np
+
+from segcast import labels, limits
+from segcast.engine.profile import Profile
+from segcast.errors import InputError
+from segcast.labels import LabelledPicture
+from segcast.modes.scene.teaching import scene_of, taught
+from segcast.stream.history import Moment
+from segcast.stream.lanes import background
+from segcast.stream.pipeline import Pipeline
+
+
+class Teacher:
+    """Only the fast lane calls these methods."""
+
+    def __init__(self, pipeline: Pipeline, given: Sequence[LabelledPicture] | None) -> None:
+        """`given` holds the references that the run started with, or None if it started from a profile."""
+        self._pipeline, self._follower, self.given = pipeline, pipeline.follower, given
+        self._shown: dict[int, LabelledPicture] = {}
+        """By position: each drawn frame, and its masks when the user first drew on it."""
+        self._thread, self._percent = background("teaching"), 0
+        self._learning: Future[Profile] | None = None
+
+    @property
+    def progress(self) -> tuple[int, int] | None:
+        return (self._percent, 100) if self._learning else None
+
+    def keep(self, moment: Moment) -> None:
+        """A frame that is about to be drawn on."""
+        if self.given is None:
+            raise InputError("a profile holds no pictures to add to; start with its references, or with none")
+        drawn, position = self._pipeline.drawings.frames, moment.captured.position
+        limits.check_references(len(self.given) + len({*drawn, position}))
+        if position not in drawn:
+            self._shown[position] = LabelledPicture(moment.captured.frame.rgb, moment.result.labels)
+
+    def start(self) -> None:
+        drawings, follower = self._pipeline.drawings, self._follower
+        drawn = [at for at in drawings.frames if any(mask.area() for mask, _ in drawings.on(at).values())]
+        if self._learning or not drawn:
+            raise InputError("learning has not finished yet" if self._learning else "draw the classes on a frame first")
+        references = [*(self.given or ()), *map(self._reference, drawn)]
+        self._percent, names = 0, {label: drawings.roster.name(label) for label in drawings.roster.serials}
+        self._learning = self._thread.submit(
+            taught, follower.models, references, names, self._report, follower.crop, follower.framing.size
+        )
+
+    def tick(self) -> None:
+        if self._learning and self._learning.done() and not self._pipeline.stop.is_set():
+            learnt, self._learning = self._learning.result(), None
+            self._follower.use(learnt)
+            self.expect_classes()
+            if self._pipeline.reel:
+                self._pipeline.reel.forget_played()
+            self._pipeline.republish()
+
+    def expect_classes(self) -> None:
+        """Those that have been learnt, and that the user has not removed."""
+        profile, tracker = scene_of(self._follower.models).profile, self._follower.tracker
+        classes = [
+            label for label in (profile.ids if profile else ()) if label in self._pipeline.drawings.roster.serials
+        ]
+        if {*classes} != tracker.tracks.keys():
+            tracker.expect(classes)
+
+    def close(self) -> None:
+        self._pipeline.stop.set()
+        self._thread.shutdown()
+
+    def _reference(self, position: int) -> LabelledPicture:
+        """Objects of one name are one class. A mask that the user left as the model had it is not background."""
+        drawings, (rgb, shown) = self._pipeline.drawings, self._shown[position]
+        image, roster, table = drawings.image(position), drawings.roster, np.arange(256, dtype=np.uint8)
+        for label in roster.serials:
+            table[label] = min(other for other in roster.serials if roster.name(other) == roster.name(label))
+        image[(image == 0) & np.isin(shown, list(roster.serials.keys() - drawings.on(position)))] = labels.UNLABELLED
+        return LabelledPicture(rgb, table[image])
+
+    def _report(self, share: float) -> None:
+        if self._pipeline.stop.is_set():
+            raise CancelledError
+        self._percent = round(100 * share)

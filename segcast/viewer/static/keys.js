@@ -1,0 +1,15 @@
+// Each key presses the visible button that names it.
+
+import { $ } from "./page.js";
+
+window.onkeydown = (event) => {
+  const target = /** @type {HTMLElement} */ (event.target);
+  const key = event.key.toLowerCase().replace("=", "+");
+  const typing = target.matches("input:not([type=range]), dialog *");
+  if (typing && key === "enter" && !$("calibration").checkVisibility()) return target.blur();
+  if (typing || event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z")) return;
+  const button = document.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  if (!button?.checkVisibility()) return;
+  event.preventDefault();
+  if (!event.repeat || key.startsWith("arrow")) button.dispatchEvent(new Event("shortcut"));
+};

@@ -1,0 +1,65 @@
+// What the page's server sends. docs/wire.md describes each field.
+
+export type Point = number[];
+export type Mask = { size: number[]; counts: string };
+export type Heart = { ejection_fraction: number; reason: string | null; beats: { ejection_fraction: number }[] };
+export type Found = {
+  id: number;
+  name: string;
+  state: "tracked" | "lost";
+  confidence: number;
+  mask: Mask;
+  measures: { unit: string; area: number; long_axis: number; length: number } | null;
+  caliper: { start: Point; end: Point; thickness: number } | null;
+  drawn: boolean;
+  curve: boolean;
+  heart: Heart | null;
+};
+export type Result = {
+  run: string;
+  frame: number;
+  position: number | null;
+  revision: number;
+  size: number[];
+  captured_at: number;
+  feed: "live" | "frozen" | "disconnected" | "ended";
+  objects: Found[];
+  spacing: { x_mm: number; y_mm: number; origin: string } | null;
+  error: string | null;
+};
+export type Entry = { name: string; frames: number | null; file: string | null; problem: string | null };
+export type Lane = { id: number; name: string; drawn: number[]; absent: number[]; confidence: (number | null)[] };
+export type State = {
+  source: string;
+  mode: "track" | "scene";
+  backend: string;
+  position: number | null;
+  start: number;
+  count: number | null;
+  paused: boolean;
+  recording: boolean | null;
+  take_names: string[];
+  undoable: number;
+  reviewable: boolean;
+  progress: number[] | null;
+  waiting_s: number;
+  clips: Entry[];
+  clip: number | null;
+};
+export type Reply = {
+  state?: State;
+  result: Result;
+  mask: Mask;
+  picture_png: string;
+  mask_png: string;
+  lanes?: Lane[];
+  position?: number;
+};
+export type Frame = {
+  image?: ImageBitmap;
+  result?: Result;
+  banner?: string;
+  stale?: boolean;
+  reachable?: boolean;
+  pace?: { frames_per_s: number; answers_per_s: number; latency_ms: number };
+};

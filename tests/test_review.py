@@ -1,0 +1,303 @@
+"""Reviewing a file: the rules, and whole pieces of work in a real browser, checked against the files on disk."""
+
+import json
+import os
+import signal
+import subprocess
+import threading
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from PIL import Image
+from pycocotools.coco import COCO
+
+from benchmarks import phantoms
+from benchmarks.common import save, write_video
+from segcast import Control, InputError, Mark, Rle, Segmenter
+from segcast.formats.annotations import read_drawings
+from segcast.marking.drawings import Drawings
+from segcast.prompters.geometry import dice
+from segcast.reviewing.passes import END
+from segcast.reviewing.reel import Reel
+from segcast.reviewing.sightings import Sighting, between
+from segcast.reviewing.timeline import Timeline
+from segcast.stream.sources import Frame, Source, open_source
+from segcast.wire import requests
+from segcast.wire.address import Address
+from tests.helpers import command, drawn, go_to, rows_of, running, scripted, segcast, started, until
+from tests.pages import click, drag, expect
+
+BOX = (19.5, 19.5), (99.5, 19.5), (99.5, 59.5), (19.5, 59.5)
+
+
+def square(left):
+    mask = np.zeros((40, 100), np.uint8)
+    mask[10:30, left : left + 20] = 1
+    return mask
+
+
+def ways(reel):
+    return sorted((errand.origin, errand.start, errand.stop) for errand in reel.errands)
+
+
+def run_errands(reel, last=99):
+    for errand in reel.errands:
+        step = 1 if errand.stop >= errand.start else -1
+        for position in range(errand.start, min(errand.stop, last) + step, step):
+            errand.note(position, {1: Sighting(errand.passes[1].drawing, 0.9)})
+            reel.settle(position)
+        errand.finish()
+    reel.plan()
+
+
+def test_a_correction_costs_two_passes_that_end_at_its_neighbours_and_undoing_it_costs_none():
+    drawings = Drawings.of([(10, square(0)), (50, square(4)), (80, square(8))])
+    (reel := Reel(drawings)).want(10, END)
+    assert ways(reel) == [(10, 10, 49), (50, 50, 11), (50, 50, 79), (80, 80, 51), (80, 80, END)]
+    run_errands(reel)
+    before = {position: reel.tracked(position) for position in range(100)}
+    assert not (reel.errands or before[9] or before[50]) and before[99]
+
+    reel.edited(drawings.drawn(30, {1: square(60)}, drawings.roster))
+    assert ways(reel) == [(30, 30, 11), (30, 30, 49)]
+    run_errands(reel)
+    assert {position for position in before if reel.tracked(position) != before[position]} <= set(range(11, 50))
+    assert reel.tracked(31)[1].mask == Rle.of(square(60)) and reel.tracked(12)[1].mask == Rle.of(square(0))
+
+    reel.edited(drawings)
+    assert not reel.errands
+    for position in sorted(reel.outdated):
+        reel.settle(position)
+    assert {position: reel.tracked(position) for position in before} == before
+
+
+def test_what_was_stopped_is_not_taken_up_by_a_correction_but_by_tracking_again():
+    drawings = Drawings.of([(0, square(0))])
+    (reel := Reel(drawings)).want(0, END)
+    for position in range(21):
+        reel.errands[0].note(position, {1: Sighting(Rle.of(square(0)), 0.9)})
+    reel.stop()
+    reel.edited(drawings.drawn(10, {1: square(2)}, drawings.roster))
+    assert ways(reel) == [(10, 10, 1), (10, 10, 20)]
+    run_errands(reel)
+    reel.want(20, END)
+    assert ways(reel) == [(10, 20, END)]
+
+
+def test_masks_of_different_things_are_not_mixed():
+    near, beside, far = (Sighting(Rle.of(square(left)), 0.9) for left in (0, 4, 60))
+    mean = between(near, beside, 0.5, False).mask
+    assert dice(mean.decode(), square(2) > 0) > 0.92 and mean.area() == pytest.approx(400, rel=0.03)
+    assert between(near, far, 0.45, False).mask == near.mask and between(near, far, 0.45, False).confidence < 0.6
+    assert between(near, Sighting(Rle.empty((40, 100)), 0), 0.9, False) == near
+
+
+def test_the_suggestion_lies_in_the_doubtful_stretch_and_then_moves_on():
+    drawings, timeline = Drawings.of([(0, square(0))]), Timeline()
+    assert timeline.most_doubtful(drawings, range(100)) is None
+    for position in range(1, 100):
+        timeline.note(1, position, 0.3 if 20 <= position < 40 else 0.97)
+    assert 20 <= (first := timeline.most_doubtful(drawings, range(100))) < 40
+    assert timeline.most_doubtful(drawings, range(100), [first]) != first
+
+
+@pytest.fixture(scope="module")
+def quick():
+    return Segmenter(model={"every": 8})
+
+
+def idle(control):
+    until(lambda: not control.status().progress)
+
+
+def masks_in(out):
+    return {int(file.stem): np.array(Image.open(file)) for file in out.glob("masks/*.png")}
+
+
+def test_stepping_back_shows_and_keeps_the_mask_that_was_played(quick, phantom, endpoint, tmp_path):
+    plan, control = {"address": Address(endpoint), "attended": True, "out": tmp_path}, Control(endpoint)
+    with running(scripted(phantom, range(20)), quick, drawings=drawn(phantom.frame(0)[1]), **plan) as pipeline:
+        until(lambda: control.status().paused and (tmp_path / "masks/000019.png").exists())
+        played = masks_in(tmp_path)
+        position, answers = sorted(played)[len(played) // 2], pipeline.lanes.answers
+        frame = go_to(control, position)
+        until(lambda: pipeline.lanes.answers > answers)
+        assert np.array_equal(control.send(requests.Pin(frame)).result.labels, played[position])
+        go_to(control, 19)
+        control.send(requests.Pause(False))
+        until(lambda: control.status().position < 19)
+    assert json.loads((tmp_path / "summary.json").read_text())["complete"]
+
+
+def test_tracking_gives_the_beats_and_a_later_scale_reaches_every_row(endpoint, tmp_path):
+    frames, truths = zip(*phantoms.chamber(112, 0.4, 1), strict=True)
+    there_and_back = [*frames, *frames[-2:0:-1]] * 3
+    source = Source(
+        "heart", lambda start: (Frame(rgb, None) for rgb in there_and_back[start:]), count=len(there_and_back), fps=50
+    )
+    control, echo = Control(endpoint), Segmenter("echo")
+    with running(source, echo, settings=echo.settings, address=Address(endpoint), attended=True, out=tmp_path):
+        with pytest.raises(InputError, match="nothing to track from"):
+            control.send(requests.Track(0))
+        control.annotate(go_to(control, 0), Mark(mask=Rle.of(truths[0])))
+        control.send(requests.Track(0))
+        idle(control)
+        control.send(requests.Calibrate((0, 0), (100, 0), 50))
+    rows, beats = rows_of(tmp_path / "measurements.csv"), rows_of(tmp_path / "beats.csv")
+    assert len(rows) == len(there_and_back) and {row["unit"] for row in rows} == {"mm"}
+    assert len(beats) >= 2 and {beat["unit"] for beat in beats} == {"mL"}
+    assert json.loads((tmp_path / "summary.json").read_text())["ejection_fraction"] == pytest.approx(
+        100 * (1 - 0.6**1.5), abs=8
+    )
+
+
+@contextmanager
+def opened(page, *arguments):
+    """The page of a real command."""
+    options = {"env": os.environ | {"BROWSER": "true"}, "stdout": subprocess.PIPE, "text": True}
+    with started(command(*arguments), **options) as process:
+        page.goto(next(line for line in process.stdout if line.startswith("Viewer: ")).split()[1])
+        yield process
+
+
+def tracked(page, key):
+    page.keyboard.press(key)
+    expect(page.locator("#working")).to_be_visible()
+    expect(page.locator("#working")).to_be_hidden(timeout=120_000)
+
+
+def test_a_clip_is_marked_tracked_both_ways_corrected_and_exported(page, phantom, endpoint, tmp_path):
+    video, out = write_video(tmp_path / "a.mp4", (phantom.frame(index)[0] for index in range(24))), tmp_path / "out"
+    with opened(page, "run", video, "--view", "--out", out, "--publish", endpoint) as process:
+        expect(page.locator("#standing")).to_have_text("frame 0")
+        page.locator("#scrub").fill("8")
+        expect(page.locator("#position")).to_have_text("8 / 23")
+        page.keyboard.press("b")
+        drag(page, (127, 93), (217, 158))
+        tracked(page, "f")
+        tracked(page, "v")
+        before = until(lambda: len(masks := masks_in(out)) == 24 and masks)
+        assert not [at for at, mask in before.items() if dice(mask == 1, phantom.frame(at)[1] == 1) < 0.88]
+
+        page.keyboard.press("j")
+        suggested = int(page.locator("#hint", has_text="most needs a look").inner_text().split()[1])
+        expect(page.locator("#position")).to_have_text(f"{suggested} / 23")
+        assert suggested > 8
+        page.get_by_role("button", name="Correct").click()
+        page.keyboard.press("d")
+        drag(page, (170, 130), (170, 175))
+        tracked(page, "Enter")
+        expect(page.locator("#lanes canvas")).to_have_attribute("aria-label", f"object 1 is drawn on 8, {suggested}")
+        for key in ("[", "ArrowLeft", "ArrowLeft"):
+            page.keyboard.press(key)
+        expect(page.locator("#position")).to_have_text("6 / 23")
+        on_screen = page.locator("#objects .values").first.inner_text()
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 0
+        expect(page.locator("#banner")).to_contain_text("open the new address")
+        expect(page.locator("#objects .values").first).to_have_text("–")  # noqa: RUF001
+    after, rows = masks_in(out), rows_of(out / "measurements.csv")
+    assert all(np.array_equal(after[at], before[at]) for at in range(9))
+    assert after[suggested - 1].sum() > before[suggested - 1].sum()
+    assert [int(row["frame"]) for row in rows] == list(range(24))
+    assert on_screen.startswith(f"{float(rows[6]['area']):.0f} px")
+
+    made = tmp_path / "set"
+    assert segcast("export", video, "--masks", out, "--out", made, "--training-set").returncode == 0
+    assert (made / "ImageSets/drawn.txt").read_text().split() == ["a/00008", f"a/{suggested:05d}"]
+    coco = COCO(made / "coco.json")
+    assert len(coco.imgs) == 24 and len((made / "ImageSets/tracked.txt").read_text().split()) == 22
+    for shape in coco.anns.values():
+        image = coco.imgs[shape["image_id"]]
+        assert shape["drawn"] == image["drawn"] == (image["frame"] in (8, suggested))
+        assert np.array_equal(coco.annToMask(shape), after[image["frame"]])
+        assert np.array_equal(Image.open(made / f"Annotations/480p/a/{image['frame']:05d}.png"), after[image["frame"]])
+        filmed = open_source(str(video)).frame_at(image["frame"]).rgb
+        assert abs(np.array(Image.open(made / image["file_name"]), int) - filmed).mean() < 2
+
+
+def test_clips_are_listed_and_reopened_and_a_double_press_skips_none(page, phantom, endpoint, tmp_path):
+    (clips := tmp_path / "clips").mkdir()
+    for name in "abcd":
+        write_video(clips / f"{name}.mp4", (phantom.frame(index)[0] for index in range(4)))
+    save(phantom.frame(0)[1], clips / "a.png")
+    (clips / "e.mp4").write_text("no video")
+    with opened(page, "annotate", clips, "--publish", endpoint) as process:
+        expect(page.locator("#clip")).to_have_text("Clip 2 of 5")
+        expect(page.locator("#standing")).to_have_text("frame 0")
+        for key in ("ArrowRight", "ArrowRight", "p"):
+            page.keyboard.press(key)
+        click(page, *BOX)
+        page.keyboard.press("n")
+        page.keyboard.press("n")
+        expect(page.locator("#clips button").nth(1)).to_contain_text("1 frame drawn")
+        page.wait_for_timeout(1500)
+        expect(page.locator("#clip")).to_have_text("Clip 3 of 5")
+        page.locator("#clips button").nth(4).click()
+        expect(page.locator("#clips button").nth(4)).to_contain_text("cannot be opened")
+        page.wait_for_timeout(1000)
+        page.locator("#clips button").nth(1).click()
+        expect(page.locator("#saved")).to_have_text("1 drawn frame saved in b.mp4.json")
+        expect(page.locator("#position")).to_have_text("2 / 3")
+        expect(page.locator("#objects li")).to_contain_text("3200 px")
+        page.locator("#clips button").first.click()
+        expect(page.locator("#saved")).to_have_text("1 drawn frame saved in a.png")
+        expect(page.locator("#position")).to_have_text("0 / 3")
+        click(page, *BOX)
+        page.keyboard.press("Enter")
+        expect(page.locator("#saved")).to_have_text("1 drawn frame saved in a.mp4.json")
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 0
+    assert np.array_equal(read_drawings(clips / "a.mp4.json").masks(0)[1], phantom.frame(0)[1] == 1)
+    assert read_drawings(clips / "b.mp4.json").positions(1) == [2]
+
+    assert segcast("batch", clips, "--out", tmp_path / "results").returncode == 0
+    segcast("export", clips, "--masks", tmp_path / "results", "--out", tmp_path / "set", "--training-set")
+    assert (tmp_path / "set/ImageSets/2017/train.txt").read_text().split() == ["a", "b"]
+    assert (tmp_path / "set/ImageSets/drawn.txt").read_text().split() == ["a/00000", "b/00002"]
+
+
+def test_scene_modes_reference_is_drawn_and_learnt_in_the_page(page, phantom, endpoint, tmp_path):
+    video, out = write_video(tmp_path / "a.mp4", (phantom.frame(index)[0] for index in range(12))), tmp_path / "out"
+    (config := tmp_path / "small.toml").write_text("[scene]\nwidth = 224\nheight = 168\nviews = 6")
+    with opened(
+        page, "run", video, "--view", "--preset", "surgery", "--config", config, "--out", out, "--publish", endpoint
+    ):
+        expect(page.locator("#standing")).to_have_text("frame 0")
+        page.keyboard.press("i")
+        expect(page.locator("#hint")).to_have_text("Draw the classes on a frame first.")
+        page.keyboard.press("b")
+        expect(page.locator("#hint")).to_contain_text("Drag a box")
+        drag(page, (105, 80), (215, 160))
+        tracked(page, "i")
+        page.locator("#scrub").fill("10")
+        expect(page.locator("#objects li")).to_contain_text("tracked")
+        until(lambda: 10 in (masks := masks_in(out)) and dice(masks[10] == 1, phantom.frame(10)[1] == 1) > 0.8)
+    assert read_drawings(out / "drawings.json").positions(1) == [0]
+
+
+def test_the_page_shows_a_starved_model_and_the_scale_and_comes_back_after_a_restart(
+    segmenter, phantom, endpoint, viewer, page
+):
+    plan = {"drawings": drawn(phantom.frame(0)[1]), "address": Address(endpoint), "loop": True}
+    with running(scripted(phantom, range(60)), segmenter, **plan) as pipeline:
+        page.goto(viewer.url)
+        expect(page.locator("#scale-origin")).to_contain_text("in pixels")
+        Control(endpoint).send(requests.Calibrate((0, 0), (100, 0), 25))
+        expect(page.locator("#scale-origin")).to_have_text("0.25 mm a pixel, as calibrated")
+        page.locator("#objects input").fill(" ")
+        page.keyboard.press("Enter")
+        expect(page.locator("#hint")).to_have_text("A name must have 1 to 100 characters.")
+        lane, fed = pipeline.follower.models.lane, threading.Event()
+        lane.infer = lambda job, infer=lane.infer: fed.wait() and infer(job)
+        try:
+            expect(page.locator("#model")).to_contain_text("no answer for")
+        finally:
+            fed.set()
+        expect(page.locator("#model")).to_contain_text("a second")
+    expect(page.locator("#objects b")).to_have_text("no feed")
+    assert not any(map(str.isdigit, "".join(page.locator("#objects .values, dd:not(#backend)").all_inner_texts())))
+    with running(scripted(phantom, range(60)), segmenter, **plan):
+        expect(page.locator("#objects b")).to_contain_text("tracked")
+        expect(page.locator("#standing")).to_have_text("live")
