@@ -1,22 +1,23 @@
 """One feed's objects: tracked on the crop, and measured on the whole frame. It has no threads, sockets or files."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec.structs import replace
 
-from segcast.engine.profile import Profile
 from segcast.marking.roster import Roster
 from segcast.measures.calipers import Calipers
 from segcast.measures.objects import objects_of
 from segcast.modes.loading import Models
-from segcast.modes.scene.teaching import scene_of
 from segcast.tracking.confidence import confidence
 from segcast.tracking.framing import Crop, Framing
 from segcast.tracking.picture import Picture
 from segcast.tracking.tracker import Tracker
 from segcast.wire import Result, Spacing
+
+if TYPE_CHECKING:
+    from segcast.engine.profile import Profile
 
 
 class Follower:
@@ -49,8 +50,10 @@ class Follower:
         self.tracker.keep(roster.serials)
         self.calipers.keep(roster.serials)
 
-    def use(self, profile: Profile) -> Roster:
+    def use(self, profile: "Profile") -> Roster:
         """Scene mode: looks for a profile's classes."""
+        from segcast.modes.scene.teaching import scene_of
+
         scene_of(self.models).use(profile)
         self.tracker.expect(profile.ids)
         return Roster().including(profile.header.names)

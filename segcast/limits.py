@@ -1,5 +1,7 @@
 """What segcast refuses, and says so before it spends time or memory."""
 
+import numpy as np
+
 from segcast.errors import InputError
 
 MIN_SIDE_PX, MAX_SIDE_PX = 16, 4096
@@ -11,6 +13,12 @@ MAX_ID = 254
 def check_size(height: int, width: int, what: str = "the frame", least_px: int = MIN_SIDE_PX) -> None:
     if not least_px <= min(height, width) <= max(height, width) <= MAX_SIDE_PX:
         raise InputError(f"{what} is {width}x{height}; each side must be {MIN_SIDE_PX} to {MAX_SIDE_PX} pixels")
+
+
+def check_frame(image: np.ndarray) -> None:
+    if image.dtype != np.uint8 or image.shape[2:] not in ((), (3,)) or image.ndim < 2:
+        raise InputError(f"a frame is (H, W, 3) or (H, W) uint8, not {image.shape} {image.dtype}")
+    check_size(image.shape[0], image.shape[1])
 
 
 def check_count(objects: int) -> None:

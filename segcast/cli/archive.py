@@ -11,8 +11,8 @@ from typer import Argument, Option
 from segcast.cli import options
 from segcast.cli.display import bar
 from segcast.cli.run import stop_on_signals
-from segcast.cli.watch import viewer_process
 from segcast.errors import InputError
+from segcast.viewer.process import viewer_process
 from segcast.wire.address import DEFAULT_ENDPOINT, Address
 
 log = logging.getLogger(__name__)

@@ -12,9 +12,9 @@ from typer import Option
 
 from segcast.cli import options
 from segcast.cli.display import fitting_bar, showing
-from segcast.cli.watch import viewer_process
 from segcast.configs import values
 from segcast.errors import InputError
+from segcast.viewer.process import viewer_process
 from segcast.wire.address import DEFAULT_ENDPOINT, DEFAULT_STREAM, Address
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ def run(
         raise InputError("several --annotation files need a --reference each")
     address = Address(publish or DEFAULT_ENDPOINT, stream, keys) if publish or view or not every_frame else None
     settings = options.settings(preset, config, backend)
-    opened = open_source(source, CaptureMode(fps, values.size(size) if size else None, pixel_format))
+    opened = open_source(source, CaptureMode(fps, values.size(size) if size else None, pixel_format), keys)
     opened = opened.part(*values.frames(frames)) if frames else opened
     references, roster = read_references(reference, files) if reference else ([], Drawings().roster)
     plan = Plan(

@@ -1,12 +1,9 @@
 """`segcast listen` and `segcast view`: the subscribers that come with segcast."""
 
-import subprocess
 import sys
 import threading
 import time
 import webbrowser
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated
 
 import msgspec
@@ -50,21 +47,3 @@ def view(
             sys.stdin.read()
         while not attached:
             time.sleep(1)  # Which Ctrl-C ends on Windows too.
-
-
-@contextmanager
-def viewer_process(address: Address) -> Iterator[None]:
-    """The viewer in a process of its own, which ends with this one however that ends."""
-    endpoint = address.endpoint.replace("://*:", "://127.0.0.1:").replace("://0.0.0.0:", "://127.0.0.1:")
-    arguments = [
-        "view",
-        endpoint,
-        f"--stream={address.stream}",
-        "--attached",
-        *([f"--keys={address.keys}"] if address.keys else []),
-    ]
-    with subprocess.Popen([sys.executable, "-m", "segcast", *arguments], stdin=subprocess.PIPE) as process:
-        try:
-            yield
-        finally:
-            process.kill()

@@ -10,7 +10,7 @@ from segcast.errors import InputError
 from segcast.formats.label_images import png_of
 from segcast.formats.output_folder import VIDEOS
 from segcast.stream.control import Handling
-from segcast.stream.editing import Editor
+from segcast.stream.editing import Steps
 from segcast.stream.pipeline import Pipeline
 from segcast.stream.plan import Shelf
 from segcast.stream.review import Review
@@ -19,8 +19,8 @@ from segcast.wire.requests import Reply
 
 
 class Commands:
-    def __init__(self, pipeline: Pipeline, editor: Editor, review: Review | None, shelf: Shelf | None) -> None:
-        self._pipeline, self._editor, self._review, self._shelf = pipeline, editor, review, shelf
+    def __init__(self, pipeline: Pipeline, review: Review | None, shelf: Shelf | None) -> None:
+        self._pipeline, self._editor, self._review, self._shelf = pipeline, pipeline.editor, review, shelf
 
     def handle(self, request: requests.AnyRequest, check_awaited: Callable[[], None]) -> Handling:
         """`check_awaited` raises if the client has given up."""
@@ -60,7 +60,7 @@ class Commands:
                 reply = yield from self._editor.in_turn(self._editor.edit(request, check_awaited))
         return replace(reply, state=self._state())
 
-    def _next(self, clip: int | None) -> Handling:
+    def _next(self, clip: int | None) -> Steps:
         """It waits its turn, so that the edits before it are saved."""
         if not self._shelf:
             raise InputError("there is no next clip; that is for `segcast annotate`")
@@ -68,7 +68,6 @@ class Commands:
             self._shelf.turn_to(clip)
             self._pipeline.stop.set()
         yield from ()
-        return Reply()
 
     def _reviewed(self) -> Review:
         if not self._review:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import Future
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -33,6 +33,7 @@ SHORTEST_SCALE_PX = 10
 UNDONE = 12
 """Edits that can be undone. Each holds a frame or two in memory."""
 
+T = TypeVar("T")
 Steps = Generator[Future, Any, None]
 
 
@@ -59,7 +60,7 @@ class Editor:
     def undoable(self) -> int:
         return len(self._done)
 
-    def in_turn(self, edit: Handling) -> Handling:
+    def in_turn(self, edit: Generator[Future, Any, T]) -> Generator[Future, Any, T]:
         while self._editing:
             yield self._editing
         turn: Future[None] = Future()
@@ -170,7 +171,8 @@ class Editor:
         if not SHORTEST_SCALE_PX <= (length_px := math.dist(start, end)) < math.inf:
             raise InputError(f"the two points must be at least {SHORTEST_SCALE_PX} pixels apart")
         pipeline = self._pipeline
-        shown = pipeline.held(frame).captured.frame if pipeline.outlet.current else pipeline.feed.first
+        early = not (pipeline.outlet.current or pipeline.feed.source.pushed)
+        shown = pipeline.feed.first if early else pipeline.held(frame).captured.frame
         return Calibration(Spacing(mm / length_px, mm / length_px, "calibration"), shown.rgb.shape[:2], shown.spacing)
 
     def _clear(self, emptied: Drawings) -> Steps:

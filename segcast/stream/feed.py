@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from segcast.errors import InputError
 from segcast.stream.sources import EndedEarly, Frame, Source
 
@@ -57,6 +59,20 @@ class Numbered(NamedTuple):
     frame: Frame
 
 
+class Clock:
+    """A live feed's running time. It goes by the sender's own times, while they go on in steps that can be seconds."""
+
+    def __init__(self) -> None:
+        self._clock_s = self._read_at = time.monotonic()
+        self._told: float | None = None
+
+    def at(self, told: float | None) -> float:
+        now, step_s = time.monotonic(), 0 if told is None or self._told is None else told - self._told
+        self._clock_s += step_s if 0 < step_s <= SILENCE_S else now - self._read_at
+        self._read_at, self._told = now, told
+        return self._clock_s
+
+
 class Feed:
     """Reads the first frame at once, so that bad input is refused before anything slow, and the rest after `start`."""
 
@@ -71,17 +87,19 @@ class Feed:
         """Of a file, once it has been played to its end."""
         self.ended_early = self.paused = False
         self._frames = source.frames(source.start)
-        first = next(self._frames, None)
+        first = Frame(np.zeros((0, 0, 3), np.uint8), None) if source.pushed else next(self._frames, None)
         if first is None:
             raise InputError(f"{source.label} holds no frame that can be decoded")
         self.first = first
+        """It has no pixels if the source is `pushed`."""
         self._changed = threading.Condition()
         self._waiting: deque[Captured] = deque()
         self._cuts, self._seek = 0, None if source.live else source.start
         self._started = self._closed = self._done = False
         self._heard_at: float | None = time.monotonic()
         self._error: BaseException | None = None
-        threading.Thread(target=self._run, name="source", daemon=True).start()
+        self._thread = threading.Thread(target=self._run, name="source", daemon=True)
+        self._thread.start()
 
     def start(self) -> None:
         with self._changing():
@@ -92,6 +110,9 @@ class Feed:
         with self._changing():
             self._closed, self.captured = True, self.captured - len(self._waiting)
             self._waiting.clear()
+        if self.source.close:
+            self.source.close()
+            self._thread.join()
 
     def pause(self, on: bool) -> None:
         self._check_playing()
@@ -163,7 +184,9 @@ class Feed:
             self._changed.wait_for(lambda: self._closed, seconds)
 
     def _listen(self) -> None:
-        attempts = 0
+        attempts, clock = 0, Clock()
+        with self._changed:
+            self._changed.wait_for(lambda: self._started or self._closed or not self.source.pushed)
         while not self._closed:
             cause = ""
             try:
@@ -174,12 +197,11 @@ class Feed:
                     if self._closed:
                         return
                     if self._started:
-                        self._offer(
-                            self.captured, self.captured, replace(frame, skipped=0), time.time(), time.monotonic()
-                        )
+                        clock_s = clock.at(frame.time if self.source.pushed else None)
+                        self._offer(self.captured, self.captured, replace(frame, skipped=0), time.time(), clock_s)
             except InputError as error:
                 cause = f" ({error})"
-            if not attempts:
+            if not (attempts or self._closed):
                 log.warning("%s is disconnected%s; trying again", self.source.label, cause)
                 self._cuts += 1
             self._heard_at = None

@@ -29,6 +29,8 @@ BUSY_FPS = 12
 """From this rate on, the fast lane needs most of a core."""
 SWITCH_S = 0.0005
 """The longest that the fast lane waits for another thread to let go of the interpreter."""
+TURN = threading.Lock()
+"""The slow lanes of all feeds take turns. Side by side, they would crowd the fast lanes off a small machine."""
 
 
 def background(name: str) -> ThreadPoolExecutor:
@@ -68,8 +70,6 @@ class Lanes:
         self._asked = ThreadPoolExecutor(1, "user")
         self._urgent: Future | None = None
         self._answered_at = self._asked_at = 0.0
-        self._turn = threading.Lock()
-        """The slow lanes take turns. Side by side, they would crowd the fast lane off a small machine."""
         self._answer: Future[Answer] | None = None
         self._fit: Future[Learnt] | None = None
         self.answers = 0
@@ -122,9 +122,9 @@ class Lanes:
     def user_waits(self) -> bool:
         return self._urgent is not None and not self._urgent.done()
 
-    def close(self) -> None:
+    def close(self, wait: bool = False) -> None:
         for lane in (self._model, self._fitting, self._asked):
-            lane.shutdown(wait=False, cancel_futures=True)
+            lane.shutdown(wait, cancel_futures=True)
 
     @property
     def waiting_s(self) -> float:
@@ -146,7 +146,7 @@ class Lanes:
             self._fit = self._fitting.submit(self._fit_in_turns, tracks)
 
     def _infer(self, job: Job) -> Answer:
-        with self._turn:
+        with TURN:
             started = time.perf_counter()
             answer = self._models.lane.infer(job)
             self.infer_s = time.perf_counter() - started
@@ -160,13 +160,13 @@ class Lanes:
             if self._stop.is_set():
                 raise CancelledError
             self.fitted, worked_s = share, time.monotonic() - turn_at
-            self._turn.release()
+            TURN.release()
             self._stop.wait(worked_s * (1 / FIT_SHARE - 1) if self._answer else 0)
             while self.user_waits:
                 time.sleep(0.01)
-            self._turn.acquire()
+            TURN.acquire()
             turn_at = time.monotonic()
 
-        with self._turn:
+        with TURN:
             turn_at = time.monotonic()
             return self._models.lane.fit(tracks, report)

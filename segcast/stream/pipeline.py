@@ -4,7 +4,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec.structs import replace
@@ -22,9 +22,13 @@ from segcast.stream.feed import Captured, Feed
 from segcast.stream.history import Moment
 from segcast.stream.lanes import Lanes
 from segcast.stream.outlet import Outlet
+from segcast.stream.sources import Frame
 from segcast.tracking.picture import Picture
 from segcast.tracking.tracker import Tracker
 from segcast.wire import FeedState, Result, Spacing
+
+if TYPE_CHECKING:
+    from segcast.stream.editing import Editor
 
 FROZEN_S = 0.5
 """A picture must repeat for this long to be frozen, since grabbers repeat the frames of a slower scanner."""
@@ -32,12 +36,15 @@ IDLE_S = 0.01
 
 
 class Pipeline(ABC):
+    editor: "Editor"
+
     def __init__(self, feed: Feed, follower: Follower, drawings: Drawings, outlet: Outlet) -> None:
         self.feed, self.follower, self.drawings, self.outlet = feed, follower, drawings, outlet
         self.stop, self.scene_mode = threading.Event(), follower.models.settings.mode == "scene"
         self.lanes = Lanes(follower, self.stop)
         self.on_tick: list[Callable[[], None]] = []
         """Called on the fast lane between frames, and while it waits."""
+        self.on_first: Callable[[Frame], None] | None = None
         self._latest: Captured | None = None
         self._changed_s = 0.0
         self.reel: Reel | None = None
@@ -132,7 +139,9 @@ class Pipeline(ABC):
         follower, picture = self.follower, Picture(captured.frame.rgb, captured.clock_s)
         self._check_unmarked(range(captured.position - captured.frame.skipped, captured.position), "is damaged there")
         unrelated = self.feed.source.stills and self.scene_mode
-        cut = self._latest is not None and (unrelated or not captured.continues(self._latest))
+        cut = unrelated or not captured.continues(self._latest) if self._latest else self.feed.source.pushed
+        if not self._latest and self.on_first:
+            self.on_first(captured.frame)
         follower.advance(picture, captured.index, cut)
         if not self.scene_mode:
             if cut:
@@ -177,6 +186,7 @@ class Pipeline(ABC):
             run=self.outlet.last.run,
             position=None if self.feed.source.live else captured.position,
             source_time=captured.frame.time,
+            source_id=captured.frame.id,
             captured_at=captured.at,
             feed=self._state(),
         )

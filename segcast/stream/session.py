@@ -35,7 +35,7 @@ def session(
     with ExitStack() as stack:
         feed = Feed(plan.source, plan.waits, plan.loop, holds=plan.attended and not plan.waits)
         stack.callback(feed.close)
-        plan = plan.fitted(feed.first)
+        plan = plan if plan.source.pushed else plan.fitted(feed.first)
         publisher = control = masks = None
         if plan.address:
             context = stack.enter_context(serving(plan.address))
@@ -58,8 +58,8 @@ def session(
             recorder.summary, recorder.hearts = pipeline.summary, pipeline.hearts
             recorder.save(pipeline.drawings)
         stack.push(lambda _, failure, __: outlet.close(failure and _cause(failure)))
+        commands = _steering(pipeline, plan, stack)
         if control:
-            commands = steering(pipeline, plan, stack)
             pipeline.on_tick.append(lambda: control.serve(commands.handle))
         if masks:
             outlet.on_result.append(masks.send)
@@ -69,7 +69,7 @@ def session(
         yield pipeline
 
 
-def steering(pipeline: "Pipeline", plan: Plan, stack: ExitStack) -> "Commands":
+def _steering(pipeline: "Pipeline", plan: Plan, stack: ExitStack) -> "Commands":
     """All that a user can do to a pipeline. Its threads end with the stack."""
     from segcast.stream import commands, editing, review, startup
 
@@ -83,8 +83,8 @@ def steering(pipeline: "Pipeline", plan: Plan, stack: ExitStack) -> "Commands":
         reviewing = stack.enter_context(closing(review.Review(pipeline, pipeline.reel)))
         pipeline.on_tick.append(reviewing.tick)
     recorder = pipeline.outlet.recorder
-    editor = editing.Editor(pipeline, plan.save or (recorder.save if recorder else None), teacher)
-    return commands.Commands(pipeline, editor, reviewing, plan.shelf)
+    pipeline.editor = editing.Editor(pipeline, plan.save or (recorder.save if recorder else None), teacher)
+    return commands.Commands(pipeline, reviewing, plan.shelf)
 
 
 def _cause(failure: BaseException) -> str:

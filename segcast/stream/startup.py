@@ -19,7 +19,9 @@ from segcast.tracking.picture import Picture
 
 
 def prepare(follower: Follower, plan: Plan, feed: Feed, outlet: Outlet, progress: Progress) -> Pipeline:
-    follower.advance(picture := Picture(feed.first.rgb), 0)
+    picture = Picture(plan.references[0].rgb if plan.source.pushed and plan.references else feed.first.rgb)
+    if picture.rgb.size:
+        follower.advance(picture, 0)
     drawings = plan.drawings
     if plan.settings.mode == "scene":
         drawings = _teach(follower, plan, progress) if plan.marked else drawings
@@ -35,9 +37,16 @@ def prepare(follower: Follower, plan: Plan, feed: Feed, outlet: Outlet, progress
     else:
         follower.settle(fit=False)
         pipeline = LivePipeline(feed, follower, drawings, outlet)
+    if plan.source.pushed:
+        pipeline.on_first = lambda frame: _fit_late(pipeline, plan.fitted(frame))
     if platform.libc_ver()[0] == "glibc":  # It would keep all that loading and fitting have freed.
         ctypes.CDLL(None).malloc_trim(0)
     return pipeline
+
+
+def _fit_late(pipeline: Pipeline, fitted: Plan) -> None:
+    if fitted.drawings.calibration:
+        pipeline.adopt(replace(pipeline.drawings, calibration=fitted.drawings.calibration))
 
 
 def references_of(plan: Plan) -> list[LabelledPicture]:

@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 
 from segcast import limits
-from segcast.errors import InputError
 from segcast.prompters import flow
 from segcast.prompters.geometry import FIELD_LIMIT_PX, Size, Window, field_of, fitted, resize
 
@@ -24,10 +23,7 @@ class Picture:
     @classmethod
     def of(cls, image: np.ndarray, clock_s: float = 0) -> "Picture":
         """A checked copy of a caller's frame, since callers reuse their buffers."""
-        image = np.asarray(image)
-        if image.dtype != np.uint8 or image.shape[2:] not in ((), (3,)) or image.ndim < 2:
-            raise InputError(f"a frame is (H, W, 3) or (H, W) uint8, not {image.shape} {image.dtype}")
-        limits.check_size(image.shape[0], image.shape[1])
+        limits.check_frame(image := np.asarray(image))
         return cls(np.array(image, order="C") if image.ndim == 3 else np.dstack([image] * 3), clock_s)
 
     @property

@@ -4,6 +4,7 @@ from segcast.wire.control import Control
 from segcast.wire.marks import Mark, Remove
 from segcast.wire.results import Beat, FeedState, Heart, Jpeg, Measures, Object, Reading, Result, Spacing
 from segcast.wire.rle import Rle
+from segcast.wire.sender import Sender
 from segcast.wire.subscriber import Subscriber
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "Remove",
     "Result",
     "Rle",
+    "Sender",
     "Spacing",
     "Subscriber",
 ]

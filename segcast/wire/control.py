@@ -12,7 +12,7 @@ from segcast.wire import requests
 from segcast.wire.address import DEFAULT_ENDPOINT, Address
 from segcast.wire.marks import Mark, Point
 from segcast.wire.results import Result
-from segcast.wire.sockets import arrives, connected
+from segcast.wire.sockets import connected, ready
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ class Control:
             raise InputError(f"the request is {len(data):,} bytes, and the limit is {requests.MAX_BYTES:,}")
         with connected(zmq.REQ, self._address.control, self._address.keys) as socket:
             socket.send(data)
-            if not arrives(socket, self._timeout_s):
+            if not ready(socket, self._timeout_s):
                 raise TimeoutError(f"no answer from {self._address.control} in {self._timeout_s:g} s")
             reply = msgspec.msgpack.decode(socket.recv(), type=requests.Reply)
         if reply.error:

@@ -10,6 +10,7 @@ from segcast.wire.rle import Rle
 
 VERSION = 1
 FeedState = Literal["live", "frozen", "disconnected", "ended"]
+FrameId = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | Annotated[str, Meta(max_length=100)]
 Millimetres = Annotated[float, Meta(gt=0, lt=1000)]
 
 
@@ -83,6 +84,7 @@ class Result(Struct, kw_only=True, dict=True):
     revision: int = 0
     size: tuple[int, int]
     source_time: float | None = None
+    source_id: FrameId | None = None
     captured_at: float
     feed: FeedState = "live"
     model_frame: int | None = None

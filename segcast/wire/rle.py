@@ -1,8 +1,7 @@
-"""COCO's run-length encoding, found for all objects in one pass over the columns that hold any."""
+"""COCO's run-length encoding, found for all objects in one pass over the box that holds them."""
 
 from collections.abc import Iterable
 
-import cv2
 import numpy as np
 from msgspec import Struct
 from pycocotools import mask as coco
@@ -44,9 +43,12 @@ class Rle(Struct, frozen=True):
 
     def decode(self) -> np.ndarray:
         """(H, W) bool."""
-        runs = self.runs()
-        columns = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(self.size[::-1])
-        return cv2.transpose(columns.view(np.uint8)).view(bool)
+        runs, mask, height = self.runs(), np.zeros(self.size, bool), self.size[0]
+        if len(runs) > 1 and height:  # Only the columns that it reaches are turned into rows, which is the slow part.
+            left, right = runs[0] // height, -(-sum(runs[: len(runs) // 2 * 2]) // height)
+            columns = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(self.size[::-1])
+            mask[:, left:right] = columns[left:right].T
+        return mask
 
 
 def _checked(runs: list[int], size: tuple[int, int]) -> list[int]:
@@ -56,15 +58,24 @@ def _checked(runs: list[int], size: tuple[int, int]) -> list[int]:
 
 
 def encode(labels: np.ndarray, ids: Iterable[int]) -> dict[int, Rle]:
-    height, width = labels.shape
-    left, _, span, _ = cv2.boundingRect(labels.max(0, keepdims=True))
-    pixels = np.concatenate(
-        [[0], cv2.transpose(labels[:, left : left + max(1, span)]).ravel(), [0]], dtype=np.uint8, casting="unsafe"
-    )
-    changes = np.flatnonzero(pixels[1:] != pixels[:-1])
+    (height, width), rows = labels.shape, _span(labels.max(1))
+    columns = _span(labels[rows].max(0, initial=0))
+    box = np.pad(labels[rows, columns].astype(np.uint8, copy=False), ((1, 1), (0, 0)))
+    changes, pixels = np.flatnonzero(box[1:] != box[:-1]), box.ravel()
+    down, across = np.divmod(changes, max(1, box.shape[1]))
+    places = (columns.start + across) * height + rows.start + down
     masks = {}
     for label in ids:
-        edges = changes[(pixels[changes] == label) | (pixels[changes + 1] == label)] + left * height
-        runs = np.diff(edges[edges < labels.size], prepend=0, append=labels.size)
+        touching = (pixels[changes] == label) | (pixels[changes + box.shape[1]] == label)
+        edges, counts = np.unique(
+            places[touching], return_counts=True
+        )  # A run that goes on in the next column has two.
+        runs = np.diff(edges[(counts == 1) & (edges < labels.size)], prepend=0, append=labels.size)
         masks[label] = Rle.of_runs(runs.tolist(), (height, width))
     return masks
+
+
+def _span(values: np.ndarray) -> slice:
+    """From the first that is not 0 to the last."""
+    found = np.flatnonzero(values)
+    return slice(found[0], found[-1] + 1) if len(found) else slice(0, 0)

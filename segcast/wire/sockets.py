@@ -42,15 +42,15 @@ def listening(context: zmq.Context, kind: int, endpoint: str, keys: Path | None,
     return _opened(context.socket(kind), options, endpoint, listen=True)
 
 
-def connected(kind: int, endpoint: str, keys: Path | None) -> zmq.Socket:
-    options = {"linger": 0, **(curve.client_options(keys) if keys else {})}
+def connected(kind: int, endpoint: str, keys: Path | None, **options: object) -> zmq.Socket:
+    options = {"linger": 0, **options, **(curve.client_options(keys) if keys else {})}
     return _opened(zmq.Context.instance().socket(kind), options, endpoint, listen=False)
 
 
-def arrives(socket: zmq.Socket, timeout_s: float | None) -> bool:
-    """Whether a message comes in time. It waits in short spells, since on Windows Ctrl-C does not end one."""
+def ready(socket: zmq.Socket, timeout_s: float | None, event: int = zmq.POLLIN) -> bool:
+    """Whether a message comes, or can go, in time. It waits in spells, since on Windows Ctrl-C does not end one."""
     deadline = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
-    while not socket.poll(math.ceil(1000 * min(SPELL_S, max(0, deadline - time.monotonic())))):
+    while not socket.poll(math.ceil(1000 * min(SPELL_S, max(0, deadline - time.monotonic()))), event):
         if time.monotonic() >= deadline:
             return False
     return True

@@ -10,7 +10,7 @@ import zmq
 
 from segcast.wire.address import DEFAULT_ENDPOINT, DEFAULT_STREAM, Address
 from segcast.wire.results import Result
-from segcast.wire.sockets import arrives, connected
+from segcast.wire.sockets import connected, ready
 
 
 class Subscriber:
@@ -39,7 +39,7 @@ class Subscriber:
 
     def receive(self, timeout_s: float | None = None) -> Result | None:
         """The next result, or None if there is none in time."""
-        while arrives(self._socket, 0 if self._waiting else timeout_s):
+        while ready(self._socket, 0 if self._waiting else timeout_s):
             newest = self._decoder.decode(self._socket.recv()[len(self._topic) :])
             self._waiting.append(newest)
             while self._waiting[0].captured_at < newest.captured_at - self._max_lag_s:

@@ -8,6 +8,7 @@ from segcast.formats.images import count_pages
 from segcast.formats.volumes import is_volume
 from segcast.stream.sources import capture, video
 from segcast.stream.sources.folder import open_folder
+from segcast.stream.sources.sent import open_sent
 from segcast.stream.sources.source import CaptureMode, EndedEarly, Frame, Source
 from segcast.stream.sources.stack import open_stack
 from segcast.stream.sources.volume import open_volume
@@ -15,8 +16,10 @@ from segcast.stream.sources.volume import open_volume
 __all__ = ["CaptureMode", "EndedEarly", "Frame", "Source", "open_source"]
 
 
-def open_source(name: str, mode: CaptureMode = CaptureMode()) -> Source:  # noqa: B008
+def open_source(name: str, mode: CaptureMode = CaptureMode(), keys: Path | None = None) -> Source:  # noqa: B008
     path = Path(name).expanduser() if name.startswith("~/") else Path(name)
+    if name.startswith("zmq://"):
+        return open_sent(name, mode, keys)
     if name.startswith("igtl://"):
         from segcast.stream.igtl import open_igtl
 

@@ -29,6 +29,8 @@ class Frame:
     """Where an OpenIGTLink image lies in space and time."""
     skipped: int = 0
     """Damaged frames just before it. They keep their numbers."""
+    id: int | str | None = None
+    """Its sender's own."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,13 @@ class Source:
     start: int = 0
     stop: int | None = None
     """Only the frames from `start`, and before this one, are played."""
+    close: Callable[[], None] | None = None
+    """For a source whose frames are handed in: ends the wait for the next."""
+
+    @property
+    def pushed(self) -> bool:
+        """Whether its frames are handed in. The first then comes only once the run is ready."""
+        return self.close is not None
 
     @property
     def stills(self) -> bool:

@@ -1,0 +1,165 @@
+"""segcast as a library, in real time: the command's own lanes, on the caller's frames."""
+
+import dataclasses
+import math
+import threading
+import weakref
+from collections.abc import Generator
+from concurrent.futures import Future
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from msgspec.structs import replace
+
+from segcast import configs
+from segcast.errors import InputError
+from segcast.labels import LabelledPicture
+from segcast.marking.clicks import Annotation, Canvas
+from segcast.marking.roster import Roster
+from segcast.modes.loading import Models
+from segcast.stepping import Given, Stepper
+from segcast.stream.editing import Steps
+from segcast.stream.embedded import Embedded
+from segcast.stream.lanes import load_models
+from segcast.stream.plan import Plan
+from segcast.stream.session import session
+from segcast.stream.sources import Frame
+from segcast.viewer.process import viewer_process
+from segcast.wire import Result
+from segcast.wire.address import DEFAULT_ENDPOINT, DEFAULT_STREAM, Address
+
+if TYPE_CHECKING:
+    from segcast.engine.profile import Profile
+
+FIRST_ANSWER_S = 30
+
+_loaded: weakref.WeakValueDictionary[configs.Settings, Models] = weakref.WeakValueDictionary()
+_loading = threading.Lock()
+
+
+class Live(Stepper):
+    """`Segmenter`'s calls, with the model on a thread of its own. Those with equal settings share their engines.
+
+    `fps` is the feed's rate. `publish`, `stream`, `keys`, `view` and `out` are `segcast run`'s options.
+    """
+
+    def __init__(
+        self,
+        preset: str | configs.Settings = "ultrasound",
+        config: str | Path | None = None,
+        *,
+        fps: float = 30,
+        publish: str | None = None,
+        stream: str = DEFAULT_STREAM,
+        keys: str | Path | None = None,
+        view: bool = False,
+        out: str | Path | None = None,
+        threads: int | None = None,
+        **overrides: Any,
+    ) -> None:
+        if not 0 < fps < math.inf:
+            raise InputError(f"fps must be more than 0, not {fps}")
+        settings = configs.load(preset, config, **overrides) if isinstance(preset, str) else preset
+        address = (
+            Address(publish or DEFAULT_ENDPOINT, stream, Path(keys) if keys else None) if publish or view else None
+        )
+        self._lane, self._fps, self._stepping = Embedded(fps), fps, threading.RLock()
+        plan = Plan(self._lane.source, settings, out=Path(out) if out else None, address=address, attended=True)
+        plan.check()
+        with _loading:
+            shared = _loaded.get(settings) or _loaded.setdefault(settings, load_models(settings, fps, threads))
+        with ExitStack() as stack:
+            stack.callback(lambda _: None, shared)  # Keeps them for the next Live, for as long as this one is open.
+            self._pipeline = stack.enter_context(session(plan, shared))
+            stack.enter_context(self._lane.running(self._pipeline))
+            if address and view:
+                stack.enter_context(viewer_process(address))
+            self._stack = stack.pop_all()
+        super().__init__(self._pipeline.follower.models)
+
+    @property
+    def roster(self) -> Roster:
+        return self._pipeline.drawings.roster
+
+    def step(
+        self,
+        rgb: np.ndarray,
+        annotation: Annotation | None = None,
+        reference: np.ndarray | None = None,
+        seconds: float | None = None,
+    ) -> Result:
+        """As `Segmenter.step`, but it does not wait for the model. `seconds` is by default the time that has passed.
+
+        It does wait for the outline of a box or of clicks, and for the model's first look at a marked first frame.
+        """
+        with self._stepping:
+            self._lane.check()
+            first, before = self._size is None, self.roster
+            given = self._read(rgb, annotation, reference, 1 / self._fps if seconds is None else seconds)
+            self._pipeline.follower.crop, marks = self.crop, annotation is not None and self.settings.mode == "track"
+            if annotation is not None and marks:
+                given = self._lane.carry_out(self._pipeline.editor.in_turn(self._mark(given, annotation, before)))
+            time_s = None if seconds is None else given.picture.clock_s
+            result = self._lane.hand_in(Frame(given.picture.rgb, time_s, spacing=self.spacing))
+            if (marks and reference is not None) or (first and result.objects):
+                result = self._lane.call(lambda: self._catch_up(given, first))
+            (copy := replace(result)).labels = result.labels.copy()
+            return copy
+
+    def reset(self) -> None:
+        """Removes all objects. The run and its frame numbers go on."""
+        with self._stepping:
+            self._lane.carry_out(self._pipeline.editor.in_turn(self._forget()))
+            self._start_over()
+
+    def close(self) -> None:
+        """Completes the output, frees the ports and ends every thread."""
+        self._stack.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _mark(self, given: Given, annotation: Annotation, before: Roster) -> Generator[Future, Any, Given]:
+        """A drawing is in place before its frame comes, as a file's is."""
+        pipeline, masks, roster = self._pipeline, given.masks, given.roster
+        if (now := self.roster) is not before:  # Someone has edited in the viewer meanwhile.
+            masks, roster = yield pipeline.lanes.urgently(
+                lambda: Canvas(self.models.sam, given.marked).read(annotation, now)
+            )
+        drawings = pipeline.drawings.drawn(
+            pipeline.feed.captured, masks if given.marked is given.picture else {}, roster
+        )
+        yield from pipeline.editor.change(drawings, redrawn=frozenset(masks))
+        return given._replace(masks=masks, roster=roster)
+
+    def _catch_up(self, given: Given, wait: bool) -> Result:
+        pipeline = self._pipeline
+        if given.marked is not given.picture:
+            masks = {label: mask for label, mask in given.masks.items() if label in self.roster.serials}
+            pipeline.follower.annotate(masks, given.marked, self.roster)
+        if wait:
+            pipeline.lanes.dispatch()
+            pipeline.lanes.await_answer(FIRST_ANSWER_S)
+        pipeline.republish()
+        return pipeline.outlet.last
+
+    def _forget(self) -> Steps:
+        pipeline = self._pipeline
+        yield from pipeline.editor.change(pipeline.drawings.erased(self.roster.serials))
+        if pipeline.editor.teacher:
+            pipeline.editor.teacher.given = []
+
+    def _use(self, profile: "Profile", references: list[LabelledPicture] | None) -> None:
+        pipeline = self._pipeline
+
+        def use() -> None:
+            pipeline.adopt(dataclasses.replace(pipeline.drawings, roster=pipeline.follower.use(profile), frames={}))
+            if pipeline.editor.teacher:
+                pipeline.editor.teacher.given = references
+
+        self._lane.call(use)

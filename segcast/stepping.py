@@ -1,0 +1,96 @@
+"""What `Segmenter` and `Live` have in common: checking a caller's frame and annotation, and teaching scene mode."""
+
+import math
+import numbers
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from segcast import labels
+from segcast.engine.fitting import Progress
+from segcast.errors import InputError
+from segcast.labels import LabelledPicture
+from segcast.marking.clicks import Annotation, Canvas
+from segcast.marking.roster import Roster
+from segcast.modes.loading import Models
+from segcast.tracking.framing import Crop, Framing
+from segcast.tracking.picture import Picture
+from segcast.wire import Spacing
+
+if TYPE_CHECKING:
+    from segcast.engine.profile import Profile
+
+
+class Given(NamedTuple):
+    picture: Picture
+    marked: Picture
+    """The same, or the reference that the annotation was drawn on."""
+    masks: dict[int, np.ndarray]
+    roster: Roster
+    """As the annotation leaves it."""
+
+
+class Stepper(ABC):
+    def __init__(self, models: Models) -> None:
+        self.settings, self.models = models.settings, models
+        self.spacing: Spacing | None = None
+        """Set this to measure in millimetres."""
+        self.crop: Crop | None = None
+        """Set this to left, top, width and height to look at that part of each frame alone."""
+        self._references: list[LabelledPicture] = []
+        self._size: tuple[int, int] | None = None
+        self._clock_s = 0.0
+
+    @property
+    @abstractmethod
+    def roster(self) -> Roster: ...
+
+    def teach(
+        self,
+        references: Sequence[tuple[np.ndarray, np.ndarray]],
+        names: Mapping[int, str] = {},
+        progress: Progress = lambda _: None,
+    ) -> "Profile":
+        """Scene mode: learns the classes of labelled pictures, given as pairs of a picture and its label image."""
+        from segcast.modes.scene.teaching import taught
+
+        copies = [LabelledPicture(np.array(rgb), np.array(image)) for rgb, image in references]
+        self._use(profile := taught(self.models, copies, names, progress, self.crop, self._size), copies)
+        self._references = copies
+        return profile
+
+    def use(self, profile: "Profile | str | Path") -> None:
+        """Scene mode: starts from a profile, or from the file that `segcast fit` saved."""
+        from segcast.engine.profile import Profile
+
+        self._use(profile if isinstance(profile, Profile) else Profile.load(Path(profile)), None)
+
+    @abstractmethod
+    def _use(self, profile: "Profile", references: list[LabelledPicture] | None) -> None: ...
+
+    def _start_over(self) -> None:
+        self._references, self._size = [], None
+
+    def _read(
+        self, rgb: np.ndarray, annotation: Annotation | None, reference: np.ndarray | None, seconds: float
+    ) -> Given:
+        """Bad input raises InputError and changes nothing. In scene mode, the annotation is learnt here."""
+        if not isinstance(seconds, numbers.Real) or not 0 < seconds < math.inf:
+            raise InputError(f"the time since the frame before must be a number of seconds above 0, not {seconds!r}")
+        if not isinstance(self.spacing, Spacing | None):
+            raise InputError(f"the spacing is {self.spacing!r}, and should look like Spacing(0.3, 0.3)")
+        picture, before = Picture.of(rgb, self._clock_s + seconds), self.roster
+        marked = picture if reference is None else Picture.of(reference)
+        masks, roster = Canvas(self.models.sam, marked).read(() if annotation is None else annotation, before)
+        Framing.of(picture.size, self.crop).cut_masks(masks)
+        if self.settings.mode == "scene" and (masks or roster != before):
+            image = annotation if isinstance(annotation, np.ndarray) else labels.image_of(masks)
+            self.teach([*self._references, (marked.rgb, image)], roster.names)
+            masks, roster = {}, self.roster
+        if self._size not in (None, picture.size):
+            self.spacing = None
+        self._size, self._clock_s = picture.size, picture.clock_s
+        return Given(picture, marked, masks, roster)
