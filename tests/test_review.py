@@ -45,8 +45,9 @@ def run_errands(reel, last=99):
     for errand in reel.errands:
         step = 1 if errand.stop >= errand.start else -1
         for position in range(errand.start, min(errand.stop, last) + step, step):
-            errand.note(position, {1: Sighting(errand.passes[1].drawing, 0.9)})
-            reel.settle(position)
+            drawing = errand.passes[1].drawing
+            errand.note(position, {1: Sighting(drawing, 0.9 * bool(drawing.area()))})
+            reel.settle(position, [1])
         errand.finish()
     reel.plan()
 
@@ -83,6 +84,31 @@ def test_what_was_stopped_is_not_taken_up_by_a_correction_but_by_tracking_again(
     run_errands(reel)
     reel.want(20, END)
     assert ways(reel) == [(10, 20, END)]
+
+
+def test_a_correction_that_strays_does_not_spoil_what_an_earlier_pass_is_surer_of():
+    def corrected(confidence_there):
+        drawings, right, astray = Drawings.of([(0, square(0))]), Rle.of(square(0)), Rle.of(square(60))
+        (reel := Reel(drawings)).want(0, 20)
+        for position in range(21):
+            reel.errands[0].note(position, {1: Sighting(right, confidence_there if position == 10 else 0.8)})
+        reel.edited(drawings.drawn(10, {1: square(60)}, drawings.roster))
+        next(errand for errand in reel.errands if errand.stop == 20).note(15, {1: Sighting(astray, 0.4)})
+        reel.settle(15, [1])
+        return reel.tracked(15)[1].mask == astray
+
+    assert not corrected(0.15)
+    assert corrected(0.8), "the user has overruled a pass that was sure, so that one follows something else"
+
+
+def test_a_stretch_that_is_said_to_be_empty_is_not_suggested_but_the_masks_before_it_are():
+    drawings = Drawings.of([(0, square(0))])
+    (reel := Reel(drawings)).want(0, 99)
+    run_errands(reel)
+    reel.edited(drawings.drawn(40, {1: 0 * square(0)}, drawings.roster))
+    run_errands(reel)
+    assert not reel.tracked(41)[1].confidence and reel.tracked(39)[1].mask == Rle.of(square(0))
+    assert 20 < reel.timeline.most_doubtful(reel.drawings, range(100)) < 40
 
 
 def test_masks_of_different_things_are_not_mixed():

@@ -1,29 +1,42 @@
 """Each drawing has a pass forwards and a pass back, which end at the object's next drawings.
 
-A pass depends on its own drawing alone. So a correction costs two new ones, and changes nothing beyond its neighbours.
+A pass depends on its own drawing alone, so a correction costs two new ones. Only the frames between its neighbours
+are put together again.
 """
 
 import bisect
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
+
+import numpy as np
 
 from segcast.follower import Follower
 from segcast.marking.drawings import Drawings
 from segcast.marking.roster import Roster
+from segcast.prompters.geometry import dice
 from segcast.reviewing.sightings import Sighting, between
+from segcast.tracking.confidence import FLOOR
 from segcast.tracking.picture import Picture
 from segcast.wire import Rle
 
 END = sys.maxsize - 1
 """Stands for a file's last frame, which its header may not tell."""
+STRAYED = 0.5
+"""The Dice under which a correction's pass is no refinement of an earlier one."""
+SENIORITY = 2.0
+"""A pass that the user has seen counts this many times one from a correction. It keeps good frames as they were."""
 
 
 @dataclass(eq=False)
 class Pass:
     drawing: Rle
+    origin: int
     reached: int
+    since: int = 0
+    """How many masks all passes had found when it was drawn."""
     found: dict[int, Sighting] = field(default_factory=dict)
 
 
@@ -84,25 +97,65 @@ class Passes:
                         ways.setdefault((key, made.reached, stop), {})[label] = made
         return [Errand(*way, passes) for way, passes in ways.items()]
 
-    def on(self, position: int, drawings: Drawings) -> dict[int, Sighting]:
-        """By id, the objects that a pass has reached there, and that are not drawn there."""
-        sightings = {}
-        for label, serial in drawings.roster.serials.items():
-            before, after = neighbours(keys := drawings.positions(label), position)
-            ahead, back = (
-                self._pass(drawings, serial, key, step).found.get(position) if key in keys else None
-                for key, step in ((before, 1), (after, -1))
-            )
-            sighting = between(ahead, back, (position - before) / (after - before), drawings.roster.is_curve(label))
-            if sighting and position not in keys:
-                sightings[label] = sighting
-        return sightings
+    def sighting(self, drawings: Drawings, label: int, position: int) -> Sighting | None:
+        """None where no pass has come, or the object is drawn."""
+        serial, keys = drawings.roster.serials[label], drawings.positions(label)
+        if position in keys:
+            return None
+        sides = [
+            [self._pass(drawings, serial, key, step) for key in keys[::-step] if step * (position - key) > 0]
+            for step in (1, -1)
+        ]
+        ahead, back = (_best(side, position) for side in sides)
+        if not all(sides):
+            return ahead or back
+        first, second = sides[0][0], sides[1][0]
+        lead = (second.origin - position) * SENIORITY ** int(np.sign(second.since - first.since))
+        nearness = (position - first.origin) / (position - first.origin + lead)
+        ahead = _doubted(ahead, nearness) if _denies(second, first.found.get(second.origin - 1)) else ahead
+        back = _doubted(back, 1 - nearness) if _denies(first, second.found.get(first.origin + 1)) else back
+        return between(ahead, back, nearness, drawings.roster.is_curve(label))
 
     def _pass(self, drawings: Drawings, serial: int, key: int, step: int) -> Pass:
         drawing, known = drawings.frames[key][serial].mask, self._passes.get((serial, key, step))
         if not known or known.drawing != drawing:
-            known = self._passes[serial, key, step] = Pass(drawing, key)
+            known = self._passes[serial, key, step] = Pass(
+                drawing, key, key, sum(len(made.found) for made in self._passes.values())
+            )
         return known
+
+
+def _best(passes: list[Pass], position: int) -> Sighting | None:
+    """The nearest drawing's, which comes first, unless it has strayed from what an earlier pass is surer of.
+
+    A drawing on an odd frame, as where little of the object shows, would else spoil all the good frames after it.
+    """
+    if not passes or not (best := passes[0].found.get(position)):
+        return None
+    standing = 1.0
+    for corrected, earlier in pairwise(passes):
+        then, offered = earlier.found.get(corrected.origin), earlier.found.get(position)
+        if not (then and offered and corrected.drawing.area()):
+            break
+        standing *= (1 - then.confidence * (1 - dice(then.mask.decode(), corrected.drawing.decode()))) ** 2
+        if standing * offered.confidence > max(FLOOR, best.confidence) and _strayed(best, offered):
+            best = offered
+    return best
+
+
+def _strayed(sighting: Sighting, other: Sighting) -> bool:
+    return dice(sighting.mask.decode(), other.mask.decode()) < STRAYED
+
+
+def _denies(drawn: Pass, beside: Sighting | None) -> bool:
+    """Whether the user says that the object is absent where it was still being followed. It went somewhere before."""
+    return bool(beside and beside.confidence and not drawn.drawing.area())
+
+
+def _doubted(sighting: Sighting | None, share: float) -> Sighting | None:
+    if not (sighting and sighting.confidence):
+        return sighting
+    return sighting._replace(confidence=round(max(FLOOR, sighting.confidence * (1 - share)), 3))
 
 
 def neighbours(keys: list[int], position: int) -> tuple[int, int]:

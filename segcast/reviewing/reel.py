@@ -1,7 +1,7 @@
 """A file's masks by position. Those that a pass tracked stand, wherever the user goes. Played ones give way."""
 
-from collections import OrderedDict
-from collections.abc import Mapping
+from collections import OrderedDict, defaultdict
+from collections.abc import Collection, Mapping
 
 from segcast.errors import InputError
 from segcast.marking.drawings import Drawings
@@ -21,8 +21,8 @@ class Reel:
         self.drawings, self.timeline, self._passes = drawings, Timeline(), Passes()
         self.errands: list[Errand] = []
         """The tracking that is left to do, the most pressing first."""
-        self.outdated: set[int] = set()
-        """Tracked positions that an edit has changed."""
+        self.outdated: defaultdict[int, set[int]] = defaultdict(set)
+        """Tracked positions that an edit has changed, with the serials whose masks must be put together again."""
         self._tracked: dict[int, BySerial] = {}
         self._played: OrderedDict[int, BySerial] = OrderedDict()
         self._recalled: dict[int, BySerial] = {}
@@ -48,23 +48,25 @@ class Reel:
         """A changed object is redone between its drawings on either side of the change."""
         before, self.drawings = self.drawings, drawings
         if (before.calibration, before.roster.serials) != (drawings.calibration, drawings.roster.serials):
-            self.outdated.update(self._tracked)
+            self.outdated |= {position: self.outdated[position] for position in self._tracked}
         for label, serial in drawings.roster.serials.items():
             for key in {*before.frames, *drawings.frames}:
                 if before.frames.get(key, {}).get(serial) != drawings.frames.get(key, {}).get(serial):
                     (first, last), self._focus = neighbours(drawings.positions(label), key), key
-                    self.outdated.update(position for position in self._tracked if first < position < last)
+                    for position in filter(range(first + 1, last).__contains__, self._tracked):
+                        self.outdated[position].add(serial)
                     self._forget_played(serial, range(key + 1, last))
         if (before.frames, before.roster.serials) != (drawings.frames, drawings.roster.serials):
             self.plan()
 
-    def settle(self, position: int) -> None:
-        """Takes in what the passes have found on a frame."""
-        self.outdated.discard(position)
-        tracked = self._tracked.setdefault(position, {})
-        for label, sighting in self._passes.on(position, self.drawings).items():
-            tracked[serial := self.drawings.roster.serials[label]] = sighting
-            self.timeline.note(serial, position, sighting.confidence)
+    def settle(self, position: int, labels: Collection[int] = ()) -> None:
+        """Takes in what the passes of these objects have found on a frame, and of those that are outdated there."""
+        tracked, outdated = self._tracked.setdefault(position, {}), self.outdated.pop(position, set())
+        for label, serial in self.drawings.roster.serials.items():
+            changed = label in labels or serial in outdated
+            if changed and (sighting := self._passes.sighting(self.drawings, label, position)):
+                tracked[serial] = sighting
+                self.timeline.note(serial, position, sighting.confidence)
 
     def arrive(self, position: int, sought: bool) -> None:
         """An object that was lost when it was played gets another chance."""

@@ -11,7 +11,7 @@ from segcast.measures.objects import listed, remeasured
 from segcast.prompters.geometry import dice, field_of
 from segcast.wire import Object, Result, Rle
 
-AKIN = 0.5
+AKIN = 0.3
 """The Dice under which two masks are of different things, and a shape between them would be of neither."""
 
 
@@ -29,7 +29,8 @@ def between(ahead: Sighting | None, back: Sighting | None, nearness: float, curv
     """From the drawing before and the drawing after. `nearness` is 0 on the first, and 1 on the second."""
     if not (ahead and back and ahead.confidence and back.confidence):
         return max(filter(None, (ahead, back)), key=lambda side: side.confidence, default=None)
-    share = nearness * back.confidence / (nearness * back.confidence + (1 - nearness) * ahead.confidence)
+    says = (1 - nearness) * ahead.confidence**2, nearness * back.confidence**2
+    share = says[1] / sum(says)
     first, second, likelier = ahead.mask.decode(), back.mask.decode(), back if share > 0.5 else ahead
     if curve:  # Thin bands have no mean.
         return likelier

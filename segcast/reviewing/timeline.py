@@ -10,10 +10,12 @@ from segcast.wire.requests import Lane
 
 CELLS = 600
 """A longer file's frames share the cells of a lane, each of which shows its worst."""
-SUGGESTED_AMONG = 200
-"""Candidates between two drawings."""
-LEAST_DOUBT = 0.05
-"""Of any tracked frame. Where all looks well, the longest stretch with no drawing comes first."""
+REACH = 30
+"""The frames to either side that a drawing is taken to mend, less with each."""
+DOUBT_POWER, LEAST_DOUBT = 4, 0.05
+"""A middling confidence often goes with a good mask, and a low one seldom. So the worst frames count far more."""
+LOST_DOUBT = 0.7
+"""An object is often lost because it has gone."""
 
 
 class Timeline:
@@ -32,20 +34,21 @@ class Timeline:
         for label in sorted(drawings.roster.serials):
             values, keys = self._along(drawings, label, frames), drawings.positions(label)
             cells = np.fmin.reduceat(values, np.unique(np.arange(CELLS) * len(values) // CELLS))
-            absent = tuple(key for key in keys if not drawings.on(key)[label].mask.area())
             shown = tuple(None if np.isnan(cell) else round(cell, 2) for cell in cells.tolist())
-            lanes.append(Lane(label, drawings.roster.name(label), tuple(keys), absent, shown))
+            lanes.append(Lane(label, drawings.roster.name(label), tuple(keys), _absent(drawings, label), shown))
         return tuple(lanes)
 
     def most_doubtful(self, drawings: Drawings, frames: range, besides: Collection[int] = ()) -> int | None:
         """Frames that the user has looked at count as drawn. None if no other frame has a result."""
         best: list[tuple[float, int]] = []
         for label in drawings.roster.serials:
-            confidences = self._along(drawings, label, frames)
+            absent = [key - frames.start for key in (*_absent(drawings, label), *besides) if key in frames]
+            doubts = _doubts(self._along(drawings, label, frames), absent)
             keys = {key - frames.start for key in (*drawings.positions(label), *besides) if key in frames}
             for before, after in pairwise(sorted({-1, *keys, len(frames)})):
-                gains = _gains(confidences[before + 1 : after], before in keys, after in keys)
-                best += [(gain, frames.start + before + 1 + at) for at, gain in gains.items()]
+                if (stretch := doubts[before + 1 : after]).any():
+                    gains = np.convolve(stretch, np.bartlett(2 * REACH + 1))[REACH:-REACH] * (stretch > 0)
+                    best.append((gains.max(), frames.start + before + 1 + int(gains.argmax())))
         return max(best)[1] if best else None
 
     def _along(self, drawings: Drawings, label: int, frames: range) -> np.ndarray:
@@ -55,15 +58,17 @@ class Timeline:
         return values
 
 
-def _gains(confidences: np.ndarray, drawn_before: bool, drawn_after: bool) -> dict[int, float]:
-    """The doubt that a drawing on each frame of a stretch would lift. Its say falls towards the drawings around it."""
-    doubts, places = np.nan_to_num(np.maximum(1 - confidences, LEAST_DOUBT)), np.arange(len(confidences))
-    seen, length = np.flatnonzero(doubts), len(confidences)
-    gains = {}
-    for at in seen[:: 1 + len(seen) // SUGGESTED_AMONG].tolist():
-        left, right = -1 if drawn_before else at - length, length if drawn_after else at + length
-        gains[at] = float(doubts @ np.interp(places, (left, at, right), (0, 1, 0)))
-    return gains
+def _absent(drawings: Drawings, label: int) -> tuple[int, ...]:
+    return tuple(key for key in drawings.positions(label) if not drawings.on(key)[label].mask.area())
+
+
+def _doubts(confidences: np.ndarray, checked: list[int]) -> np.ndarray:
+    """A lost stretch is in no doubt once the user has let one of its frames stand."""
+    lost = confidences == 0
+    doubts = np.nan_to_num(np.where(lost, LOST_DOUBT, np.maximum(1 - confidences, LEAST_DOUBT)))
+    stretches = np.cumsum(~lost & ~np.isin(range(len(lost)), checked))
+    doubts[lost & np.isin(stretches, stretches[checked])] = LEAST_DOUBT
+    return doubts**DOUBT_POWER
 
 
 def _padded(values: np.ndarray, length: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Tracks a playing file from its drawings, with no frame left out, and writes what it finds."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
 from itertools import tee
 from typing import NamedTuple
@@ -101,7 +101,7 @@ class Review:
                 errand.note(step.position, step.sightings)
                 self._seen[step.position] = self._without_picture(step)
                 self._farthest = max(self._farthest, step.position)
-                self._write(step.position)
+                self._write(step.position, step.sightings)
             else:
                 errand.finish()
                 self.reel.plan()
@@ -124,9 +124,9 @@ class Review:
         clock_s = step.position / self._source.fps if blank.time is None else blank.time
         return Captured(0, step.position, looped + step.position, blank, 0, clock_s, 0)
 
-    def _write(self, position: int) -> None:
+    def _write(self, position: int, labels: Collection[int] = ()) -> None:
         pipeline, current = self._pipeline, self._pipeline.outlet.current
-        self.reel.settle(position)
+        self.reel.settle(position, labels)
         self._done += 1
         if pipeline.outlet.recorder:
             captured = self._seen[position]
