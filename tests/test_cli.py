@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -11,10 +12,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import typer
 from PIL import Image
+from typer.testing import CliRunner
 
 from benchmarks.common import save
 from segcast import Subscriber
+from segcast.cli import app
 from segcast.prompters.geometry import dice
 from tests.helpers import command, first, free_port, segcast, started
 
@@ -115,3 +119,16 @@ def test_downloaded_weights_need_no_network(loaded):
     process = segcast("download", env=os.environ | {"HF_ENDPOINT": f"http://127.0.0.1:{free_port()}"})
     assert (process.returncode, process.stderr) == (0, "")
     assert "facebook/sam2.1-hiera-tiny@de431c4" in process.stdout
+
+
+def test_help_explains_every_option_and_shows_no_python_type():
+    group = typer.main.get_command(app)
+    for name, described in group.commands.items():
+        assert all(parameter.help for parameter in described.params), name
+        shown = CliRunner().invoke(app, [name, "--help"]).output
+        assert "--help" in shown and not re.search(r"--[\w-]+ +<\w+", shown), name
+
+
+def test_a_run_that_has_had_no_frame_says_so(endpoint):
+    waited = segcast("run", f"zmq://127.0.0.1:{free_port()}", "--duration", 11, "--publish", endpoint)
+    assert waited.returncode == 0 and "no frame yet" in waited.stdout and "None" not in waited.stdout

@@ -8,28 +8,50 @@ import sys
 import traceback
 from collections.abc import Callable
 from importlib import metadata
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import rich
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from segcast.cli import archive, bench, evaluate, prepare, run, watch
 from segcast.cli.display import Lines
 from segcast.errors import InputError, without_secrets
 
+
+class PlainFlags:
+    """A flag takes no value, so its help shows none. Typer's would say <bool>."""
+
+    def get_params(self, context: Any) -> list[Any]:
+        parameters = super().get_params(context)  # type: ignore[misc]
+        for parameter in parameters:
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = ""
+        return parameters
+
+
+class Command(PlainFlags, TyperCommand):
+    pass
+
+
+class Group(PlainFlags, TyperGroup):
+    pass
+
+
 app = typer.Typer(
+    cls=Group,
     help="Mark a structure once on an ultrasound or endoscope feed, and get its mask on every later frame.",
     add_completion=False,
 )
-app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(run.demo)
+app.command(cls=Command, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(run.demo)
 command: Callable[..., None]
 for command in (run.run, watch.listen, watch.view):
-    app.command()(command)
+    app.command(cls=Command)(command)
 for command in (prepare.devices, prepare.download, prepare.compile, prepare.fit, prepare.keys, bench.bench):
-    app.command(rich_help_panel="Getting ready")(command)
+    app.command(cls=Command, rich_help_panel="Getting ready")(command)
 for command in (archive.annotate, archive.batch, archive.export, archive.measure):
-    app.command(rich_help_panel="Recordings")(command)
-app.command("eval", rich_help_panel="Recordings")(evaluate.evaluate)
+    app.command(cls=Command, rich_help_panel="Recordings")(command)
+app.command("eval", cls=Command, rich_help_panel="Recordings")(evaluate.evaluate)
 
 
 @app.callback(invoke_without_command=True)

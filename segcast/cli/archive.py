@@ -21,11 +21,13 @@ Out = Annotated[Path, Option(help="A new or empty folder.", metavar="DIR")]
 
 
 def annotate(
-    folder: Annotated[Path, Argument(help="A folder of clips.")],
+    folder: Annotated[Path, Argument(help="A folder of clips.", metavar="DIR")],
     preset: options.Preset = "ultrasound",
     config: options.Config = None,
     backend: options.Backend = None,
-    publish: Annotated[str, Option(metavar="ENDPOINT")] = DEFAULT_ENDPOINT,
+    publish: Annotated[
+        str, Option(help="Another address, if this one is in use.", metavar="ENDPOINT")
+    ] = DEFAULT_ENDPOINT,
 ) -> None:
     """Mark a folder's clips in the viewer, and save each one's drawings beside it for `batch`."""
     from segcast.archive import annotating
@@ -60,7 +62,7 @@ def annotate(
 
 
 def batch(
-    clips: Annotated[Path, Argument(help="A folder of annotated clips, or a CSV manifest.")],
+    clips: Annotated[Path, Argument(help="A folder of annotated clips, or a CSV manifest.", metavar="CLIPS")],
     out: Annotated[Path, Option(help="A new folder, or an earlier batch's, to resume it.", metavar="DIR")],
     preset: options.Preset = "ultrasound",
     config: options.Config = None,
@@ -87,7 +89,7 @@ def batch(
 
 
 def export(
-    source: options.Source,
+    source: Annotated[str, Argument(help="The clip, or the folder or manifest of a batch's clips.", metavar="SOURCE")],
     out: Out,
     masks: Annotated[
         Path | None, Option(help="A run's or a batch's output folder, or an annotation.", metavar="PATH")
@@ -111,9 +113,11 @@ def export(
 
 
 def measure(
-    masks: Annotated[Path, Argument(help="A .seg.nrrd or other annotation, or a run's output folder.")],
+    masks: Annotated[
+        Path, Argument(help="A .seg.nrrd or other annotation, or a run's output folder.", metavar="MASKS")
+    ],
     out: Annotated[Path, Option(help="The table to write.", metavar="FILE.csv")],
-    source: Annotated[str | None, Option(help="The clip, for its times and spacing.")] = None,
+    source: Annotated[str | None, Option(help="The clip, for its times and spacing.", metavar="CLIP")] = None,
     mm_per_pixel: options.MmPerPixel = None,
     points: Annotated[bool, Option("--points", help="List each outline, centre line and thickness along it.")] = False,
 ) -> None:

@@ -20,7 +20,7 @@ def bench(
     preset: options.Preset = "ultrasound",
     config: options.Config = None,
     backend: options.Backend = None,
-    frames: Annotated[int, Option(min=1, help="How many frames to time in each case.")] = 10,
+    frames: Annotated[int, Option(min=1, help="How many frames to time in each case.", metavar="N")] = 10,
 ) -> None:
     """Time each stage and the whole on this machine, for 1, 4 and 16 objects and up to 1080p."""
     import torch

@@ -81,7 +81,8 @@ def showing(pipeline: "Pipeline") -> Iterator[None]:
             parts.append(f"fitting {lanes.fitted:.0%}")
         progress.update(task, description=" | ".join(parts), completed=stats.published)
         if not progress.console.is_terminal:
-            print(" | ".join([f"frame {pipeline.outlet.last.frame}", *parts]), flush=True)
+            frame = pipeline.outlet.last.frame
+            print(" | ".join(["no frame yet" if frame is None else f"frame {frame}", *parts]), flush=True)
         since, published, answers = time.monotonic(), stats.published, lanes.answers
 
     pipeline.on_tick.append(refresh)
@@ -90,5 +91,9 @@ def showing(pipeline: "Pipeline") -> Iterator[None]:
     summary = pipeline.summary()
     print(
         f"Published {summary['published']} of {summary['captured']} frames; {summary['model_frames']} model answers"
-        + ("" if pipeline.feed.every_frame else f"; latency p95 {summary['latency_ms']['p95']} ms")
+        + (
+            ""
+            if pipeline.feed.every_frame or not summary["published"]
+            else f"; latency p95 {summary['latency_ms']['p95']} ms"
+        )
     )

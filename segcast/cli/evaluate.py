@@ -14,7 +14,7 @@ from segcast.cli.display import bar
 
 
 def evaluate(
-    folder: Annotated[Path, Argument(help="A clip (video.* and masks/), or a folder of clips.")],
+    folder: Annotated[Path, Argument(help="A clip (video.* and masks/), or a folder of clips.", metavar="DIR")],
     out: Annotated[Path | None, Option(help="A new or empty folder for scores and plots.", metavar="DIR")] = None,
     preset: options.Preset = "ultrasound",
     config: options.Config = None,

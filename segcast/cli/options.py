@@ -9,17 +9,50 @@ from segcast import configs
 from segcast.configs import values
 from segcast.wire import Spacing
 
-Source = Annotated[str, Argument(help="A video, DICOM file, volume, image folder, URL or device.", metavar="SOURCE")]
-Preset = Annotated[str, Option(help="ultrasound, echo, endoscope, surgery or oralsam.")]
-Config = Annotated[Path | None, Option(help="A TOML file of settings, laid over the preset.", metavar="FILE.toml")]
-Backend = Annotated[str | None, Option(help="auto, cpu, cuda or tensorrt.", show_default="auto")]
-Endpoint = Annotated[str, Argument(help="Where the masks are published.")]
-Stream = Annotated[str, Option(help="The stream's name in message topics.", metavar="NAME")]
-Keys = Annotated[Path | None, Option(help="A folder made by `segcast keys`.", metavar="DIR")]
-MmPerPixel = Annotated[str | None, Option(help="The size of a pixel: 0.3, or 0.3x0.25 for x and y.", metavar="MM")]
-Annotations = Annotated[list[Path] | None, Option("--annotation", help="The marked objects.", metavar="FILE")]
+Source = Annotated[
+    str,
+    Argument(
+        help="A video, DICOM file, volume or image folder; a capture device; or rtsp://, igtl:// or zmq://HOST:PORT.",
+        metavar="SOURCE",
+    ),
+]
+Preset = Annotated[
+    str,
+    Option(
+        help="What is filmed: ultrasound; echo, which adds the ejection fraction; endoscope; or surgery, which finds "
+        "the classes of a labelled picture. oralsam is that paper's method, for comparison.",
+        metavar="NAME",
+    ),
+]
+Config = Annotated[Path | None, Option(help="Settings of your own, laid over the preset.", metavar="FILE.toml")]
+Backend = Annotated[
+    str | None, Option(help="What runs the model: cpu, cuda or tensorrt. By default, the fastest here.", metavar="NAME")
+]
+Endpoint = Annotated[str, Argument(help="The address that the run publishes on.", metavar="ENDPOINT")]
+Stream = Annotated[str, Option(help="The name that subscribers ask for this feed by.", metavar="NAME")]
+Keys = Annotated[
+    Path | None, Option(help="A folder made by `segcast keys`, needed to reach other machines.", metavar="DIR")
+]
+MmPerPixel = Annotated[
+    str | None,
+    Option(help="Measure in millimetres, with pixels this size: 0.3, or 0.3x0.25 for x and y.", metavar="MM"),
+]
+Annotations = Annotated[
+    list[Path] | None,
+    Option(
+        "--annotation",
+        help="Your outline of what to follow: a mask PNG (white on black), or a LabelMe, COCO, CVAT or Slicer file. "
+        "It goes on the frame that it names, or on the first.",
+        metavar="FILE",
+    ),
+]
 References = Annotated[
-    list[Path] | None, Option("--reference", help="The picture that an annotation was drawn on.", metavar="IMAGE")
+    list[Path] | None,
+    Option(
+        "--reference",
+        help="The picture that the annotation was drawn on, if that is no frame of a file. Give one for each.",
+        metavar="IMAGE",
+    ),
 ]
 Browser = Annotated[bool, Option(help="Open the page in a browser, as well as printing its address.")]
 

@@ -4,6 +4,7 @@ import logging
 import math
 import signal
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,48 +24,54 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 DEMO_OUTLINE = Path(__file__).parent / "demo.json"
-FEED, OUTPUT = "The feed", "Output"
+_feed, _output = (partial(Option, rich_help_panel=panel) for panel in ("The feed", "Output"))
 
 
 def run(
     source: options.Source,
     annotation: options.Annotations = None,
     reference: options.References = None,
-    profile: Annotated[Path | None, Option(help="What `segcast fit` saved.", metavar="FILE")] = None,
+    profile: Annotated[
+        Path | None, Option(help="With --preset surgery: the classes that `segcast fit` saved.", metavar="FILE")
+    ] = None,
     preset: options.Preset = "ultrasound",
     config: options.Config = None,
     backend: options.Backend = None,
-    every_frame: Annotated[bool, Option("--every-frame", help="Run the model on each frame, and drop none.")] = False,
-    loop: Annotated[bool, Option("--loop", help="Play a file again and again.", rich_help_panel=FEED)] = False,
-    frames: Annotated[
-        str | None, Option(help="Only a file's frames from A, and before B.", metavar="A:B", rich_help_panel=FEED)
-    ] = None,
-    duration: Annotated[
-        float | None, Option(help="Stop after this long.", metavar="SECONDS", rich_help_panel=FEED)
-    ] = None,
-    fps: Annotated[
-        float | None, Option(help="A device's rate, or that of a file with none.", rich_help_panel=FEED)
-    ] = None,
-    size: Annotated[str | None, Option(help="A device's frame size.", metavar="WxH", rich_help_panel=FEED)] = None,
-    pixel_format: Annotated[str | None, Option(help="A device's format, such as mjpeg.", rich_help_panel=FEED)] = None,
-    crop: Annotated[str | None, Option(help="The part to look at.", metavar="X,Y,W,H", rich_help_panel=FEED)] = None,
-    mm_per_pixel: options.MmPerPixel = None,
-    out: Annotated[Path | None, Option(help="A new or empty folder.", metavar="DIR", rich_help_panel=OUTPUT)] = None,
-    record: Annotated[bool, Option("--record", help="Write overlay.mkv too.", rich_help_panel=OUTPUT)] = False,
-    record_feed: Annotated[
-        bool, Option("--record-feed", help="Write the untouched feed.mkv.", rich_help_panel=OUTPUT)
+    every_frame: Annotated[
+        bool, Option("--every-frame", help="Wait for the model on each frame of a file. Slower, and repeatable.")
     ] = False,
-    view: Annotated[bool, Option("--view", help="Open the viewer.", rich_help_panel=OUTPUT)] = False,
+    loop: Annotated[bool, _feed("--loop", help="Play a file again and again.")] = False,
+    frames: Annotated[str | None, _feed(help="Play only a file's frames from A, and before B.", metavar="A:B")] = None,
+    duration: Annotated[float | None, _feed(help="Stop after this long.", metavar="SECONDS")] = None,
+    fps: Annotated[
+        float | None,
+        _feed(help="Frames a second: asked of a device, or of a source that does not say.", metavar="RATE"),
+    ] = None,
+    size: Annotated[str | None, _feed(help="The frame size to ask a device for.", metavar="WxH")] = None,
+    pixel_format: Annotated[
+        str | None, _feed(help="The format to ask a device for, such as mjpeg.", metavar="NAME")
+    ] = None,
+    crop: Annotated[
+        str | None, _feed(help="Look at this part alone, in pixels from the top left corner.", metavar="X,Y,W,H")
+    ] = None,
+    mm_per_pixel: options.MmPerPixel = None,
+    out: Annotated[Path | None, _output(help="Write masks and measurements to this new folder.", metavar="DIR")] = None,
+    record: Annotated[bool, _output("--record", help="Also film the feed with its outlines, as overlay.mkv.")] = False,
+    record_feed: Annotated[bool, _output("--record-feed", help="Also film the untouched feed, as feed.mkv.")] = False,
+    view: Annotated[
+        bool, _output("--view", help="Watch, mark and review in the browser. A file then stays open until Ctrl-C.")
+    ] = False,
     publish: Annotated[
-        str | None,
-        Option(help="Where masks go.", metavar="ENDPOINT", show_default=DEFAULT_ENDPOINT, rich_help_panel=OUTPUT),
+        str | None, _output(help=f"The address for subscribers. By default, {DEFAULT_ENDPOINT}.", metavar="ENDPOINT")
     ] = None,
     stream: options.Stream = DEFAULT_STREAM,
     keys: options.Keys = None,
     igtl_port: Annotated[
-        int | None, Option(min=1, max=65535, help="Serve masks over OpenIGTLink.", rich_help_panel=OUTPUT)
+        int | None, _output(min=1, max=65535, help="Also serve masks over OpenIGTLink, as to Slicer.", metavar="PORT")
     ] = None,
-    igtl_host: Annotated[str, Option(help="Where; it has no authentication.", rich_help_panel=OUTPUT)] = "127.0.0.1",
+    igtl_host: Annotated[
+        str, _output(help="The address to serve those on. Anyone who reaches it can read them.", metavar="HOST")
+    ] = "127.0.0.1",
 ) -> None:
     """Follow the marked objects through a source, and publish their masks."""
     from segcast.archive.locating import drawings_for
@@ -105,6 +112,8 @@ def run(
         with fitting_bar() as progress:
             pipeline = stack.enter_context(session(plan, progress=progress))
         stop_on_signals(pipeline)
+        if opened.pushed:
+            log.info("Taking frames at %s", opened.label)
         if address:
             log.info("Publishing on %s; Ctrl-C stops", address.endpoint)
             if view:

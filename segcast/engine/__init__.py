@@ -2,6 +2,11 @@
 
 import os
 
+from tqdm import tqdm
+
 # Patient images are involved, so nothing reports home. These are read when the libraries are imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+# PyTorch's exporter makes a hidden progress bar, whose watcher would be a thread that never ends.
+tqdm.monitor_interval = 0
