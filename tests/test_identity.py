@@ -25,7 +25,6 @@ from segcast.marking.drawings import Drawings
 from segcast.marking.roster import Roster
 from segcast.measures.calipers import Calipers
 from segcast.phantom import Phantom
-from segcast.stream import backward
 from segcast.stream.plan import Plan
 from segcast.stream.session import session
 from segcast.stream.sources import Frame, Source, open_source
@@ -252,7 +251,7 @@ def test_tracking_back_holds_few_frames_at_a_time(segmenter, phantom, monkeypatc
     source, starts = scripted(phantom, range(8)), []
     watched = replace(source, frames=lambda start: starts.append(start) or source.frames(start))
     whole = played(source, segmenter, drawings=drawn(phantom.frame(7)[1], 7))
-    monkeypatch.setattr(backward, "HELD_BYTES", 3 * phantom.frame(0)[0].nbytes)
+    monkeypatch.setattr("segcast.stream.sources.source.HELD_BYTES", 3 * phantom.frame(0)[0].nbytes)
     parts = played(watched, segmenter, drawings=drawn(phantom.frame(7)[1], 7))
     assert starts[-3:] == [5, 2, 0] and [result.objects for result in parts] == [result.objects for result in whole]
 

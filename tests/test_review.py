@@ -295,7 +295,7 @@ def test_scene_modes_reference_is_drawn_and_learnt_in_the_page(page, phantom, en
         expect(page.locator("#hint")).to_have_text("Draw the classes on a frame first.")
         page.keyboard.press("b")
         expect(page.locator("#hint")).to_contain_text("Drag a box")
-        drag(page, (105, 80), (215, 160))
+        drag(page, (114, 87), (206, 153))
         tracked(page, "i")
         page.locator("#scrub").fill("10")
         expect(page.locator("#objects li")).to_contain_text("tracked")

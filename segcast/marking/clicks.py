@@ -8,7 +8,7 @@ import numpy as np
 from segcast import labels, limits
 from segcast.engine.sam import Candidates, Features, Query, Sam
 from segcast.errors import InputError
-from segcast.marking.choices import Choice, ranked, windows_around
+from segcast.marking.choices import Choice, boxed, ranked, windows_around
 from segcast.marking.roster import Roster
 from segcast.modes.track.fusion import without_specks
 from segcast.prompters import lines
@@ -137,7 +137,10 @@ class Canvas:
         return mended.view(bool)
 
     def _logits(self, features: Features, points: np.ndarray, window: Window, hint: np.ndarray | None) -> np.ndarray:
-        return resize(self._answer(features, points, window, hint).logits[0], (window.height, window.width))
+        answer, size = self._answer(features, points, window, hint), (window.height, window.width)
+        if points[0, 2] != TOP_LEFT or len(points) > 2:
+            return resize(answer.logits[0], size)
+        return boxed([resize(logits, size) for logits in answer.logits], answer.ious, points[:, :2] - window[:2])
 
     def _answer(self, features: Features, points: np.ndarray, window: Window, hint: np.ndarray | None) -> Candidates:
         scaled = np.c_[(points[:, :2] + 0.5 - window[:2]) / window[2:], points[:, 2]]
