@@ -1,6 +1,8 @@
 """Heartbeats, found in an object's volume as the frames come, and the ejection fraction that they agree on."""
 
 from collections import deque
+from itertools import compress, takewhile
+from operator import is_
 from statistics import median
 from typing import Any, Literal, NamedTuple
 
@@ -95,6 +97,9 @@ class Pulse:
         self._traced: list[Sample] = []
         self._gains = 1.0, 1.0
         """The traced volumes over the tracked ones, at the ends of diastole and systole of a beat that has both."""
+        self._sifted: tuple[list[Beat], tuple[float, float]] = [], self._gains
+        self._scaled: list[Beat] = []
+        self._fitting: list[bool] = []
 
     def cut(self) -> None:
         self._curve, self._traced = None, []
@@ -123,24 +128,33 @@ class Pulse:
                 self._gains = ed / full.volume, es / least.volume
             apart = {at: old for at, old in self.found.items() if old.es_frame <= full.frame or at >= least.frame}
             self.found = dict(sorted((apart | {full.frame: beat}).items()))
-        ed_gain, es_gain = self._gains
-        found = [
-            _beat(b.ed_frame, b.es_frame, ed_gain * b.ed_volume, es_gain * b.es_volume, b.unit)
-            for b in self.found.values()
-        ]
-        self.beats = [
-            beat for at, beat in enumerate(found) if _fits(beat, found[max(0, at - NEIGHBOURS) : at + NEIGHBOURS + 1])
-        ]
-        if self.beats and 2 * len(self.beats) >= len(found):
+        self._sift()
+        if self.beats and 2 * len(self.beats) >= len(self.found):
             self.heart = Heart(
                 round(median(beat.ejection_fraction for beat in self.beats), 1), None, tuple(self.beats[-SHOWN:])
             )
         else:
             self.beats = []
             reason = (
-                "the beats disagree" if found else "no beat was followed with enough confidence, or at a heart's pace"
+                "the beats disagree"
+                if self.found
+                else "no beat was followed with enough confidence, or at a heart's pace"
             )
             self.heart = Heart(None, reason, ())
+
+    def _sift(self) -> None:
+        """Only the beats near a change are judged again, since a live run has thousands."""
+        found, (known, gains) = list(self.found.values()), self._sifted
+        same = sum(1 for _ in takewhile(bool, map(is_, known, found))) if gains == self._gains else 0
+        (ed_gain, es_gain), sure = self._gains, max(0, same - NEIGHBOURS)
+        self._scaled[same:] = (
+            _beat(b.ed_frame, b.es_frame, ed_gain * b.ed_volume, es_gain * b.es_volume, b.unit) for b in found[same:]
+        )
+        self._fitting[sure:] = (
+            _fits(self._scaled[at], self._scaled[max(0, at - NEIGHBOURS) : at + NEIGHBOURS + 1])
+            for at in range(sure, len(found))
+        )
+        self.beats, self._sifted = list(compress(self._scaled, self._fitting)), (found, self._gains)
 
 
 def _beat(ed_frame: int, es_frame: int, full: float, least: float, unit: Literal["mL", "px3"]) -> Beat:
