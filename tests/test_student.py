@@ -31,7 +31,7 @@ def test_a_wrong_engine_for_it_is_refused():
         def compile(self, stage, objects):
             return lambda pixels: stage.module(pixels.flip(1))
 
-    with pytest.raises(ArithmeticError, match="student's features"):
+    with pytest.raises(ArithmeticError, match="student stage is"):
         probe.checked(Wrong(), mobilenet.load())
 
 

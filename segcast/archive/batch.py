@@ -120,7 +120,7 @@ def _inputs(clip: Clip, settings: Settings) -> str:
     except InputError:
         return ""
     drawings = plan.drawings
-    names = {label: name for label, name in drawings.roster.names.items() if name != f"object {label}"}
+    names = drawings.roster.given
     marks = [(position, zlib.crc32(drawings.image(position).tobytes()), names) for position in drawings.frames]
     absent = [
         (at, label) for at in drawings.frames for label, drawn in drawings.on(at).items() if not drawn.mask.area()
@@ -134,13 +134,12 @@ def _inputs(clip: Clip, settings: Settings) -> str:
 def _same_inputs(stored: str, clip: Clip, settings: Settings) -> bool:
     """0.1.0 stored five items. Its settings cannot be had any more, so its clips stand if the rest is the same."""
     then, now = json.loads(stored or "[]"), json.loads(_inputs(clip, settings) or "[]")
-    if len(then) == 5 and now:
-        return [then[0], [mark[:2] for mark in then[1]], *then[2:4]] == [
-            now[0],
-            [mark[:2] for mark in now[1]],
-            *now[2:4],
-        ]
-    return then == now
+    return _as_first_stored(then) == _as_first_stored(now) if len(then) == 5 and now else then == now
+
+
+def _as_first_stored(inputs: list) -> list:
+    source, marks, crop, spacing, *_ = inputs
+    return [source, [mark[:2] for mark in marks], crop, spacing]
 
 
 def _on_ray(clips: list[Clip], settings: Settings, out: Path, record: bool, address: str) -> Iterator[Outcome]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from segcast.archive.masks import Masks, Place, frames_of, places_of
+from segcast.archive.masks import Masks, Place, numbered_frames, places_of
 from segcast.errors import InputError
 from segcast.formats import coco, segmentations, table
 from segcast.formats.files import check_empty, check_new
@@ -80,7 +80,7 @@ def _one_spacing(results: dict[int, Result], places: dict[int, Place]) -> Spacin
 
 
 def _pictures(clip: str) -> Iterator[np.ndarray]:
-    for _, frame in frames_of(clip):
+    for _, frame in numbered_frames(clip):
         yield from [np.zeros_like(frame.rgb)] * frame.skipped
         yield frame.rgb
 

@@ -33,7 +33,7 @@ class Place(NamedTuple):
     grey: bool
 
 
-def frames_of(clip: str) -> Iterator[tuple[int, Frame]]:
+def numbered_frames(clip: str) -> Iterator[tuple[int, Frame]]:
     source = open_source(clip)
     if source.live:
         raise InputError(f"{source.label} is live; record it with --record-feed first")
@@ -46,7 +46,7 @@ def places_of(clip: str) -> dict[int, Place]:
         position: Place(
             frame.name, frame.rgb.shape[:2], frame.time, frame.spacing, (frame.rgb == frame.rgb[..., :1]).all()
         )
-        for position, frame in frames_of(clip)
+        for position, frame in numbered_frames(clip)
     }
     if not places:
         raise InputError(f"{clip} holds no frame that can be decoded")
@@ -58,7 +58,7 @@ class Masks:
 
     def __init__(self, path: Path, clip: str | None = None) -> None:
         self.path, self._run = path, RecordedRun(path) if (path / "summary.json").exists() else None
-        locate = partial(position_in, open_source(clip), path) if clip else by_number
+        locate = partial(position_in, open_source(clip), path) if clip and not self._run else by_number
         self._drawings = Drawings() if self._run else read_drawings(path, locate)
 
     def __iter__(self) -> Iterator[Record]:
@@ -67,7 +67,7 @@ class Masks:
             return
         spacing = self._drawings.calibration.spacing if self._drawings.calibration else None
         if is_volume(self.path):
-            spacing = next(frames_of(str(self.path)))[1].spacing
+            spacing = next(numbered_frames(str(self.path)))[1].spacing
         for result in coco.results_of(self._drawings):
             yield Record(f"{result.frame:06d}", measured(result, spacing))
 

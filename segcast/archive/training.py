@@ -10,7 +10,7 @@ from PIL import Image
 
 from segcast.archive.exchange import label_image
 from segcast.archive.manifest import read_folder, read_manifest, stem_of
-from segcast.archive.masks import Masks, frames_of, places_of
+from segcast.archive.masks import Masks, numbered_frames, places_of
 from segcast.errors import InputError
 from segcast.formats import coco
 from segcast.formats.files import check_empty
@@ -77,7 +77,7 @@ def _standing(clip: str, path: Path) -> dict[int, Result]:
 def _written(name: str, clip: str, results: dict[int, Result], out: Path) -> Iterator[tuple[int, Result]]:
     names = {found.serial: found.name for result in results.values() for found in result.objects}
     ids, pictures, masks = coco.ids_for(sorted(names)), out / "JPEGImages/480p" / name, out / "Annotations/480p" / name
-    for position, frame in frames_of(clip):
+    for position, frame in numbered_frames(clip):
         if result := results.get(position):
             for folder in (pictures, masks):
                 folder.mkdir(parents=True, exist_ok=True)

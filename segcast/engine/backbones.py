@@ -68,6 +68,7 @@ def stage(module: nn.Module, size: tuple[int, int]) -> Stage:
 def load(name: str, size: tuple[int, int]) -> Stage:
     """By its name on the hub, or from a file of ResNet-50 weights."""
     if name in weights.HUB and name.startswith("dinov2"):
+        weights.hush()
         return stage(Dino(Dinov2Model.from_pretrained(weights.fetch(name)), size), size)
     if name != "resnet50" and not Path(name).is_file():
         raise InputError(f"backbone {name!r} is not a checkpoint file, nor one of dinov2-small, dinov2-base, resnet50")

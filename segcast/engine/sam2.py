@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers import Sam2VideoConfig, Sam2VideoModel
-from transformers.utils import logging
 
 from segcast.engine.network import TRACKING_POINTS, Network, Normalise, Prompts, decode_stage
 from segcast.engine.stage import Stage
+from segcast.engine.weights import hush
 
 
 def configure(config: Sam2VideoConfig, size: int) -> Sam2VideoConfig:
@@ -34,8 +34,7 @@ def configure(config: Sam2VideoConfig, size: int) -> Sam2VideoConfig:
 
 
 def load(folder: Path, size: int) -> Sam2VideoModel:
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
+    hush()
     return Sam2VideoModel.from_pretrained(folder, config=configure(Sam2VideoConfig.from_pretrained(folder), size))
 
 

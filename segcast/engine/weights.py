@@ -47,6 +47,14 @@ def fetch(name: str) -> Path:
     return Path(str(path)).parent
 
 
+def hush() -> None:
+    """transformers loads a model with a progress bar, and with advice for its own developers."""
+    from transformers.utils import logging as library_logging
+
+    library_logging.set_verbosity_error()
+    library_logging.disable_progress_bar()
+
+
 @cache
 def describe(name: str) -> str:
     """Says exactly which weights these are."""

@@ -54,7 +54,7 @@ def read_references(pictures: list[Path], annotations: list[Path]) -> tuple[list
     for picture, annotation in zip(pictures, annotations, strict=True):
         colours: dict[Colour, int] = {}
         drawings, rgb = read_drawings(annotation, colours=colours), read_picture(picture)
-        given = {label: name for label, name in drawings.roster.names.items() if name != f"object {label}"}
+        given = drawings.roster.given
         table = np.arange(256, dtype=np.uint8)
         for label, meaning in ({label: colour for colour, label in colours.items()} | given).items():
             table[label] = ids.setdefault(meaning, max(ids.values()) + 1 if label in ids.values() else label)

@@ -27,6 +27,11 @@ class Roster:
     def name(self, label: int) -> str:
         return self.names[self.serials[label]]
 
+    @property
+    def given(self) -> dict[int, str]:
+        """The names that someone chose, by serial."""
+        return {serial: name for serial, name in self.names.items() if name != f"object {serial}"}
+
     def check_has(self, label: int) -> None:
         if label not in self.serials:
             raise InputError(f"there is no object {label}; the objects are {sorted(self.serials)}")
