@@ -15,10 +15,13 @@ def check_size(height: int, width: int, what: str = "the frame", least_px: int =
         raise InputError(f"{what} is {width}x{height}; each side must be {MIN_SIDE_PX} to {MAX_SIDE_PX} pixels")
 
 
-def check_frame(image: np.ndarray) -> None:
+def checked_frame(frame: object) -> np.ndarray:
+    image = np.asarray(frame)
     if image.dtype != np.uint8 or image.shape[2:] not in ((), (3,)) or image.ndim < 2:
-        raise InputError(f"a frame is (H, W, 3) or (H, W) uint8, not {image.shape} {image.dtype}")
+        given = f"{image.shape} {image.dtype}" if image.ndim else type(frame).__name__
+        raise InputError(f"a frame is (H, W, 3) or (H, W) uint8, not {given}")
     check_size(image.shape[0], image.shape[1])
+    return image
 
 
 def check_count(objects: int) -> None:
@@ -29,6 +32,13 @@ def check_count(objects: int) -> None:
 def check_references(count: int) -> None:
     if count > MAX_REFERENCES:
         raise InputError(f"{count} references are more than the limit of {MAX_REFERENCES}")
+
+
+def check_crop(crop: tuple[int, int, int, int] | None, size: tuple[int, int]) -> None:
+    if crop and not crop_fits(crop, size):
+        raise InputError(
+            f"the crop {crop} must lie in the {size[1]}x{size[0]} frame, and be {MIN_SIDE_PX} pixels a side or more"
+        )
 
 
 def crop_fits(crop: tuple[int, int, int, int], size: tuple[int, int]) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Generator
 from concurrent.futures import Future
 from contextlib import ExitStack
 from pathlib import Path
+from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -37,6 +38,16 @@ FIRST_ANSWER_S = 30
 
 _loaded: weakref.WeakValueDictionary[configs.Settings, Models] = weakref.WeakValueDictionary()
 _loading = threading.Lock()
+_open: set["Live"] = set()
+
+
+def _close_all() -> None:
+    for live in [*_open]:
+        live.close()
+
+
+# `atexit` comes too late: Python first waits for threads, and stops executors.
+threading._register_atexit(_close_all)  # type: ignore[attr-defined]
 
 
 class Live(Stepper):
@@ -63,20 +74,21 @@ class Live(Stepper):
             raise InputError(f"fps must be more than 0, not {fps}")
         settings = configs.load(preset, config, **overrides) if isinstance(preset, str) else preset
         address = (
-            Address(publish or DEFAULT_ENDPOINT, stream, Path(keys) if keys else None) if publish or view else None
+            Address(str(publish or DEFAULT_ENDPOINT), stream, Path(keys) if keys else None) if publish or view else None
         )
-        self._lane, self._fps, self._stepping = Embedded(fps), fps, threading.RLock()
+        self._lane, self._fps, self._stepping = Embedded(float(fps)), float(fps), threading.RLock()
         plan = Plan(self._lane.source, settings, out=Path(out) if out else None, address=address, attended=True)
         plan.check()
         with _loading:
             shared = _loaded.get(settings) or _loaded.setdefault(settings, load_models(settings, fps, threads))
         with ExitStack() as stack:
-            stack.callback(lambda _: None, shared)  # Keeps them for the next Live, for as long as this one is open.
+            stack.callback(lambda _: _open.discard(self), shared)  # While it is open, the next Live finds them loaded.
             self._pipeline = stack.enter_context(session(plan, shared))
             stack.enter_context(self._lane.running(self._pipeline))
             if address and view:
                 stack.enter_context(viewer_process(address))
             self._stack = stack.pop_all()
+        _open.add(self)
         super().__init__(self._pipeline.follower.models)
 
     @property
@@ -121,8 +133,9 @@ class Live(Stepper):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, kind: type | None, failure: BaseException | None, trace: TracebackType | None) -> None:
+        """Subscribers and the output folder hear that the caller failed. Ctrl-C is no failure."""
+        self._stack.__exit__(kind, failure, trace) if isinstance(failure, Exception) else self.close()
 
     def _mark(self, given: Given, annotation: Annotation, before: Roster) -> Generator[Future, Any, Given]:
         """A drawing is in place before its frame comes, as a file's is."""

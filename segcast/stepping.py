@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from segcast import labels
+from segcast import labels, limits
 from segcast.engine.fitting import Progress
 from segcast.errors import InputError
 from segcast.labels import LabelledPicture
@@ -19,6 +19,7 @@ from segcast.modes.loading import Models
 from segcast.tracking.framing import Crop, Framing
 from segcast.tracking.picture import Picture
 from segcast.wire import Spacing
+from segcast.wire.values import checked
 
 if TYPE_CHECKING:
     from segcast.engine.profile import Profile
@@ -43,6 +44,8 @@ class Stepper(ABC):
         self._references: list[LabelledPicture] = []
         self._size: tuple[int, int] | None = None
         self._clock_s = 0.0
+        self._used: tuple[Spacing | None, Crop | None] = None, None
+        """On the last frame. A spacing that has not been set again since then ends with a change of size."""
 
     @property
     @abstractmethod
@@ -82,15 +85,20 @@ class Stepper(ABC):
             raise InputError(f"the time since the frame before must be a number of seconds above 0, not {seconds!r}")
         if not isinstance(self.spacing, Spacing | None):
             raise InputError(f"the spacing is {self.spacing!r}, and should look like Spacing(0.3, 0.3)")
-        picture, before = Picture.of(rgb, self._clock_s + seconds), self.roster
+        spacing = checked(self.spacing, Spacing | None, "the spacing")
+        crop = checked(self.crop, Crop | None, "the crop, of left, top, width and height,")
+        picture, before = Picture.of(rgb, self._clock_s + float(seconds)), self.roster
+        limits.check_crop(None if crop == self._used[1] else crop, picture.size)
         marked = picture if reference is None else Picture.of(reference)
         masks, roster = Canvas(self.models.sam, marked).read(() if annotation is None else annotation, before)
-        Framing.of(picture.size, self.crop).cut_masks(masks)
+        Framing.of(picture.size, crop).cut_masks(masks)
+        self.crop = crop
         if self.settings.mode == "scene" and (masks or roster != before):
             image = annotation if isinstance(annotation, np.ndarray) else labels.image_of(masks)
             self.teach([*self._references, (marked.rgb, image)], roster.names)
             masks, roster = {}, self.roster
-        if self._size not in (None, picture.size):
-            self.spacing = None
+        outdated = self._size not in (None, picture.size) and self.spacing is self._used[0]
+        self.spacing = None if outdated else spacing
+        self._used = self.spacing, crop
         self._size, self._clock_s = picture.size, picture.clock_s
         return Given(picture, marked, masks, roster)

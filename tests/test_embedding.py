@@ -92,6 +92,36 @@ def test_live_takes_the_segmenters_annotations_and_bad_ones_change_nothing(kept,
         assert not live.step(rgb).objects
 
 
+def test_numpys_values_reach_every_output_and_impossible_ones_are_refused(kept, phantom, endpoint, tmp_path):
+    rgb, labels = phantom.frame(0)
+    with pytest.raises(KeyError), Live(publish=endpoint, out=tmp_path) as live:
+        for name, bad in (("spacing", Spacing(0, -1)), ("crop", (0, 0, 900, 900)), ("crop", (0.5, 0, 99, 99))):
+            setattr(live, name, bad)
+            with pytest.raises(InputError, match=name):
+                live.step(rgb)
+            setattr(live, name, None)
+        with pytest.raises(InputError, match="mark"):
+            live.step(rgb, Mark(inside=(90, 90)))
+        live.spacing, live.crop = Spacing(np.float32(0.5), np.float64(0.5)), np.array([0, 0, 300, 220])
+        live.step(rgb, Mark(np.uint8(1), mask=labels == 1), seconds=np.float64(0.05))
+        live.spacing = Spacing(0.5, 0.5)
+        live.step(rgb[:230])
+        live.step(rgb)
+        raise KeyError
+    assert [row["unit"] for row in rows_of(tmp_path / "measurements.csv")] == ["mm", "mm", "px"]
+    assert json.loads((tmp_path / "summary.json").read_text())["error"] == "KeyError"
+
+
+def test_a_program_that_forgets_to_close_ends_with_complete_output(tmp_path):
+    script = (
+        f"import numpy, segcast; live = segcast.Live(out={str(tmp_path)!r}); live.step(numpy.zeros((64, 64), 'u1'))"
+    )
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=300)
+    assert (ended.returncode, ended.stderr) == (0, "") and json.loads((tmp_path / "summary.json").read_text())[
+        "complete"
+    ]
+
+
 def test_two_feeds_share_their_engines_and_nothing_else(kept):
     phantoms = Phantom((240, 320)), Phantom((200, 200), 2, seed=3)
     with Live() as one, Live() as other, ThreadPoolExecutor() as pool:
@@ -145,6 +175,7 @@ def test_frames_are_taken_only_from_holders_of_the_keys(segmenter, phantom, tmp_
     shutil.copy(tmp_path / "ours/server.key", tmp_path / "theirs")
     refused = segcast("run", name.replace("127.0.0.1", "0.0.0.0"))
     assert refused.returncode == 2 and "--keys" in refused.stderr
+    assert "publishing takes" in segcast("run", name, "--publish", name.replace("zmq", "tcp")).stderr
     with running(open_source(name, keys=tmp_path / "ours"), segmenter) as pipeline:
         for folder in (None, tmp_path / "theirs"):
             with Sender(name, keys=folder, timeout_s=1) as stranger, pytest.raises(TimeoutError):

@@ -50,7 +50,7 @@ References = Annotated[
     list[Path] | None,
     Option(
         "--reference",
-        help="The picture that the annotation was drawn on, if that is no frame of a file. Give one for each.",
+        help="The picture that the annotation was drawn on, if that is no frame of a file. Repeat both for more.",
         metavar="IMAGE",
     ),
 ]

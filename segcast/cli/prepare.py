@@ -35,8 +35,12 @@ def compile(
 
 def fit(
     out: Annotated[Path, Option(help="The profile to write.", metavar="FILE.safetensors")],
-    reference: options.References = None,
-    annotation: options.Annotations = None,
+    reference: Annotated[
+        list[Path] | None, Option(help="A picture to learn from. Repeat it for more.", metavar="IMAGE")
+    ] = None,
+    annotation: Annotated[
+        list[Path] | None, Option(help="Each picture's classes: a label PNG, or LabelMe, COCO or CVAT.", metavar="FILE")
+    ] = None,
     preset: options.Preset = "surgery",
     config: options.Config = None,
     backend: options.Backend = None,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
+from msgspec.structs import replace
 
 from segcast import labels, limits
 from segcast.engine.sam import Candidates, Features, Query, Sam
@@ -15,7 +16,8 @@ from segcast.prompters import lines
 from segcast.prompters.geometry import Window, field_of, resize
 from segcast.prompters.self_prompts import BOTTOM_RIGHT, INSIDE, OUTSIDE, PADDING, TOP_LEFT, crop_around
 from segcast.tracking.picture import Picture
-from segcast.wire import Mark, Remove
+from segcast.wire import Mark, Remove, Rle
+from segcast.wire.values import checked
 
 Annotation = np.ndarray | Mark | Remove | Sequence[Mark | Remove]
 
@@ -48,6 +50,7 @@ class Canvas:
                 roster = roster.without([mark.id])
             elif isinstance(mark, Mark):
                 limits.check_count(len(masks))
+                mark = _plain(mark)
                 label = roster.free_id() if mark.id is None else mark.id
                 masks[label], roster = (
                     self._checked(label, mark),
@@ -147,6 +150,11 @@ class Canvas:
         hint = None if hint is None else resize(hint, (self._sam.size // 4,) * 2)
         (answer,) = self._sam.segment(features, [Query(np.r_[scaled, [[0, 0, PADDING]]].astype(np.float32), hint)])
         return answer
+
+
+def _plain(mark: Mark) -> Mark:
+    mask = Rle.of(mark.mask) if isinstance(mark.mask, np.ndarray) and mark.mask.ndim == 2 else mark.mask
+    return checked(replace(mark, mask=mask, name=mark.name or None), Mark, "the mark")
 
 
 def _clicks(mark: Mark, size: tuple[int, int]) -> np.ndarray:

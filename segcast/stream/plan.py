@@ -78,6 +78,8 @@ class Plan:
             raise InputError(f"--every-frame needs --annotation{' or --profile' * scene}")
         if scene and not (self.marked or self.attended):
             raise InputError("scene mode needs --annotation or --profile, or --view to draw its references in")
+        if self.address and source.pushed and source.label.rpartition(":")[2] in self.address.ports:
+            raise InputError(f"publishing takes the ports {', '.join(self.address.ports)}; give {source.label} another")
         if self.filming and not self.out:
             raise InputError("recording needs --out")
         limits.check_references(len(self.references) + len(self.drawings.frames) if scene else 0)
@@ -89,11 +91,7 @@ class Plan:
 
     def fitted(self, first: Frame) -> "Plan":
         """With the drawings at the frame's size, and the user's spacing tied to how the source starts."""
-        height, width = size = first.rgb.shape[:2]
-        if self.crop and not limits.crop_fits(self.crop, size):
-            raise InputError(
-                f"the crop {self.crop} must lie in the {width}x{height} frame, and be 16 pixels a side or more"
-            )
+        limits.check_crop(self.crop, size := first.rgb.shape[:2])
         drawings = self.drawings.resized(size, lambda mask: self._at_size(mask, size))
         if self.spacing:
             drawings = replace(drawings, calibration=Calibration(self.spacing, size, first.spacing))

@@ -23,7 +23,7 @@ class Picture:
     @classmethod
     def of(cls, image: np.ndarray, clock_s: float = 0) -> "Picture":
         """A checked copy of a caller's frame, since callers reuse their buffers."""
-        limits.check_frame(image := np.asarray(image))
+        image = limits.checked_frame(image)
         return cls(np.array(image, order="C") if image.ndim == 3 else np.dstack([image] * 3), clock_s)
 
     @property

@@ -39,6 +39,10 @@ class Address:
     def control(self) -> str:
         return self._after(2)
 
+    @property
+    def ports(self) -> list[str]:
+        return [endpoint.rpartition(":")[2] for endpoint in (self.masks, self.pictures, self.control)]
+
     def topic(self, kind: str) -> bytes:
         return f"{kind}/{self.stream} ".encode()
 

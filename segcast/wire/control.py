@@ -35,7 +35,9 @@ class Control:
         with connected(zmq.REQ, self._address.control, self._address.keys) as socket:
             socket.send(data)
             if not ready(socket, self._timeout_s):
-                raise TimeoutError(f"no answer from {self._address.control} in {self._timeout_s:g} s")
+                raise TimeoutError(
+                    f"no answer from {self._address.control} in {self._timeout_s:g} s; check its keys too"
+                )
             reply = msgspec.msgpack.decode(socket.recv(), type=requests.Reply)
         if reply.error:
             raise InputError(reply.error)

@@ -13,6 +13,7 @@ from segcast.errors import InputError
 from segcast.wire.address import Address
 from segcast.wire.results import FrameId, Spacing
 from segcast.wire.sockets import connected, ready
+from segcast.wire.values import checked
 
 DEFAULT_SOURCE = "zmq://127.0.0.1:5560"
 MAX_BYTES = 3 * limits.MAX_SIDE_PX**2 + 1024
@@ -52,7 +53,7 @@ class Sender:
     def wait(self) -> None:
         """Until segcast takes frames, which it does once its model is loaded. Raises TimeoutError after `timeout_s`."""
         if not ready(self._socket, self._timeout_s, zmq.POLLOUT):
-            raise TimeoutError(f"nothing took frames at {self._source} in {self._timeout_s:g} s")
+            raise TimeoutError(f"nothing took frames at {self._source} in {self._timeout_s:g} s; check its keys too")
 
     def send(
         self,
@@ -62,13 +63,8 @@ class Sender:
         spacing: Spacing | None = None,
     ) -> None:
         """(H, W, 3) RGB or (H, W) uint8, or a JPEG file's bytes. `time` is in seconds. It waits as `wait` does."""
-        try:
-            facts = msgspec.to_builtins(
-                {"id": id, "time": time, "spacing": spacing}, enc_hook=lambda value: value.item()
-            )
-            sent = msgspec.convert(facts | _picture(frame), Sent)
-        except (msgspec.ValidationError, AttributeError) as error:
-            raise InputError(f"the frame's id, time or spacing cannot be sent: {error}") from None
+        facts = checked({"id": id, "time": time, "spacing": spacing}, Sent, "the frame's id, time or spacing")
+        sent = msgspec.structs.replace(facts, **_picture(frame))
         self.wait()
         self._socket.send(msgspec.msgpack.encode(sent), copy=False)
 
@@ -87,5 +83,5 @@ def _picture(frame: np.ndarray | bytes) -> dict[str, object]:
         if not (bytes(frame[:2]) == b"\xff\xd8" and len(frame) < MAX_BYTES - 1024):
             raise InputError(f"a frame's bytes must be a JPEG file of under {MAX_BYTES // 10**6} MB")
         return {"jpeg": bytes(frame)}
-    limits.check_frame(frame := np.asarray(frame))
+    frame = limits.checked_frame(frame)
     return {"size": frame.shape[:2], "pixels": frame.tobytes()}

@@ -54,11 +54,14 @@ export const queued =
     turn = turn.then(() => action(...given));
   };
 
-export const inTurn = (action) =>
-  queued((...given) => {
+const afresh =
+  (action) =>
+  (...given) => {
     say();
     return acting(action)(...given);
-  });
+  };
+
+export const inTurn = (action) => queued(afresh(action));
 
 // Gives buttons their actions by id. A button's key does what the button does once its turn has come.
 export function bind(actions) {
@@ -66,7 +69,7 @@ export function bind(actions) {
     $(id).onclick = inTurn(action);
     $(id).addEventListener(
       "shortcut",
-      inTurn(() => $(id).disabled || action()),
+      queued(() => $(id).disabled || afresh(action)()),
     );
   }
 }
