@@ -15,8 +15,11 @@ from pycocotools.coco import COCO
 from benchmarks import phantoms
 from benchmarks.common import save, write_video
 from segcast import Control, InputError, Mark, Rle, Segmenter
+from segcast.archive.training import export_set
 from segcast.formats.annotations import read_drawings
+from segcast.formats.coco import write_drawings
 from segcast.marking.drawings import Drawings
+from segcast.phantom import Phantom
 from segcast.prompters.geometry import dice
 from segcast.reviewing.passes import END
 from segcast.reviewing.reel import Reel
@@ -156,6 +159,30 @@ def test_stepping_back_shows_and_keeps_the_mask_that_was_played(quick, phantom, 
     assert json.loads((tmp_path / "summary.json").read_text())["complete"]
 
 
+def test_calipers_and_played_masks_outlast_edits_that_rewrite_tracked_frames(quick, endpoint, tmp_path):
+    two, control = Phantom((240, 320), 2), Control(endpoint)
+    with running(scripted(two, range(12)), quick, address=Address(endpoint), attended=True, out=tmp_path):
+        frame = go_to(control, 0)
+        control.annotate(frame, Mark(1, mask=Rle.of(two.frame(0)[1] == 1)))
+        control.send(requests.Track(0))
+        idle(control)
+        control.annotate(frame, Mark(2, mask=Rle.of(two.frame(0)[1] == 2)))
+        control.caliper(frame, (104, 50), (104, 110))
+        control.send(requests.Pause(False))
+        until(lambda: (state := control.status()).paused and state.position == 11)
+        played = until(lambda: (rows := rows_of(tmp_path / "measurements.csv"))[-1]["frame"] == "11" and rows)
+        control.remove(2)
+        idle(control)
+        control.undo()
+        control.send(requests.Calibrate((0, 0), (100, 0), 50))
+    before, after = (
+        {(row["frame"], row["id"]): row for row in rows} for rows in (played, rows_of(tmp_path / "measurements.csv"))
+    )
+    assert after.keys() >= before.keys() and sum(bool(row["caliper"]) for row in before.values()) > 3
+    for key, row in before.items():
+        assert float(after[key]["caliper"] or 0) == pytest.approx(float(row["caliper"] or 0) / 2, abs=0.3)
+
+
 def test_tracking_gives_the_beats_and_a_later_scale_reaches_every_row(endpoint, tmp_path):
     frames, truths = zip(*phantoms.chamber(112, 0.4, 1), strict=True)
     there_and_back = [*frames, *frames[-2:0:-1]] * 3
@@ -261,7 +288,8 @@ def test_clips_are_listed_and_reopened_and_a_double_press_skips_none(page, phant
         page.wait_for_timeout(1500)
         expect(page.locator("#clip")).to_have_text("Clip 3 of 5")
         page.locator("#clips button").nth(4).click()
-        expect(page.locator("#clips button").nth(4)).to_contain_text("cannot be opened")
+        expect(page.locator("#hint")).to_contain_text("Skipped e: ")
+        expect(page.locator("#clip")).to_have_text("Clip 3 of 5")
         page.wait_for_timeout(1000)
         page.locator("#clips button").nth(1).click()
         expect(page.locator("#saved")).to_have_text("1 drawn frame saved in b.mp4.json")
@@ -282,6 +310,32 @@ def test_clips_are_listed_and_reopened_and_a_double_press_skips_none(page, phant
     segcast("export", clips, "--masks", tmp_path / "results", "--out", tmp_path / "set", "--training-set")
     assert (tmp_path / "set/ImageSets/2017/train.txt").read_text().split() == ["a", "b"]
     assert (tmp_path / "set/ImageSets/drawn.txt").read_text().split() == ["a/00000", "b/00002"]
+    (clips / "b.mp4.json").write_text((clips / "b.mp4.json").read_text().replace("object 1", "renamed"))
+    again = segcast("export", clips, "--masks", tmp_path / "results", "--out", tmp_path / "later", "--training-set")
+    assert "Left out b" in again.stderr and (tmp_path / "later/ImageSets/2017/train.txt").read_text() == "a\n"
+
+
+def test_a_frame_that_says_nothing_of_an_object_does_not_teach_it_as_background(clip, phantom, tmp_path):
+    one, both = phantom.frame(0)[1], phantom.frame(5)[1]
+    both[:20, :20] = 2
+    write_drawings(tmp_path / "a.json", Drawings.of([(0, one), (5, both)]))
+    assert export_set(str(clip / "video.mp4"), tmp_path / "a.json", tmp_path / "set") == {"drawn": 1, "tracked": 0}
+
+
+def test_a_class_that_is_left_as_the_model_had_it_stays_unlabelled_in_the_next_run(endpoint, tmp_path):
+    two, control = Phantom((240, 320), 2), Control(endpoint, timeout_s=120)
+    scene, source = Segmenter("surgery", scene={"width": 224, "height": 168, "views": 4}), scripted(two, range(9))
+    plan = {"settings": scene.settings, "address": Address(endpoint), "attended": True}
+    with running(source, scene, drawings=drawn(two.frame(0)[1]), out=tmp_path / "first", **plan):
+        frame = go_to(control, 8)
+        until(lambda: (control.send(requests.Pin(frame)).result.labels == 2).any())
+        control.correct(frame, Mark(1, mask=Rle.of(two.frame(8)[1] == 1)))
+    kept = read_drawings(tmp_path / "first/drawings.json")
+    assert sorted(kept.frames) == [0, 8] and dice(kept.classes(8) == 255, two.frame(8)[1] == 2) > 0.7
+    with running(source, scene, drawings=kept, out=tmp_path / "second", **plan):
+        control.send(requests.Learn())
+        idle(control)
+    assert read_drawings(tmp_path / "second/drawings.json") == kept
 
 
 def test_scene_modes_reference_is_drawn_and_learnt_in_the_page(page, phantom, endpoint, tmp_path):

@@ -75,7 +75,8 @@ def test_draw_measure_and_keep_on_a_paused_file(page, subscriber, phantom, tmp_p
 
     page.keyboard.press("s")
     click(page, (300, 20), (300, 220))
-    page.locator("#mm").fill("20,0")
+    expect(page.locator("#mm")).to_be_focused()
+    page.keyboard.type("20,0")
     page.keyboard.press("Enter")
     expect(page.locator("#unit")).to_have_text("mm²")
     page.keyboard.press("m")

@@ -30,7 +30,7 @@ class Folder:
         self.at = next((at for at, entry in enumerate(self.entries) if entry.frames == 0), 0)
         self.turned = True
         """Whether `at` is a clip that has yet to be opened."""
-        self._revisiting = False
+        self._revisiting = self._picked = False
 
     def turn_to(self, clip: int | None) -> None:
         if clip is not None and clip >= len(self.clips):
@@ -39,13 +39,14 @@ class Folder:
         following = (at for at in later if self._revisiting or self.entries[at].frames == 0)
         chosen = next(following, None) if clip is None else clip
         self.at, self.turned = self.at if chosen is None else chosen, chosen is not None
+        self._picked = clip is not None
 
     def refuse(self, cause: str, back_to: int | None) -> None:
-        """The clip cannot be opened. If no other is left to go on to, the user stays where they were."""
-        known = self.entries[self.at]
+        """The clip cannot be opened. If the user picked it, or no other is left, they stay where they were."""
+        known, picked = self.entries[self.at], self._picked
         self.entries[self.at] = Entry(known.name, known.frames, known.file, cause)
         self.turn_to(None)
-        if not self.turned and back_to is not None:
+        if (picked or not self.turned) and back_to is not None:
             self.turn_to(back_to)
 
     def plan(self, settings: Settings, address: Address) -> Plan:

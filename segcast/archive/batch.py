@@ -137,6 +137,12 @@ def _same_inputs(stored: str, clip: Clip, settings: Settings) -> bool:
     return _as_first_stored(then) == _as_first_stored(now) if len(then) == 5 and now else then == now
 
 
+def is_outdated(done: Path, clip: Clip) -> bool:
+    """Whether the clip or its annotation has changed since a batch made this folder, with whatever settings."""
+    stored = (done / "inputs.json").read_text()
+    return not (stored and _same_inputs(stored, clip, json.loads(stored)[4]))
+
+
 def _as_first_stored(inputs: list) -> list:
     source, marks, crop, spacing, *_ = inputs
     return [source, [mark[:2] for mark in marks], crop, spacing]

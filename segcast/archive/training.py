@@ -8,6 +8,7 @@ from typing import Any
 
 from PIL import Image
 
+from segcast.archive.batch import is_outdated
 from segcast.archive.exchange import label_image
 from segcast.archive.manifest import read_folder, read_manifest, stem_of
 from segcast.archive.masks import Masks, numbered_frames, places_of
@@ -62,16 +63,28 @@ def _clips(source: str, masks: Path) -> Iterator[tuple[str, str, Path]]:
         yield stem_of(Path(source).resolve()), source, masks
         return
     for clip in read_folder(Path(source)) if Path(source).is_dir() else read_manifest(Path(source)):
-        if (done := masks / "clips" / clip.name).is_dir():
-            yield clip.name, str(clip.source), done
-        else:
+        if not (done := masks / "clips" / clip.name).is_dir():
             log.warning("Left out %s: %s has no masks of it", clip.name, masks)
+        elif is_outdated(done, clip):
+            log.warning("Left out %s: it has changed since %s was made; move that away, and run batch", clip.name, done)
+        else:
+            yield clip.name, str(clip.source), done
 
 
 def _standing(clip: str, path: Path) -> dict[int, Result]:
-    """A frame on which all was lost says nothing, unless a person said so."""
+    """A frame on which all was lost says nothing, unless a person said so.
+
+    Nor is one of use that says nothing of an object which is elsewhere followed beside its own. That would be taught
+    as background.
+    """
     placed = Masks(path, clip).placed(clip, places_of(clip))
-    return {at: result for at, result in placed if any(found.measures or found.drawn for found in result.objects)}
+    results = {at: result for at, result in placed if any(found.measures or found.drawn for found in result.objects)}
+    casts = {at: frozenset(found.serial for found in result.objects) for at, result in results.items()}
+    partial = {cast for cast in {*casts.values()} for other in {*casts.values()} if cast < other}
+    whole = {at: result for at, result in results.items() if casts[at] not in partial}
+    if len(whole) < len(results):
+        log.warning("Left out %d frames of %s: not every object is tracked on them", len(results) - len(whole), clip)
+    return whole
 
 
 def _written(name: str, clip: str, results: dict[int, Result], out: Path) -> Iterator[tuple[int, Result]]:

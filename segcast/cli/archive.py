@@ -59,6 +59,8 @@ def annotate(
             log.info("  %s", f"Drawn frames: {entry.frames}, in {entry.file}" if entry.file else "Nothing is drawn")
     if last is None:
         raise InputError(f"no clip in {folder} could be opened")
+    if unmarked := [entry.name for entry in shelf.entries if entry.frames == 0]:
+        log.info("Not marked: %s", ", ".join(unmarked))
 
 
 def batch(

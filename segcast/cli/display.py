@@ -81,7 +81,8 @@ def showing(pipeline: "Pipeline") -> Iterator[None]:
             parts.append(f"fitting {lanes.fitted:.0%}")
         progress.update(task, description=" | ".join(parts), completed=stats.published)
         if not progress.console.is_terminal:
-            frame = pipeline.outlet.last.frame
+            last = pipeline.outlet.last
+            frame = last.frame if last.position is None else last.position
             print(" | ".join(["no frame yet" if frame is None else f"frame {frame}", *parts]), flush=True)
         since, published, answers = time.monotonic(), stats.published, lanes.answers
 

@@ -1,7 +1,7 @@
 """COCO files, in and out. Masks stay run-length encoded throughout.
 
-segcast adds `frame` and `absent` to an image, `drawn` to an annotation, `label` and `curve` to a category,
-and `calibration` to the info.
+segcast adds `frame`, `absent` and `unlabelled` to an image, `drawn` to an annotation, `label` and `curve` to a
+category, and `calibration` to the info.
 """
 
 import json
@@ -69,6 +69,8 @@ def _drawn(image: dict, shapes: list[dict], ids: dict[Any, int], path: Path) -> 
     limits.check_size(*size, str(path))
     absent = Drawing(Rle.empty(size))
     drawn = {ids[category]: absent for category in image.get("absent", []) if category in ids}
+    if counts := image.get("unlabelled"):
+        drawn[labels.UNLABELLED] = Drawing(Rle.of_runs(Rle(size, counts).runs(), size))
     for shape in shapes:
         outline, label = shape["segmentation"], ids[shape["category_id"]]
         if isinstance(outline, list):
@@ -84,8 +86,12 @@ def _drawn(image: dict, shapes: list[dict], ids: dict[Any, int], path: Path) -> 
     return drawn
 
 
-def write(file: Path, frames: Iterable[tuple[str, Result]], calibration: Calibration | None = None) -> None:
-    """Each result with the name of its picture. A category is an object's serial."""
+def write(file: Path, frames: Iterable[tuple[str, Result]], drawings: Drawings | None = None) -> None:
+    """Each result with the name of its picture. A category is an object's serial.
+
+    If they are of `drawings`, the calibration and what is unlabelled go in too.
+    """
+    calibration, drawn = (drawings.calibration, drawings.frames) if drawings else (None, {})
     kinds: dict[int, dict[str, Any]] = {}
     images, count = [], 0
     info = {"description": DESCRIPTION, **({"calibration": calibration} if calibration else {})}
@@ -97,6 +103,8 @@ def write(file: Path, frames: Iterable[tuple[str, Result]], calibration: Calibra
             }
             absent = [found.serial for found in result.objects if found.state == "lost"]
             place = {"id": result.frame, "frame": result.frame, "file_name": f"{name}.png"}
+            if left_open := drawn.get(result.frame or 0, {}).get(labels.UNLABELLED):
+                place["unlabelled"] = left_open.mask.counts
             images.append(json.dumps({**place, "height": result.size[0], "width": result.size[1], "absent": absent}))
             for found in (found for found in result.objects if found.state == "tracked"):
                 links = {"id": (count := count + 1), "image_id": result.frame, "category_id": found.serial}
@@ -121,7 +129,7 @@ def is_segcasts(file: Path) -> bool:
 def write_drawings(file: Path, drawings: Drawings, always: bool = False) -> None:
     """With nothing drawn or calibrated, there is no file, unless there must `always` be one."""
     if drawings.frames or drawings.calibration or always:
-        write(file, ((f"{result.frame:06d}", result) for result in results_of(drawings)), drawings.calibration)
+        write(file, ((f"{result.frame:06d}", result) for result in results_of(drawings)), drawings)
     else:
         file.unlink(missing_ok=True)
 

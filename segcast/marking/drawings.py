@@ -73,6 +73,13 @@ class Drawings:
             masks = {labels.UNLABELLED: unlabelled.mask.decode()} | masks
         return labels.image_of(masks)
 
+    def classes(self, position: int) -> np.ndarray:
+        """That image as scene mode learns it, where objects of one name are one class."""
+        table, ids = np.arange(256, dtype=np.uint8), self.roster.serials
+        for label in ids:
+            table[label] = min(other for other in ids if self.roster.name(other) == self.roster.name(label))
+        return table[self.image(position)]
+
     def positions(self, label: int) -> list[int]:
         """Where a present object is drawn, or said to be absent."""
         return sorted(position for position, drawn in self.frames.items() if self.roster.serials[label] in drawn)
@@ -91,6 +98,11 @@ class Drawings:
         frame = {position: {**self.frames.get(position, {}), **new}} if new else {}
         return replace(self, roster=roster, frames={**self.frames, **frame})
 
+    def left_open(self, position: int, mask: np.ndarray) -> "Drawings":
+        """With this part of a drawn frame unlabelled."""
+        drawn = {**self.frames[position], labels.UNLABELLED: Drawing(Rle.of(mask))}
+        return replace(self, frames={**self.frames, position: drawn})
+
     def ended(self) -> "Drawings":
         """With no present object. What was drawn stays."""
         return replace(self, roster=self.roster.without(self.roster.serials))
@@ -101,7 +113,8 @@ class Drawings:
         frames = {
             position: kept
             for position, drawn in self.frames.items()
-            if (kept := {serial: drawing for serial, drawing in drawn.items() if serial not in gone.values()})
+            if (kept := {serial: drawing for serial, drawing in drawn.items() if serial not in gone.values()}).keys()
+            - {labels.UNLABELLED}
         }
         return replace(self, roster=self.roster.without(gone), frames=frames)
 

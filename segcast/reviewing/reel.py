@@ -3,12 +3,14 @@
 from collections import OrderedDict, defaultdict
 from collections.abc import Collection, Mapping
 
+from msgspec.structs import replace
+
 from segcast.errors import InputError
 from segcast.marking.drawings import Drawings
 from segcast.reviewing.passes import END, Errand, Passes, neighbours
 from segcast.reviewing.sightings import Sighting, laid
 from segcast.reviewing.timeline import Timeline
-from segcast.wire import Result
+from segcast.wire import Object, Result
 
 PLAYED_FRAMES = 3000
 """The masks of this many played frames are kept, for the user to step back to."""
@@ -27,6 +29,8 @@ class Reel:
         self._played: OrderedDict[int, BySerial] = OrderedDict()
         self._recalled: dict[int, BySerial] = {}
         """What the present frame had when it was played, if the user has come back to it."""
+        self._calipered: dict[int, tuple[Object, ...]] = {}
+        """The objects that had a caliper when their frame was last played."""
         self._focus = 0
 
     def want(self, position: int, to: int) -> None:
@@ -55,7 +59,8 @@ class Reel:
                     (first, last), self._focus = neighbours(drawings.positions(label), key), key
                     for position in filter(range(first + 1, last).__contains__, self._tracked):
                         self.outdated[position].add(serial)
-                    self._forget_played(serial, range(key + 1, last))
+                    if serial in before.roster.serials.values():  # Else its removal is being undone.
+                        self._forget_played(serial, range(key + 1, last))
         if (before.frames, before.roster.serials) != (drawings.frames, drawings.roster.serials):
             self.plan()
 
@@ -91,9 +96,17 @@ class Reel:
         for serial, sighting in played.items():
             self.timeline.note(serial, position, sighting.confidence)
         self._played[position] = self._played.pop(position, {}) | played
-        if len(self._played) > PLAYED_FRAMES:
-            self._played.popitem(last=False)
+        if calipered := tuple(found for found in result.objects if found.caliper):
+            self._calipered[position] = calipered
+        if len(self._played) > PLAYED_FRAMES and (old := self._played.popitem(last=False)[0]) not in self._tracked:
+            self._calipered.pop(old, None)
         return result
+
+    def calipered(self, position: int) -> tuple[Object, ...]:
+        """Of the present objects that have a mask there."""
+        roster, placed = self.drawings.roster, {*self.known(position), *self.drawings.on(position)}
+        present = (found for found in self._calipered.get(position, ()) if roster.serials.get(found.id) == found.serial)
+        return tuple(replace(found, name=roster.name(found.id)) for found in present if found.id in placed)
 
     def forget_played(self) -> None:
         for serial in self.drawings.roster.serials.values():

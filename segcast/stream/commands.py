@@ -95,6 +95,8 @@ class Commands:
             take_names=tuple(self._editor.takes),
             clips=tuple(shelf.entries) if shelf else (),
             clip=shelf.at if shelf else None,
+            crop=pipeline.follower.crop,
+            picture=pipeline.outlet.current.captured.frame.name if pipeline.outlet.current else None,
         )
 
 

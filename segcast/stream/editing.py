@@ -111,12 +111,9 @@ class Editor:
         """The one way in for a drawing."""
         pipeline = self._pipeline
         self._follower.framing.cut_masks(masks)
-        if self.teacher:
-            self.teacher.keep(moment)
-        shown = moment, moment.result
-        yield from self.change(
-            pipeline.drawings.drawn(moment.captured.position, masks, roster), shown, frozenset(masks)
-        )
+        drawings = pipeline.drawings.drawn(moment.captured.position, masks, roster)
+        drawings = self.teacher.kept(moment, drawings) if self.teacher and masks else drawings
+        yield from self.change(drawings, (moment, moment.result), frozenset(masks))
         if not self.teacher:
             self._follower.annotate(masks, pipeline.canvas(moment).picture, roster)
         pipeline.revise(moment, moment.result)

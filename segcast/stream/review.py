@@ -21,7 +21,7 @@ from segcast.stream.lanes import background
 from segcast.stream.pipeline import Pipeline
 from segcast.stream.sources import Frame
 from segcast.tracking.picture import Picture
-from segcast.wire import Result
+from segcast.wire import Object, Result
 
 
 class Step(NamedTuple):
@@ -129,15 +129,16 @@ class Review:
         self.reel.settle(position, labels)
         self._done += 1
         if pipeline.outlet.recorder:
-            captured = self._seen[position]
-            pipeline.outlet.recorder.revise(
-                captured, self._result(captured, self.reel.known(position), self.reel.drawings)
-            )
+            captured, known = self._seen[position], self.reel.known(position)
+            result = self._result(captured, known, self.reel.drawings, self.reel.calipered(position))
+            pipeline.outlet.recorder.revise(captured, result)
         if current and current.captured.position == position:
             resume(pipeline.follower, self.reel.tracked(position))
             pipeline.republish()
 
-    def _result(self, captured: Captured, sightings: dict[int, Sighting], drawings: Drawings) -> Result:
+    def _result(
+        self, captured: Captured, sightings: dict[int, Sighting], drawings: Drawings, calipered: tuple[Object, ...] = ()
+    ) -> Result:
         frame, masks = captured.frame, drawings.masks(captured.position)
         blank = Result(
             run=self._pipeline.outlet.last.run,
@@ -146,6 +147,7 @@ class Review:
             size=frame.rgb.shape[:2],
             source_time=frame.time,
             captured_at=0,
+            objects=calipered,
             spacing=drawings.spacing(frame.rgb.shape, frame.spacing),
         )
         return overdrawn(laid(blank, sightings, drawings.roster), masks, drawings.roster)

@@ -71,13 +71,15 @@ def session(
 
 def _steering(pipeline: "Pipeline", plan: Plan, stack: ExitStack) -> "Commands":
     """All that a user can do to a pipeline. Its threads end with the stack."""
-    from segcast.stream import commands, editing, review, startup
+    from segcast.stream import commands, editing, review
 
     teacher = reviewing = None
     if pipeline.scene_mode:
         from segcast.stream.teaching import Teacher
 
-        teacher = stack.enter_context(closing(Teacher(pipeline, None if plan.profile else startup.references_of(plan))))
+        teacher = stack.enter_context(
+            closing(Teacher(pipeline, None if plan.profile or plan.waits else plan.references))
+        )
         pipeline.on_tick.append(teacher.tick)
     if pipeline.reel:
         reviewing = stack.enter_context(closing(review.Review(pipeline, pipeline.reel)))

@@ -7,7 +7,6 @@ from dataclasses import replace
 from segcast import labels
 from segcast.engine.fitting import Progress
 from segcast.follower import Follower
-from segcast.labels import LabelledPicture
 from segcast.marking.drawings import Drawings
 from segcast.stream.backward import Backward
 from segcast.stream.drivers import EveryFramePipeline, LivePipeline
@@ -49,22 +48,14 @@ def _fit_late(pipeline: Pipeline, fitted: Plan) -> None:
         pipeline.adopt(replace(pipeline.drawings, calibration=fitted.drawings.calibration))
 
 
-def references_of(plan: Plan) -> list[LabelledPicture]:
-    """In scene mode, the drawings that a run starts with teach the classes, and do not fix their frames."""
-    drawings = plan.drawings
-    return [
-        *plan.references,
-        *(LabelledPicture(plan.source.frame_at(at).rgb, drawings.image(at)) for at in drawings.frames),
-    ]
-
-
 def _teach(follower: Follower, plan: Plan, progress: Progress) -> Drawings:
+    """Where a user can draw more, the drawings stay. Else they only teach the classes, and do not fix their frames."""
     from segcast.engine.profile import Profile
-    from segcast.modes.scene.teaching import taught
+    from segcast.modes.scene.teaching import references_in, taught
 
+    drawings, size = plan.drawings, follower.framing.size
     if plan.profile:
-        profile = Profile.load(plan.profile)
-    else:
-        names, size = plan.drawings.roster.names, follower.framing.size
-        profile = taught(follower.models, references_of(plan), names, progress, plan.crop, size)
-    return replace(plan.drawings, roster=follower.use(profile), frames={})
+        return replace(drawings, roster=follower.use(Profile.load(plan.profile)))
+    references = [*plan.references, *references_in(drawings, lambda position: plan.source.frame_at(position).rgb)]
+    classes = follower.use(taught(follower.models, references, drawings.roster.names, progress, plan.crop, size))
+    return drawings if plan.address and not plan.waits else replace(drawings, roster=classes, frames={})

@@ -5,11 +5,12 @@ from concurrent.futures import CancelledError, Future
 
 import numpy as np
 
-from segcast import labels, limits
+from segcast import limits
 from segcast.engine.profile import Profile
 from segcast.errors import InputError
 from segcast.labels import LabelledPicture
-from segcast.modes.scene.teaching import scene_of, taught
+from segcast.marking.drawings import Drawings
+from segcast.modes.scene.teaching import references_in, scene_of, taught
 from segcast.stream.history import Moment
 from segcast.stream.lanes import background
 from segcast.stream.pipeline import Pipeline
@@ -19,7 +20,7 @@ class Teacher:
     """Only the fast lane calls these methods."""
 
     def __init__(self, pipeline: Pipeline, given: Sequence[LabelledPicture] | None) -> None:
-        """`given` holds the references that the run started with, or None if it started from a profile."""
+        """`given` holds the references that the run started with, or None if it can have no more."""
         self._pipeline, self._follower, self.given = pipeline, pipeline.follower, given
         self._shown: dict[int, LabelledPicture] = {}
         """By position: each drawn frame, and its masks when the user first drew on it."""
@@ -30,22 +31,23 @@ class Teacher:
     def progress(self) -> tuple[int, int] | None:
         return (self._percent, 100) if self._learning else None
 
-    def keep(self, moment: Moment) -> None:
-        """A frame that is about to be drawn on."""
+    def kept(self, moment: Moment, drawings: Drawings) -> Drawings:
+        """The drawings with a new one on this frame. A mask that the user leaves as the model had it is unlabelled."""
         if self.given is None:
-            raise InputError("a profile holds no pictures to add to; start with its references, or with none")
-        drawn, position = self._pipeline.drawings.frames, moment.captured.position
-        limits.check_references(len(self.given) + len({*drawn, position}))
-        if position not in drawn:
+            raise InputError("a run that started from a profile, or that waits for the model, cannot be drawn on")
+        position, before = moment.captured.position, self._pipeline.drawings.frames
+        limits.check_references(len(self.given) + len(drawings.frames))
+        if position not in before or position not in self._shown:
             self._shown[position] = LabelledPicture(moment.captured.frame.rgb, moment.result.labels)
+        undrawn = list(drawings.roster.serials.keys() - drawings.on(position))
+        return drawings.left_open(position, np.isin(self._shown[position].labels, undrawn))
 
     def start(self) -> None:
         drawings, follower = self._pipeline.drawings, self._follower
-        drawn = [at for at in drawings.frames if any(mask.area() for mask, _ in drawings.on(at).values())]
-        if self._learning or not drawn:
+        if self._learning or not (drawn := references_in(drawings, self._picture)):
             raise InputError("learning has not finished yet" if self._learning else "draw the classes on a frame first")
-        references = [*(self.given or ()), *map(self._reference, drawn)]
         self._percent, names = 0, {label: drawings.roster.name(label) for label in drawings.roster.serials}
+        references = [*(self.given or ()), *drawn]
         self._learning = self._thread.submit(
             taught, follower.models, references, names, self._report, follower.crop, follower.framing.size
         )
@@ -72,14 +74,8 @@ class Teacher:
         self._pipeline.stop.set()
         self._thread.shutdown()
 
-    def _reference(self, position: int) -> LabelledPicture:
-        """Objects of one name are one class. A mask that the user left as the model had it is not background."""
-        drawings, (rgb, shown) = self._pipeline.drawings, self._shown[position]
-        image, roster, table = drawings.image(position), drawings.roster, np.arange(256, dtype=np.uint8)
-        for label in roster.serials:
-            table[label] = min(other for other in roster.serials if roster.name(other) == roster.name(label))
-        image[(image == 0) & np.isin(shown, list(roster.serials.keys() - drawings.on(position)))] = labels.UNLABELLED
-        return LabelledPicture(rgb, table[image])
+    def _picture(self, position: int) -> np.ndarray:
+        return (self._shown.get(position) or self._pipeline.feed.source.frame_at(position)).rgb
 
     def _report(self, share: float) -> None:
         if self._pipeline.stop.is_set():

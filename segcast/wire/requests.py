@@ -192,6 +192,9 @@ class State(Struct, frozen=True):
     take_names: tuple[str, ...] = ()
     clips: tuple[Entry, ...] = ()
     clip: int | None = None
+    crop: tuple[int, int, int, int] | None = None
+    picture: str | None = None
+    """In a folder of images, the present one's name."""
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):

@@ -3,10 +3,12 @@
 /** @import { Entry } from "./wire.js" */
 import { desk, resume, send } from "./desk.js";
 import { keeping } from "./marking.js";
-import { $, bind, counted, element, inTurn, painters } from "./page.js";
+import { $, bind, counted, element, inTurn, painters, say } from "./page.js";
 
 // A second press this soon after the first, or after its clip has appeared, is part of a double press.
 const DOUBLE_PRESS_MS = 700;
+// A new clip's first frame clears the line of messages, so news of the clip before comes after it.
+const NOTICE_MS = 500;
 
 let left = { run: /** @type {string | undefined} */ (undefined), at: -Infinity };
 let listed = "";
@@ -14,7 +16,9 @@ let listed = "";
 const open = keeping(async (clip) => {
   const run = desk.live.result?.run;
   if (run === left.run || (clip === null && performance.now() - left.at < DOUBLE_PRESS_MS)) return;
-  await send("next", { clip });
+  const before = desk.state?.clip;
+  const { state } = await send("next", { clip });
+  desk.finished = clip === null && state?.clip === before;
   left = { run, at: performance.now() };
   resume();
 });
@@ -42,6 +46,8 @@ painters.push(() => {
   const { clips = [], clip = null } = desk.state ?? {};
   $("shelf").hidden = clip === null;
   if (clip === null || listed === JSON.stringify([clips, clip])) return;
+  const news = clips.find(({ problem }) => listed && problem && !listed.includes(JSON.stringify(problem)));
+  if (news) setTimeout(say, NOTICE_MS, `Skipped ${news.name}: ${news.problem}`, true);
   listed = JSON.stringify([clips, clip]);
   const { frames, file } = clips[clip];
   $("clip").textContent = `Clip ${clip + 1} of ${clips.length}`;

@@ -27,6 +27,7 @@ export const desk = {
   state: /** @type {State | null} */ (null),
   lanes: /** @type {Lane[]} */ ([]),
   tool: "click",
+  finished: false,
   draft: /** @type {Draft | null} */ (null),
   cancelled: /** @type {{ held: Held | null, draft: Draft } | null} */ (null),
   // The points of a caliper or a scale, while it is laid.

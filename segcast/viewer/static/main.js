@@ -37,6 +37,6 @@ follow((frame) => {
     noteNewRun();
     resume();
   } else if (before.stale && !frame.stale) say();
-  if (frame.result) plotAreas(frame.result);
+  if (frame.result) plotAreas(frame.result, desk.state?.paused);
   render();
 });

@@ -20,6 +20,7 @@ export async function measure(point) {
 
 async function confirmed() {
   const dialog = /** @type {HTMLDialogElement} */ (document.getElementById("calibration"));
+  await new Promise((wake) => setTimeout(wake)); // The click that ends the line would take the focus back.
   dialog.returnValue = "";
   dialog.showModal();
   await new Promise((closed) => dialog.addEventListener("close", closed, { once: true }));

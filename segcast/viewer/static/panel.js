@@ -60,11 +60,11 @@ export function listObjects(/** @type {Found[]} */ objects, { chosen, gone }, ac
 let samples = /** @type {{ at: number, areas: Map<number, number | undefined> }[]} */ ([]);
 let plotted = "";
 
-export function plotAreas(/** @type {Result} */ result) {
+export function plotAreas(/** @type {Result} */ result, paused = false) {
   const unit = result.spacing ? "mm²" : "px²",
     now = result.captured_at,
     key = JSON.stringify([result.run, result.spacing]);
-  samples = key === plotted ? samples.filter(({ at }) => at > now - PLOTTED_S && at < now) : [];
+  samples = key === plotted && !paused ? samples.filter(({ at }) => at > now - PLOTTED_S && at < now) : [];
   samples.push({ at: now, areas: new Map(result.objects.map((object) => [object.id, object.measures?.area])) });
   plotted = key;
   $("unit").textContent = unit;

@@ -76,6 +76,7 @@ export function paintPicture() {
   $("hide").ariaPressed = String(hidden);
   stage.draw(image, result, (object) => Boolean(live.stale && !held) || hidden || object.id === draft?.id);
   if (!image) return;
+  if (desk.state?.crop) stage.spotlight(image, desk.state.crop);
   if (!hidden) draft?.draw(stage, draft.id ? colourOf(draft.id) : NEW_COLOUR, tool === "handle");
   if (pointer && tool === "brush") stage.circle(pointer, Number($("radius").value));
   stage.line(ends, "#fff");

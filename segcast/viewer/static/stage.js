@@ -61,6 +61,15 @@ export class Stage {
     }
   }
 
+  // Dims all of the image but one part.
+  spotlight(image, /** @type {number[]} */ [left, top, width, height]) {
+    const path = new Path2D();
+    path.rect(0, 0, image.width, image.height);
+    path.rect(left, top, width, height);
+    this.pen.fillStyle = "#000a";
+    this.pen.fill(path, "evenodd");
+  }
+
   mask(mask, colour) {
     if (!this.paths.has(mask)) this.paths.set(mask, pathOf(ringsOf(mask)));
     const { pen } = this,

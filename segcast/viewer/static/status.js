@@ -8,7 +8,8 @@ import { listObjects } from "./panel.js";
 const STARVED_S = 3;
 const ORIGINS = { user: "as given", calibration: "as calibrated" };
 
-function bannerOf({ live, held, state }) {
+function bannerOf({ live, held, state, finished }) {
+  if (finished) return "That was the last clip. Your drawings are saved, and segcast has ended";
   if (live.stale) return live.result?.feed === "ended" && live.reachable && state?.clips.length ? "" : live.banner;
   if (state?.paused) return "";
   return held ? `Frozen here on frame ${held.result.position ?? held.result.frame}; the feed goes on` : live.banner;
@@ -25,7 +26,7 @@ function paintHeader() {
   const pace = live.stale || state?.paused || !live.pace?.frames_per_s ? null : live.pace;
   const starved = !live.stale && state && state.waiting_s > STARVED_S;
   const answers = pace && live.result?.objects.length ? `${pace.answers_per_s.toFixed(1)} a second` : "–";
-  $("source").textContent = state?.source.split(/[\\/]/).at(-1) ?? "";
+  $("source").textContent = [state?.source.split(/[\\/]/).at(-1), state?.picture].filter(Boolean).join(" / ");
   $("backend").textContent = state?.backend ?? "–";
   $("rate").textContent = pace ? `${pace.frames_per_s.toFixed(1)} fps` : "–";
   $("latency").textContent = pace ? `${pace.latency_ms.toFixed(0)} ms` : "–";
@@ -49,7 +50,7 @@ function paintPanel() {
   const still = held || state?.paused || result?.feed === "frozen";
   $("standing").textContent = gone ? "no feed" : still && result ? `frame ${result.position ?? result.frame}` : "live";
   $("scale-origin").textContent = gone || !result ? "" : scaleOf(result.spacing);
-  $("plot").style.visibility = live.stale ? "hidden" : "";
+  $("plotted").hidden = Boolean(live.stale || state?.paused);
   listObjects(result?.objects ?? [], { chosen: draft?.id, gone }, objectActions);
 }
 

@@ -92,5 +92,5 @@ painters.push(() => {
   Object.assign($("scrub"), { min: state.start, max: last });
   if (scrubbed === null && !$("scrub").matches(":active")) $("scrub").value = String(here());
   $("track").hidden = $("track-back").hidden = scene;
-  $("halt").hidden = scene || !state.progress;
+  $("halt").hidden = scene || !state.progress || Boolean(desk.live.stale);
 });

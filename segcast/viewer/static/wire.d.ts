@@ -45,6 +45,8 @@ export type State = {
   waiting_s: number;
   clips: Entry[];
   clip: number | null;
+  crop: number[] | null;
+  picture: string | null;
 };
 export type Reply = {
   state?: State;
