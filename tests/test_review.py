@@ -114,6 +114,14 @@ def test_a_stretch_that_is_said_to_be_empty_is_not_suggested_but_the_masks_befor
     assert 20 < reel.timeline.most_doubtful(reel.drawings, range(100)) < 40
 
 
+def test_a_pass_that_ended_at_a_damaged_frame_goes_on_from_the_last_that_it_saw():
+    (reel := Reel(Drawings.of([(0, square(0))]))).want(0, 20)
+    run_errands(reel, last=18)
+    assert not reel.errands
+    reel.want(20, 30)
+    assert ways(reel) == [(0, 18, 30)]
+
+
 def test_masks_of_different_things_are_not_mixed():
     near, beside, far = (Sighting(Rle.of(square(left)), 0.9) for left in (0, 4, 60))
     mean = between(near, beside, 0.5, False).mask

@@ -38,6 +38,11 @@ class Pass:
     since: int = 0
     """How many masks all passes had found when it was drawn."""
     found: dict[int, Sighting] = field(default_factory=dict)
+    cleared: int | None = None
+    """There is no frame after the one that it has reached, up to here."""
+
+    def falls_short(self, stop: int, step: int) -> bool:
+        return all(step * (stop - done) > 0 for done in (self.reached, self.cleared) if done is not None)
 
 
 class Errand(NamedTuple):
@@ -63,7 +68,7 @@ class Errand(NamedTuple):
     def finish(self) -> None:
         """The rest of the way has no frames."""
         for done in self.passes.values():
-            done.reached = self.stop
+            done.cleared = self.stop
 
 
 class Passes:
@@ -92,8 +97,8 @@ class Passes:
             for before, key, after in zip([-1, *keys], keys, [*keys[1:], END + 1], strict=False):
                 for step, stop in ((1, min(after, wanted.stop) - 1), (-1, max(before + 1, wanted.start))):
                     made = self._pass(drawings, serial, key, step)
-                    unseen = step == 1 and stop == key and not made.found  # Its own frame, with no way to go.
-                    if stop in wanted and (step * (stop - made.reached) > 0 or unseen):
+                    unseen = step == 1 and stop == key and made.cleared is None  # Its own frame, with no way to go.
+                    if stop in wanted and (made.falls_short(stop, step) or unseen):
                         ways.setdefault((key, made.reached, stop), {})[label] = made
         return [Errand(*way, passes) for way, passes in ways.items()]
 
