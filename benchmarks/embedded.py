@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 
 import cv2
@@ -38,7 +39,7 @@ def paced(count: int, fps: float) -> Iterator[int]:
 
 def play(live: Live, frames: Sequence[np.ndarray], count: int, fps: float) -> Iterator[tuple[int, Result, float]]:
     """The frames after the first, each with its result and the time that its step took."""
-    for index in (1 + index for index in paced(count - 1, fps)):
+    for index in islice(paced(count, fps), 1, None):
         started = time.perf_counter()
         yield index, live.step(frames[index % len(frames)]), time.perf_counter() - started
 
@@ -66,7 +67,8 @@ def accuracy(options: argparse.Namespace) -> dict:
     """As `benchmarks.paced`, through `Live`."""
     scores = {}
     for name in options.suites:
-        with Live(common.PRESETS[name]), tempfile.TemporaryDirectory() as out:  # It keeps the engines loaded.
+        rate = common.fps(common.clips(options.data / name)[0])
+        with Live(common.PRESETS[name], fps=rate), tempfile.TemporaryDirectory() as out:  # It keeps the engines loaded.
             for clip in common.clips(options.data / name):
                 (frames, truths), fps = common.load(clip), common.fps(clip)
                 with Live(common.PRESETS[name], fps=fps) as live:

@@ -161,7 +161,7 @@ def busy(options: argparse.Namespace, extra: list[str]) -> dict:
 def scene(options: argparse.Namespace, extra: list[str]) -> dict:
     """A labelled clip in scene mode, forward and back, with its first frame as the reference."""
     frames, truths = common.load(options.clip)
-    video = (frames[index] for index in common.there_and_back(len(frames)))
+    video = (frames[index] for index in common.there_and_back(len(frames)) * 16)  # A loop would void an answer.
     return watch(video, truths[0], options.fps, options.seconds, ["--preset", "surgery", *extra])
 
 
