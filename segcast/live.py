@@ -121,7 +121,7 @@ class Live(Stepper):
             return copy
 
     def reset(self) -> None:
-        """Removes all objects. The run and its frame numbers go on."""
+        """Ends all objects. The run and its frame numbers go on, and what was drawn stays in the output."""
         with self._stepping:
             self._lane.carry_out(self._pipeline.editor.in_turn(self._forget()))
             self._start_over()
@@ -163,7 +163,7 @@ class Live(Stepper):
 
     def _forget(self) -> Steps:
         pipeline = self._pipeline
-        yield from pipeline.editor.change(pipeline.drawings.erased(self.roster.serials))
+        yield from pipeline.editor.change(pipeline.drawings.ended())
         if pipeline.editor.teacher:
             pipeline.editor.teacher.given = []
 

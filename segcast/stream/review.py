@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
-from itertools import tee
 from typing import NamedTuple
 
 import numpy as np
@@ -111,11 +110,16 @@ class Review:
 
     def _steps(self, errand: Errand) -> Iterator[Step]:
         source, live = self._source, self._pipeline.follower
-        frames, copies = tee(source.between(errand.start, errand.stop))
-        pictures = ((at, Picture(frame.rgb, abs(at - errand.origin) / source.fps)) for at, frame in copies)
         follower, roster = Follower(live.models, live.crop), self.reel.drawings.roster
-        found = followed(errand, follower, roster, lambda: Picture(source.frame_at(errand.origin).rgb), pictures)
-        return (Step(*numbered, sightings) for numbered, sightings in zip(frames, found, strict=True))
+        frames: dict[int, Frame] = {}
+
+        def pictures() -> Iterator[tuple[int, Picture]]:
+            for position, frame in source.between(errand.start, errand.stop):
+                frames[position] = frame
+                yield position, Picture(frame.rgb, abs(position - errand.origin) / source.fps)
+
+        found = followed(errand, follower, roster, lambda: Picture(source.frame_at(errand.origin).rgb), pictures())
+        return (Step(*frames.popitem(), sightings) for sightings in found)
 
     def _without_picture(self, step: Step) -> Captured:
         current = self._pipeline.outlet.current
