@@ -24,7 +24,7 @@ class TrackSettings(Section, frozen=True):
     method: Literal["fused", "flow", "sam", "oralsam"] = "fused"
     self_prompts: bool = True
     crop: Annotated[float, Meta(ge=1.2)] = 2.3
-    model_trust: Annotated[float, Meta(gt=0, le=1000)] = 1.0
+    model_trust: Annotated[float, Meta(gt=0, le=1000)] = 0.3
     student_trust: Annotated[float, Meta(ge=0, le=100)] = 0.05
     threshold: Annotated[float, Meta(ge=-4, le=4)] = -0.4
     undamping: Annotated[float, Meta(ge=0, le=2)] = 1.0
