@@ -80,6 +80,11 @@ class Drawings:
             table[label] = min(other for other in ids if self.roster.name(other) == self.roster.name(label))
         return table[self.image(position)]
 
+    def references(self, picture_at: Callable[[int], np.ndarray]) -> list[labels.LabelledPicture]:
+        """Those of the frames on which something is drawn."""
+        drawn = (at for at in self.frames if any(mask.area() for mask, _ in self.on(at).values()))
+        return [labels.LabelledPicture(picture_at(at), self.classes(at)) for at in drawn]
+
     def positions(self, label: int) -> list[int]:
         """Where a present object is drawn, or said to be absent."""
         return sorted(position for position, drawn in self.frames.items() if self.roster.serials[label] in drawn)

@@ -51,11 +51,11 @@ def _fit_late(pipeline: Pipeline, fitted: Plan) -> None:
 def _teach(follower: Follower, plan: Plan, progress: Progress) -> Drawings:
     """Where a user can draw more, the drawings stay. Else they only teach the classes, and do not fix their frames."""
     from segcast.engine.profile import Profile
-    from segcast.modes.scene.teaching import references_in, taught
+    from segcast.modes.scene.teaching import taught
 
     drawings, size = plan.drawings, follower.framing.size
     if plan.profile:
         return replace(drawings, roster=follower.use(Profile.load(plan.profile)))
-    references = [*plan.references, *references_in(drawings, lambda position: plan.source.frame_at(position).rgb)]
+    references = [*plan.references, *drawings.references(lambda position: plan.source.frame_at(position).rgb)]
     classes = follower.use(taught(follower.models, references, drawings.roster.names, progress, plan.crop, size))
     return drawings if plan.address and not plan.waits else replace(drawings, roster=classes, frames={})

@@ -10,7 +10,7 @@ from segcast.engine.profile import Profile
 from segcast.errors import InputError
 from segcast.labels import LabelledPicture
 from segcast.marking.drawings import Drawings
-from segcast.modes.scene.teaching import references_in, scene_of, taught
+from segcast.modes.scene.teaching import scene_of, taught
 from segcast.stream.history import Moment
 from segcast.stream.lanes import background
 from segcast.stream.pipeline import Pipeline
@@ -44,7 +44,7 @@ class Teacher:
 
     def start(self) -> None:
         drawings, follower = self._pipeline.drawings, self._follower
-        if self._learning or not (drawn := references_in(drawings, self._picture)):
+        if self._learning or not (drawn := drawings.references(self._picture)):
             raise InputError("learning has not finished yet" if self._learning else "draw the classes on a frame first")
         self._percent, names = 0, {label: drawings.roster.name(label) for label in drawings.roster.serials}
         references = [*(self.given or ()), *drawn]

@@ -1,15 +1,12 @@
 """Gives scene mode its classes, from labelled pictures or from a saved profile."""
 
-from collections.abc import Callable, Mapping, Sequence
-
-import numpy as np
+from collections.abc import Mapping, Sequence
 
 from segcast import labels
 from segcast.engine.fitting import Progress
 from segcast.engine.profile import Profile
 from segcast.errors import InputError
 from segcast.labels import LabelledPicture
-from segcast.marking.drawings import Drawings
 from segcast.modes.loading import Models
 from segcast.modes.scene import fitting
 from segcast.modes.scene.model import SceneModel
@@ -21,11 +18,6 @@ def scene_of(models: Models) -> SceneModel:
     if not isinstance(models.lane, SceneModel):
         raise InputError("profiles and several references belong to scene mode; use the `surgery` preset")
     return models.lane
-
-
-def references_in(drawings: Drawings, picture_at: Callable[[int], np.ndarray]) -> list[LabelledPicture]:
-    drawn = (at for at in drawings.frames if any(mask.area() for mask, _ in drawings.on(at).values()))
-    return [LabelledPicture(picture_at(at), drawings.classes(at)) for at in drawn]
 
 
 def taught(
