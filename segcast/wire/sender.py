@@ -1,7 +1,7 @@
 """Frames from another program: the message, and the client's end of it."""
 
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -12,7 +12,7 @@ from segcast import limits
 from segcast.errors import InputError
 from segcast.wire.address import Address
 from segcast.wire.results import FrameId, Spacing
-from segcast.wire.sockets import connected, ready
+from segcast.wire.sockets import Connection, connected, ready
 from segcast.wire.values import checked
 
 DEFAULT_SOURCE = "zmq://127.0.0.1:5560"
@@ -40,7 +40,7 @@ def address_of(source: str, keys: str | Path | None) -> Address:
         raise InputError(f"the source {source!r} should look like {DEFAULT_SOURCE}") from None
 
 
-class Sender:
+class Sender(Connection):
     """Gives frames to `segcast run zmq://HOST:PORT`. Each frame's result has its `source_id` and `source_time`."""
 
     def __init__(
@@ -67,15 +67,6 @@ class Sender:
         sent = msgspec.structs.replace(facts, **_picture(frame))
         self.wait()
         self._socket.send(msgspec.msgpack.encode(sent), copy=False)
-
-    def close(self) -> None:
-        self._socket.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 def _picture(frame: np.ndarray | bytes) -> dict[str, object]:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Self
 
 import zmq
 from zmq.auth.thread import ThreadAuthenticator
@@ -18,6 +19,21 @@ DOMAIN = "segcast"
 SPELL_S = 0.2
 LINGER_MS = 300
 """Long enough for a last message to leave, short enough for Ctrl-C."""
+
+
+class Connection:
+    """A client that holds one socket, until `close` or the end of its `with` block."""
+
+    _socket: zmq.Socket
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
 
 @contextmanager

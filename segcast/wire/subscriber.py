@@ -3,17 +3,16 @@
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Self
 
 import msgspec
 import zmq
 
 from segcast.wire.address import DEFAULT_ENDPOINT, DEFAULT_STREAM, Address
 from segcast.wire.results import Result
-from segcast.wire.sockets import connected, ready
+from segcast.wire.sockets import Connection, connected, ready
 
 
-class Subscriber:
+class Subscriber(Connection):
     """Iterates over a stream's results, up to and including the one whose `feed` is "ended".
 
     A reader that keeps up gets every message. One that falls behind skips those captured more than `max_lag_s` before
@@ -52,12 +51,3 @@ class Subscriber:
             if result.feed == "ended":
                 return
         raise TimeoutError(f"nothing came from {self._address.endpoint} in {self._timeout_s} s")
-
-    def close(self) -> None:
-        self._socket.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
