@@ -62,7 +62,8 @@ class Relay:
         self._thread.join()
 
     def _pace(self) -> Pace:
-        recent = [arrival for arrival in self._arrivals if arrival[0] > time.monotonic() - PACE_S]
+        since = time.monotonic() - PACE_S
+        recent = [arrival for arrival in self._arrivals if arrival[0] > since]
         if not recent or not (span_s := recent[-1][0] - recent[0][0]):
             return Pace(0, 0, self._latency_ms)
         return Pace((len(recent) - 1) / span_s, (len({answer for _, answer in recent}) - 1) / span_s, self._latency_ms)
