@@ -18,10 +18,9 @@ import numpy as np
 from benchmarks import common
 from segcast import Live, Result, Sender, Subscriber
 from segcast.phantom import PERIOD_FRAMES, Phantom
+from segcast.stream.feed import GRACE_S
 
 ENDPOINTS, SOURCE = ("tcp://127.0.0.1:5655", "tcp://127.0.0.1:5665"), "zmq://127.0.0.1:5660"
-GRACE_S = 0.12
-"""A camera's buffer holds a frame for as long as the command does."""
 
 
 def percentiles(seconds: Sequence[float]) -> dict[str, float]:
