@@ -120,7 +120,7 @@ def test_a_negative_click_alone_takes_a_lobe_off_and_leaves_the_rest(segmenter, 
     assert not mended[120, 228] and np.array_equal(mended[:, :150], mask[:, :150])
 
 
-@pytest.mark.parametrize(("suite", "floor"), [("echo", 0.7), ("carotid", 0.7)])
+@pytest.mark.parametrize(("suite", "floor"), [("echo", 0.7), ("carotid", 0.75)])
 def test_one_click_finds_the_structure_and_never_the_fan(segmenter, shared, suite, floor):
     scores = []
     for clip in common.clips(shared / "data" / suite):
