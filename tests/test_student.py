@@ -22,8 +22,16 @@ def test_the_network_gives_timms_features():
     theirs = timm.create_model("mobilenetv3_large_100", features_only=True).eval()
     theirs.load_state_dict(load_file(weights.fetch(STUDENT) / "model.safetensors"), strict=False)
     ours, rgb = mobilenet.load().module, torch.from_numpy(Phantom(mobilenet.SIZE).frame(0)[0])[None].float()
-    for level, true in zip(ours(rgb), theirs(ours.normalise(rgb))[:4], strict=True):
+    for level, true in zip(ours(rgb)[1:], theirs(ours.normalise(rgb))[:4], strict=True):
         torch.testing.assert_close(level[:, -true.shape[1] :], true, atol=1e-3, rtol=1e-3)
+
+
+def test_a_head_can_take_one_hue_from_between_two_others(segmenter):
+    hues = np.array([(200, 60, 60), (200, 110, 60), (200, 160, 60)], np.uint8)
+    first, later = (np.random.default_rng(seed).integers(0, 3, (8, 10)).repeat(32, 0).repeat(32, 1) for seed in (0, 1))
+    marked, see = Picture(hues[first]), segmenter.models.student.see
+    head = student.taught(None, see(marked), marked.field_of(first == 1))
+    assert dice(see(Picture(hues[later])).response(head) > 0, later[::2, ::2] == 1) > 0.97
 
 
 def test_a_wrong_engine_for_it_is_refused():

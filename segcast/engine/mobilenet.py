@@ -17,6 +17,12 @@ SIZE = (256, 320)
 BLOCKS = (1, 2, 3, 4, 2)
 """In each of the network's first five groups. The second, third and fourth halve the resolution."""
 NORM_EPSILON = 1e-5
+SHADES = 48
+"""Hinges in colour space. With them a linear head can take a range of colours, and leave those on both sides."""
+OPPONENTS = (0.6, 0.6, 0.6), (3.6, -3.6, 0), (1.8, 1.8, -3.6)
+"""Brightness and two hues, from the logarithms of red, green and blue. The hues hardly change with the light."""
+BLACK_LEVEL = 20
+"""Added before the logarithm, which would else magnify the noise in the dark."""
 
 
 def _convolution(saved: Mapping[str, Tensor], name: str, norm: str | None = None, stride: int = 1) -> nn.Conv2d:
@@ -60,12 +66,24 @@ class Block(nn.Module):
         return maps + self.layers(maps) if self.residual else self.layers(maps)
 
 
+def _shades() -> nn.Conv2d:
+    """Random planes through the logarithms of the colours. They are the same in every run."""
+    random, layer = torch.Generator().manual_seed(0), nn.Conv2d(3, SHADES, 1)
+    normals = torch.randn(SHADES, 3, generator=random) @ torch.tensor(OPPONENTS)
+    offsets = 6 * torch.rand(SHADES, generator=random) - 3
+    layer.load_state_dict({"weight": normals[..., None, None], "bias": offsets})
+    return layer
+
+
 class MobileNet(nn.Module):
-    """RGB (1, H, W, 3) in 0..255 to maps (1, C, h, w) at strides 2, 4, 8 and 16. Nine colour terms join the first."""
+    """RGB (1, H, W, 3) in 0..255 to maps (1, C, h, w): shades at stride 2, then features at 2, 4, 8 and 16.
+
+    Nine colour terms join the first features.
+    """
 
     def __init__(self, saved: Mapping[str, Tensor]) -> None:
         super().__init__()
-        self.normalise = Normalise()
+        self.normalise, self.shades = Normalise(), _shades()
         self.stem = nn.Sequential(_convolution(saved, "conv_stem", "bn1", 2), nn.Hardswish())
         self.groups = nn.ModuleList(
             nn.Sequential(*(Block(saved, group, index) for index in range(count))) for group, count in enumerate(BLOCKS)
@@ -78,7 +96,9 @@ class MobileNet(nn.Module):
             maps.append(group(maps[-1]))
         colour = functional.avg_pool2d(pixels, 2)
         crossed = colour * torch.cat([colour[:, 1:], colour[:, :1]], 1)
-        return torch.cat([colour, colour * colour, crossed, maps[1]], 1), maps[2], maps[3], maps[5]
+        light = (functional.avg_pool2d(rgb.permute(0, 3, 1, 2), 2) + BLACK_LEVEL) / 255
+        finest = torch.cat([colour, colour * colour, crossed, maps[1]], 1)
+        return self.shades(light.log()).relu(), finest, maps[2], maps[3], maps[5]
 
 
 @torch.no_grad()
