@@ -95,6 +95,19 @@ def _compose(first: nn.Conv2d, second: nn.Conv2d) -> nn.Conv2d:
     return both
 
 
+class Paired(nn.Module):
+    """A projection as its even channels and its odd ones, which the rotary position code turns into each other."""
+
+    def __init__(self, projection: nn.Linear) -> None:
+        super().__init__()
+        self.halves = nn.ModuleList(nn.Linear(projection.in_features, projection.out_features // 2) for _ in range(2))
+        for start, half in enumerate(self.halves.requires_grad_(False)):
+            half.load_state_dict({name: values[start::2] for name, values in projection.state_dict().items()})
+
+    def forward(self, tokens: Tensor) -> list[Tensor]:
+        return [half(tokens) for half in self.halves]
+
+
 class Recall(nn.Module):
     """Memory attention: conditions a frame's features on what each object looked like.
 
@@ -105,6 +118,8 @@ class Recall(nn.Module):
         super().__init__()
         grid = sam.image_size // 16
         self.layers, self.norm = sam.memory_attention.layers, sam.memory_attention.layer_norm
+        attentions = [attention for layer in self.layers for attention in (layer.self_attn, layer.cross_attn_image)]
+        self.paired = nn.ModuleList(Paired(part) for each in attentions for part in (each.q_proj, each.k_proj))
         self.positions = nn.Buffer(0.1 * sine_positions(grid, 256))
         slot_codes = sam.memory_temporal_positional_encoding[torch.arange(slots) - 1, 0]
         self.memory_positions = nn.Buffer(sine_positions(grid, 64) + slot_codes)
@@ -119,14 +134,8 @@ class Recall(nn.Module):
         turns = torch.stack([columns, rows], -1).reshape(-1, 2, 1) / 10000 ** (torch.arange(64) / 64)
         self.cos, self.sin = nn.Buffer(turns.flatten(1).cos()), nn.Buffer(turns.flatten(1).sin())
 
-    def _rotated(self, projection: nn.Linear, tokens: Tensor) -> Tensor:
-        """Projects and applies the rotary position code. Even channels come first, then odd ones."""
-        even, odd = self._split(projection, tokens)
+    def _rotated(self, even: Tensor, odd: Tensor) -> Tensor:
         return torch.cat([even * self.cos - odd * self.sin, odd * self.cos + even * self.sin], -1)
-
-    @staticmethod
-    def _split(projection: nn.Linear, tokens: Tensor) -> list[Tensor]:
-        return [functional.linear(tokens, projection.weight[at::2], projection.bias[at::2]) for at in (0, 1)]
 
     def forward(self, coarse: Tensor, memories: Tensor, pointers: Tensor) -> tuple[Tensor]:
         """(1, 256, G, G), (N, M, G * G, 64) and (N, M, 256) to (N, 256, G, G)."""
@@ -134,15 +143,16 @@ class Recall(nn.Module):
         values = torch.cat([memories.flatten(1, 2), pointers], 1)
         memories, pointers = memories + self.memory_positions, pointers + self.pointer_positions
         tokens = coarse.flatten(2).transpose(1, 2) + self.positions
+        paired = iter(self.paired)
         for layer in self.layers:
+            query, key, cross_query, cross_key = (next(paired) for _ in range(4))
             within, cross = layer.self_attn, layer.cross_attn_image
             x = layer.layer_norm1(tokens)
-            x = _attend(self._rotated(within.q_proj, x), self._rotated(within.k_proj, x), within.v_proj(x))
+            x = _attend(self._rotated(*query(x)), self._rotated(*key(x)), within.v_proj(x))
             tokens = tokens + within.o_proj(x)
-            keys = self._rotated(cross.k_proj, memories).flatten(1, 2)
-            keys = torch.cat([keys, torch.cat(self._split(cross.k_proj, pointers), -1)], 1)
+            keys = torch.cat([self._rotated(*cross_key(memories)).flatten(1, 2), torch.cat(cross_key(pointers), -1)], 1)
             # Attention weights sum to one, so the values can be mixed at 64 channels and widened afterwards.
-            x = _attend(self._rotated(cross.q_proj, layer.layer_norm2(tokens)), keys, values)
+            x = _attend(self._rotated(*cross_query(layer.layer_norm2(tokens))), keys, values)
             tokens = tokens + cross.o_proj(cross.v_proj(x))
             tokens = tokens + layer.linear2(layer.linear1(layer.layer_norm3(tokens)).relu())
         return (self.norm(tokens).transpose(1, 2).unflatten(2, coarse.shape[2:]),)
