@@ -1,6 +1,8 @@
 """The two lanes, on threads, with real sockets."""
 
+import threading
 import time
+from dataclasses import replace
 from unittest.mock import Mock
 
 import numpy as np
@@ -8,10 +10,11 @@ import pytest
 
 from segcast import Subscriber, configs
 from segcast.configs import Settings
-from segcast.stream import feed, pacing
+from segcast.stream import feed, lanes, pacing
 from segcast.stream.plan import Plan
 from segcast.stream.session import session
 from segcast.stream.stats import Stats
+from segcast.tracking.picture import Picture
 from segcast.wire.address import Address
 from tests.helpers import drawn, first, overlap, running, scripted
 
@@ -106,6 +109,38 @@ def test_a_short_hold_up_costs_no_frame_and_a_long_one_skips_to_the_newest(phant
             time.sleep(held_s * (captured.index == 2))
     assert taken == sorted(taken) and taken[-1] == 19
     assert (len(taken) < 20) == dropped
+
+
+def test_a_file_lags_while_its_decoder_does_not_keep_ahead(phantom):
+    source, released = scripted(phantom, range(20)), threading.Event()
+
+    def frames(start):
+        for position, frame in enumerate(source.frames(start)):
+            if position == 3:
+                released.wait()
+            yield frame
+
+    playing = feed.Feed(replace(source, frames=frames))
+    playing.start()
+    playing.take(10)
+    lagged = playing.lags
+    released.set()
+    while not playing.ended:
+        playing.take(0.1)
+    assert lagged and not playing.lags
+
+
+@pytest.mark.parametrize(("held_back_s", "answers"), [(600, 1), (0, 2)])
+def test_on_a_crowded_machine_the_model_rests_but_not_for_ever(segmenter, phantom, monkeypatch, held_back_s, answers):
+    monkeypatch.setattr(lanes, "HELD_BACK_S", held_back_s)
+    segmenter.step(*phantom.frame(0))
+    slow = lanes.Lanes(segmenter.follower, threading.Event())
+    for index in (1, 2):
+        segmenter.follower.advance(Picture(phantom.frame(index)[0], index / 30), index)
+        slow.dispatch(crowded=index == 2)
+        slow.await_answer(60)
+    slow.close(wait=True)
+    assert slow.answers == answers
 
 
 def test_frames_that_the_fast_lane_passes_over_get_their_share_of_the_motion(segmenter, phantom, monkeypatch):

@@ -17,7 +17,7 @@ def objects_of(
 ) -> tuple[Object, ...]:
     """The objects of a label image that are given a confidence. One with no pixel is lost."""
     _, top, _, height = cv2.boundingRect(labels.max(1, keepdims=True))
-    left, _, width, _ = cv2.boundingRect(labels.max(0, keepdims=True))
+    left, _, width, _ = cv2.boundingRect(labels[top : top + height].max(0, keepdims=True, initial=0))
     occupied = labels[top : top + height, left : left + width]
     return tuple(
         listed(

@@ -45,7 +45,7 @@ class LivePipeline(Pipeline):
             self.lanes.await_answer(patience_s)
         self._deliver(captured, self._result(captured))
         self._looks.after_publishing(tracker, captured.at)
-        self.lanes.dispatch()
+        self.lanes.dispatch(crowded=self.feed.lags)
 
     def _is_one_stretch(self, taken: list[Captured]) -> bool:
         drawn = any(captured.position in self.drawings.frames for captured in taken)

@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 RETRY_S = (0.1, 0.2, 0.4, 0.6)
 """Waits between attempts to reconnect. The last repeats."""
-READ_AHEAD = 4
+READ_AHEAD = 8
 """A key frame can take longer than a frame's period to decode, and should not make the frames after it late."""
 GRACE_S = 0.12
 """Frames wait this long for a fast lane that has been held up. After that, it skips to the newest."""
@@ -98,6 +98,7 @@ class Feed:
         self._started = self._closed = self._done = False
         self._heard_at: float | None = time.monotonic()
         self._error: BaseException | None = None
+        self._reserve: Future | None = None
         self._thread = threading.Thread(target=self._run, name="source", daemon=True)
         self._thread.start()
 
@@ -142,6 +143,11 @@ class Feed:
     @property
     def ended(self) -> bool:
         return self._done and not self._waiting and self._error is None
+
+    @property
+    def lags(self) -> bool:
+        """Whether a playing file is using up the frames that were decoded ahead."""
+        return self._reserve is not None and not self._reserve.done()
 
     @property
     def connected(self) -> bool:
@@ -220,7 +226,7 @@ class Feed:
                 )
                 seek, self._seek = self._seek, None
             if seek is not None:
-                frames = _ahead(self._recorded(seek, last.number - last.position if last else 0))
+                frames = self._ahead(self._recorded(seek, last.number - last.position if last else 0))
             if self._closed:
                 return
             if (now := next(frames, None)) is None:
@@ -237,6 +243,14 @@ class Feed:
                 self._sleep(origin + clock_s - time.monotonic())
             self._note_damage(last := now)
             self._offer(*now, time.time() - (time.monotonic() - origin - clock_s), clock_s, seek is not None)
+
+    def _ahead(self, frames: Iterator[Numbered]) -> Iterator[Numbered]:
+        with ThreadPoolExecutor(1, "decoder") as decoder:
+            coming = deque(decoder.submit(next, frames, None) for _ in range(READ_AHEAD))
+            while numbered := coming.popleft().result():
+                self._reserve = coming[-2]
+                coming.append(decoder.submit(next, frames, None))
+                yield numbered
 
     def _hold(self, played_from_end: bool) -> None:
         with self._changing():
@@ -277,11 +291,3 @@ def _jumps(before: Numbered, after: Numbered, sought: bool) -> bool:
     """A step to either side is no jump, and nor is a gap that damage left."""
     looped = after.number - after.position != before.number - before.position
     return looped or (sought and abs(after.position - before.position) > 1)
-
-
-def _ahead(frames: Iterator[Numbered]) -> Iterator[Numbered]:
-    with ThreadPoolExecutor(1, "decoder") as decoder:
-        coming = deque(decoder.submit(next, frames, None) for _ in range(READ_AHEAD))
-        while numbered := coming.popleft().result():
-            coming.append(decoder.submit(next, frames, None))
-            yield numbered

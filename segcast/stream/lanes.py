@@ -22,7 +22,7 @@ FIT_SHARE = 0.2
 """Of the model lane's time, while that has answers to give."""
 POLL_S = 0.05
 HELD_BACK_S = 1.0
-"""The longest that users' requests keep the model from its next answer."""
+"""The longest that users' requests, or a decoder that lags, keep the model from its next answer."""
 NICENESS = 5
 """Against a program that wants the same core, a slow lane keeps a quarter of it."""
 BUSY_FPS = 12
@@ -91,9 +91,9 @@ class Lanes:
             self.answers += changed
         return changed
 
-    def dispatch(self) -> None:
-        """Gives each free lane its next piece of work."""
-        self._start_job()
+    def dispatch(self, crowded: bool = False) -> None:
+        """Gives each free lane its next piece of work. On a `crowded` machine, the model first leaves it to others."""
+        self._start_job(crowded)
         if self.answers >= ANSWERS_BEFORE_FITTING:
             self._start_fit()
 
@@ -136,8 +136,8 @@ class Lanes:
             tick()
         self.collect()
 
-    def _start_job(self) -> None:
-        held_back = self.user_waits and time.monotonic() - self._answered_at < HELD_BACK_S
+    def _start_job(self, crowded: bool = False) -> None:
+        held_back = (crowded or self.user_waits) and time.monotonic() - self._answered_at < HELD_BACK_S
         if self._answer is None and self._tracker.wants_answer and not held_back:
             self._answer, self._asked_at = self._model.submit(self._infer, self._tracker.job()), time.monotonic()
 
