@@ -23,6 +23,8 @@ HELD_PX = 10.0
 """What reaches this far beyond an answer, on the field grid, is a smear that the edges did not see."""
 LEAST_PX = 0.5
 """The student's own error is at least this, however well it foresaw SAM."""
+BACKED = 0.5
+"""From this agreement on, the student too takes a mask for the object."""
 LEAST_SAY = 0.15
 """A smaller share of an outline is not worth the student's time. Flow's error builds up until it is."""
 
@@ -140,8 +142,9 @@ def witnessed(track: Track, view: View) -> Track:
     """The track with what the gallery and the student's head make of its field."""
     if track.field is None or track.head is None or track.gallery is None:
         return track
-    resemblance = track.gallery.resemblance(view, track.field)
-    return replace(track, resemblance=resemblance, agreement=student.agreement(track.head, view, track.field))
+    agreement = student.agreement(track.head, view, track.field)
+    resemblance = track.gallery.resemblance(view, track.field, backed=agreement > BACKED)
+    return replace(track, resemblance=resemblance, agreement=agreement)
 
 
 def studied(track: Track, view: View, clock_s: float) -> Track:

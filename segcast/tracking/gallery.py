@@ -58,11 +58,14 @@ class Gallery:
         relative = torch.from_numpy(shares / max(1, shares.max()))[None, None]
         return Portrait(clock_s, view.cells, (self.centre, self.spread), relative, shares.sum())
 
-    def resemblance(self, view: View, field: np.ndarray) -> float:
-        """Up to 1: the best cosine of what a field covers with a proven portrait, less if the whole scene is new."""
+    def resemblance(self, view: View, field: np.ndarray, backed: bool = True) -> float:
+        """Up to 1: the best cosine of what a field covers with a proven portrait, less if the whole scene is new.
+
+        Only a field that is `backed`, by SAM or the student, may be a part of the object that no portrait shows.
+        """
         now, last = self.portrait(view, field), self.proven[-1]
         cosine = float((self._prototypes @ now.prototype).max())
-        cosine = max(cosine, UNKNOWN) if not self.gone and last.shows_other_part(now) else cosine
+        cosine = max(cosine, UNKNOWN) if backed and not self.gone and last.shows_other_part(now) else cosine
         return cosine - UNFAMILIAR_COST * max(0, FAMILIAR - last.recurs_in(now))
 
     def fidelity(self, view: View, field: np.ndarray) -> float:
