@@ -1,7 +1,5 @@
 """Track mode through the public API, on real weights."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 
@@ -200,6 +198,5 @@ def test_the_papers_method_on_the_first_sam(phantom):
 @pytest.mark.parametrize(("name", "floor"), [("echo/0001_2CH", 0.92), ("carotid/0032", 0.93)])
 def test_real_recordings(segmenter, shared, name, floor):
     frames, truths = common.load(shared / "data" / name)
-    step = partial(segmenter.step, seconds=1 / common.fps(shared / "data" / name))
-    scores = [overlap(step(rgb, None if i else truths[0]), truths[i]) for i, rgb in enumerate(frames)]
+    scores = [overlap(segmenter.step(rgb, None if i else truths[0]), truths[i]) for i, rgb in enumerate(frames)]
     assert np.mean(scores[1:]) > floor

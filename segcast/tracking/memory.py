@@ -10,6 +10,8 @@ from segcast.tracking.picture import Picture
 APART_S = 0.29
 """The least time between remembered answers. SAM copies its newest memory, errors and all, so one of each frame would
 make it drift faster the more often it is asked."""
+CHANGED_PX = 2.0
+"""Unless flow's likely error has reached this: the object then looks new, whatever the clock says."""
 KEPT = 8
 KEPT_EXAMPLES = 3
 
@@ -34,8 +36,8 @@ class Memory:
     def glimpses(self, whole_frame: bool) -> tuple[Glimpse, ...]:
         return self.marked[whole_frame], *(glimpse for _, glimpse in self.answers)
 
-    def has_room(self, clock_s: float) -> bool:
-        return not self.answers or clock_s - self.answers[0][0] >= APART_S
+    def has_room(self, clock_s: float, error_px: float) -> bool:
+        return not self.answers or clock_s - self.answers[0][0] >= APART_S or error_px >= CHANGED_PX
 
     def seen(self, picture: Picture, glimpse: Glimpse | None, example: Example | None) -> "Memory":
         answers = ((picture.clock_s, glimpse), *self.answers) if glimpse else self.answers

@@ -34,7 +34,7 @@ UNSEEN_DECAY = 0.6
 """What is left of a mask's quality after an answer that does not see the object."""
 GROSS, SURER_IOU = (0.8, 1.3), 0.85
 """Where the two are this far apart, in the object's area over its outline, flow has smeared: a sure SAM prevails."""
-FRESH_S = 0.2
+FRESH_S = 0.06
 """An answer that comes sooner than this after the last says little that is new, and is trusted less."""
 DECISIVE = 4
 """The power of the ratio of their errors by which the better of SAM and flow prevails. Independent errors would call

@@ -106,7 +106,7 @@ class TrackModel:
         seen = {label: t.field for label, t in updated.items() if t.field is not None and not t.memory.misses}
         pointers = {label: opinion.pointer for label, opinion in zip(tracks, opinions, strict=True)}
         glimpses = {}
-        if kept := [label for label in seen if tracks[label].memory.has_room(picture.clock_s)]:
+        if kept := [label for label in seen if tracks[label].memory.has_room(picture.clock_s, tracks[label].error_px)]:
             masks = np.stack([self._soft_mask(seen[label], window) for label in kept])
             remembered = self.sam.remember(features, masks, [pointers[label] for label in kept])
             glimpses = dict(zip(kept, remembered, strict=True))
