@@ -67,9 +67,10 @@ def test_a_real_ventricle_that_fades_is_lost_within_half_a_second(segmenter, sha
     assert delays["found_s"] < 1
 
 
-def test_a_real_polyp_that_fades_at_the_frames_edge_is_not_taken_to_be_leaving(shared):
+@pytest.mark.parametrize("answer_s", [0.03, 0.36])
+def test_nothing_is_taken_for_a_real_polyp_that_fades_at_the_frames_edge(shared, answer_s):
     script = fades.script(shared / "data/polyp/12", "local")
-    results = twin.play(Segmenter("endoscope"), script.frames, script.truths[0].view(np.uint8), fades.FPS, 0.25)
+    results = twin.play(Segmenter("endoscope"), script.frames, script.truths[0].view(np.uint8), fades.FPS, answer_s)
     delays = fades.delays(script, {result.frame: result for result in results})
     assert -0.5 < delays["lost_s"] <= 0.5
     assert delays["found_s"] < 1

@@ -105,15 +105,23 @@ def taught(head: Head | None, view: View, field: np.ndarray) -> Head:
     distances = _distances(mask)
     lesson = _moments(view, field, distances)
     first, later = (head.first, lesson.lerp(head.later, MOMENTUM)) if head else (lesson, lesson)
-    moments = later.lerp(first, FIRST_SHARE).double()
-    gram, sides = moments[:-1, :-1], moments[:-1, -1]
-    variances = gram.diagonal() - gram[-1] ** 2
-    weights = torch.linalg.solve(gram + torch.diag(RIDGE * variances + 1e-4), sides).float()
+    weights = _solved(later.lerp(first, FIRST_SHARE))
 
     guess = _response(head.weights if head else weights, view) + _prior(np.minimum(distances + REACH_CELLS, 0)) > 0
     outline = np.count_nonzero(abs(distances) < 1) / 2
     error_px = np.count_nonzero(guess != mask) / max(1, outline) * flow.GRID_PX / GRID[1]
     return Head(weights, first, later, (error_px + head.error_px) / 2 if head else error_px)
+
+
+def unlearnt(head: Head) -> Head:
+    """The head with only its first lesson."""
+    return Head(_solved(head.first), head.first, head.first, head.error_px)
+
+
+def _solved(moments: Tensor) -> Tensor:
+    gram, sides = moments[:-1, :-1].double(), moments[:-1, -1].double()
+    variances = gram.diagonal() - gram[-1] ** 2
+    return torch.linalg.solve(gram + torch.diag(RIDGE * variances + 1e-4), sides).float()
 
 
 def expectation(field: np.ndarray, trail: np.ndarray | None) -> np.ndarray:

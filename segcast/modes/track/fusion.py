@@ -12,9 +12,10 @@ from segcast.modes.track import finding
 from segcast.prompters.flow import GRID_PX, radius_px
 from segcast.prompters.geometry import Size, Window, dice, field_of, resize
 from segcast.tracking.confidence import confidence, quality
+from segcast.tracking.following import BACKED
 from segcast.tracking.gallery import PLAINLY
 from segcast.tracking.state import Track
-from segcast.tracking.student import View
+from segcast.tracking.student import View, agreement, unlearnt
 
 AGREEMENT_WEIGHT = 0.3
 """How much a candidate's overlap with flow's mask counts beside SAM's own estimate of its IoU."""
@@ -28,6 +29,8 @@ APART = 0.5
 """Masks with a Dice below this do not show the same thing, and have no shape between them."""
 SURE_IOU = 0.6
 """SAM's own estimate of its IoU, from which its mask can stand without flow's support."""
+PRESENT = 2.0
+"""SAM's logit for the object being there, from which it can find a lost one without the student's support."""
 SPILL = 2.0
 """An answer below that, and this many times as large as a mask that is believed, is no answer."""
 UNSEEN_DECAY = 0.6
@@ -129,10 +132,17 @@ def judged(track: Track, opinion: Opinion, view: View, trust: float, clock_s: fl
         elif (share > 0.5 or not confidence(track)) and (opinion.iou > SURE_IOU or overlap > APART / 2):
             found = vouched(track, offered, view, presence)
         followed = overlap > APART / 2 and confidence(track)
-        if found and confidence(found) and (followed or found.resemblance > PLAINLY):
+        if found and confidence(found) and (followed or _recognised(found, opinion, view)):
             return replace(found, memory=replace(track.memory, misses=0, presence=presence, prompted=opinion.prompted))
     kept = replace(track, quality=UNSEEN_DECAY * track.quality, memory=track.memory.missed())
     return kept if confidence(kept) else lost(track, clock_s)
+
+
+def _recognised(found: Track, opinion: Opinion, view: View) -> bool:
+    """With no flow to lead to a mask, it must plainly resemble the object, and SAM or the student must say so too."""
+    if found.field is None or found.resemblance <= PLAINLY:
+        return False
+    return opinion.presence > PRESENT or (found.head is not None and agreement(found.head, view, found.field) > BACKED)
 
 
 def _spills(opinion: Opinion, offered: np.ndarray, track: Track) -> bool:
@@ -154,8 +164,10 @@ def vouched(track: Track, field: np.ndarray, view: View, presence: float, error_
 def lost(track: Track, clock_s: float) -> Track:
     """What was learnt of an object in its last moments is forgotten, since that may have been something else."""
     assert track.gallery is not None
-    memory = track.memory if track.field is None else track.memory.before(clock_s)
-    return replace(track.placed(None), gallery=track.gallery.missed(), memory=memory.missed())
+    memory, head = track.memory, track.head
+    if track.field is not None:
+        memory, head = memory.before(clock_s), head and unlearnt(head)
+    return replace(track.placed(None), gallery=track.gallery.missed(), memory=memory.missed(), head=head)
 
 
 def blend(prior: np.ndarray, offered: np.ndarray, clarity: np.ndarray, share: float, sure: bool) -> np.ndarray:
