@@ -9,6 +9,7 @@ from segcast import Segmenter
 from segcast.phantom import Phantom
 from segcast.prompters.geometry import Window, dice
 from segcast.tracking.confidence import FLOOR, confidence
+from segcast.tracking.picture import Picture
 from segcast.tracking.state import Track
 from tests.helpers import overlap
 
@@ -40,6 +41,16 @@ def test_a_long_freeze_does_not_age_a_mask(segmenter, phantom):
     segmenter.step(*phantom.frame(0))
     segmenter.step(phantom.frame(0)[0], seconds=600)
     assert segmenter.step(phantom.frame(1)[0]).objects[0].confidence > 0.8
+
+
+def test_a_mask_that_smears_while_the_student_has_no_time_is_not_believed(shared):
+    frames, truths = common.load(shared / "data/davis/libby")
+    segmenter = Segmenter("endoscope")
+    segmenter.step(frames[0], truths[0])
+    tracker = segmenter.follower.tracker
+    for index in range(1, 16):
+        tracker.advance(Picture(frames[index], index / 24), index)
+        assert 0 < confidence(tracker.tracks[1]) < dice(tracker.labels() == 1, truths[index] == 1) + 0.25
 
 
 def test_a_lost_object_does_not_send_the_others_to_the_whole_frame(segmenter, monkeypatch):

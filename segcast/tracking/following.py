@@ -25,6 +25,8 @@ LEAST_PX = 0.5
 """The student's own error is at least this, however well it foresaw SAM."""
 BACKED = 0.5
 """From this agreement on, the student too takes a mask for the object."""
+SMEAR_COST = 0.5
+"""The Dice that a mask loses when flow has erred by its radius."""
 LEAST_SAY = 0.15
 """A smaller share of an outline is not worth the student's time. Flow's error builds up until it is."""
 
@@ -112,6 +114,14 @@ def say(track: Track, trust: float) -> float:
         return 0.0
     share = min(1.0, trust * track.unseen_px / (track.head.error_px + LEAST_PX))
     return share if share >= LEAST_SAY else 0.0
+
+
+def doubted(track: Track, trust: float) -> Track:
+    """The track as a frame ends. If there was no time for the student's say, its agreement no longer holds."""
+    if track.field is None or not (share := say(track, trust)):
+        return track
+    smear = SMEAR_COST * share * track.unseen_px / (flow.radius_px(track.field) + LEAST_PX)
+    return replace(track, agreement=min(track.agreement, 1 - smear))
 
 
 def helps(tracks: dict[int, Track], drift: Drift, trust: float) -> bool:

@@ -79,7 +79,8 @@ class Tracker:
         motion = flow.estimate(before.grey, after.grey, labels, self._settings.undamping, flow.grain_of(after.size))
         seconds = min(after.clock_s - before.clock_s, LONGEST_STEP_S)
         self.warp, drift = motion.warp, Drift.of(motion, seconds, self.tracks)
-        self._before, tracks = self.tracks, following.carried(self.tracks, drift)
+        self._before = {label: following.doubted(track, self._trust) for label, track in self.tracks.items()}
+        tracks = following.carried(self._before, drift)
         returned = self._returns.found(tracks, after, seconds) if self._settings.drawings else {}
         self.tracks, self._returned = self._on_edges(tracks | returned), self._returned | returned.keys()
         if self._legs is not None:
