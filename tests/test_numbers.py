@@ -14,7 +14,7 @@ from segcast.archive.report import area_change
 from segcast.formats.annotations import read_drawings
 from segcast.measures.beats import Pulse
 from segcast.measures.discs import volume
-from segcast.measures.shapes import measure
+from segcast.measures.shapes import PINHOLE, SPECK, cleaned, measure
 from segcast.prompters import lines
 from segcast.prompters.geometry import field_of
 from tests.helpers import overlap, played, rows_of, scripted, segcast
@@ -158,6 +158,17 @@ def test_pinholes_specks_and_a_ragged_rim_change_no_measure(grain):
     clean, rough = measure(depth > 0), measure(mask)
     for name in ("area", "perimeter", "long_axis", "mean_thickness"):
         assert getattr(rough, name) == pytest.approx(getattr(clean, name), rel=0.04), name
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_cleaning_goes_by_the_true_count_of_pixels_however_pieces_and_holes_nest(seed):
+    random = np.random.default_rng(seed)
+    mask = cv2.GaussianBlur(random.normal(size=(40, 50)), (0, 0), random.uniform(0.3, 2)) > random.uniform(-0.1, 0.1)
+    gaps = cv2.connectedComponents(np.pad(np.uint8(~mask), 1, constant_values=1), connectivity=4)[1]
+    pinholes = (np.bincount(gaps.ravel())[gaps] < PINHOLE * mask.sum())[1:-1, 1:-1]
+    pieces = cv2.connectedComponents(np.uint8(mask | pinholes))[1]
+    areas = np.bincount(pieces.ravel())[pieces] * (pieces > 0)
+    assert np.array_equal(cleaned(mask), areas >= SPECK * areas.max())
 
 
 def test_a_real_hole_counts():

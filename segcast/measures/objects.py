@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-import cv2
 import numpy as np
 from msgspec.structs import replace
 
 from segcast.marking.roster import Roster
 from segcast.measures import calipers
 from segcast.measures.shapes import cleaned, measure
+from segcast.prompters.geometry import Window
 from segcast.wire import Measures, Object, Result, Rle, Spacing, rle
 
 
@@ -16,19 +16,12 @@ def objects_of(
     labels: np.ndarray, confidences: Mapping[int, float], roster: Roster, spacing: Spacing | None
 ) -> tuple[Object, ...]:
     """The objects of a label image that are given a confidence. One with no pixel is lost."""
-    _, top, _, height = cv2.boundingRect(labels.max(1, keepdims=True))
-    left, _, width, _ = cv2.boundingRect(labels[top : top + height].max(0, keepdims=True, initial=0))
-    occupied = labels[top : top + height, left : left + width]
-    return tuple(
-        listed(
-            label,
-            roster,
-            mask,
-            measure(occupied == label, spacing, (left, top), roster.is_curve(label)),
-            confidences[label],
-        )
-        for label, mask in rle.encode(labels, sorted(confidences)).items()
-    )
+    objects = []
+    for label, mask in rle.encode(labels, sorted(confidences)).items():
+        box = Window(*rle.box(mask))
+        measures = measure(labels[box.slices] == label, spacing, (box.x, box.y), roster.is_curve(label))
+        objects.append(listed(label, roster, mask, measures, confidences[label]))
+    return tuple(objects)
 
 
 def listed(label: int, roster: Roster, mask: Rle, measures: Measures | None, confidence: float = 0) -> Object:

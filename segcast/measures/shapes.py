@@ -15,6 +15,9 @@ PINHOLE, SPECK = 0.03, 0.02
 SMOOTH_PX, RAGGED_TIMES = 0.35, 14.0
 """A rim that strays more than this from its own course is smoothed, over this many times the excess."""
 
+Regions = dict[tuple[int, int], float]
+"""The number of pixels in each, by the x and y of one of them."""
+
 
 def measure(
     mask: np.ndarray, spacing: Spacing | None = None, corner: tuple[int, int] = (0, 0), curve: bool = False
@@ -43,16 +46,32 @@ def measure(
 
 def cleaned(mask: np.ndarray) -> np.ndarray:
     """Without pinholes and specks."""
-    if len(cv2.findContours(mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]) < 2:
-        return mask
-    _, parts, stats, _ = cv2.connectedComponentsWithStats(
-        np.pad(~mask.view(bool), 1, constant_values=True).view(np.uint8), connectivity=4
-    )
-    small = stats[:, cv2.CC_STAT_AREA] < PINHOLE * np.count_nonzero(mask)
-    small[0], small[parts[0, 0]] = True, False
-    _, parts, stats, _ = cv2.connectedComponentsWithStats(small[parts[1:-1, 1:-1]].view(np.uint8))
-    areas = np.r_[0, stats[1:, cv2.CC_STAT_AREA]]
-    return (areas >= SPECK * areas.max())[parts]
+    pixels = mask.astype(np.uint8)
+    pieces, holes = _regions(pixels)
+    if pinholes := [seed for seed, area in holes.items() if area < PINHOLE * sum(pieces.values())]:
+        for seed in pinholes:
+            cv2.floodFill(pixels, None, seed, (1,), flags=4)
+        pieces, _ = _regions(pixels)
+    largest = max(pieces.values(), default=0)
+    for seed in (seed for seed, area in pieces.items() if area < SPECK * largest):
+        cv2.floodFill(pixels, None, seed, (0,), flags=8)
+    return pixels.view(bool)
+
+
+def _regions(pixels: np.ndarray) -> tuple[Regions, Regions]:
+    """A mask's pieces and its holes. Pick's theorem counts their pixels from the contours, which is far quicker."""
+    contours, tree = cv2.findContours(pixels, cv2.RETR_TREE, cv2.CHAIN_APPROX_NONE)
+    if not contours:
+        return {}, {}
+    areas, parents = np.array([cv2.contourArea(contour, oriented=True) for contour in contours]), tree[0, :, 3]
+    steps, hollow = np.array([len(contour) * (len(contour) > 1) for contour in contours]), areas > 0
+    enclosed = abs(areas) + np.where(hollow, -steps, steps) / 2 + 1
+    counts = enclosed - np.bincount(parents + 1, enclosed, len(contours) + 1)[1:]
+    pieces, holes = Regions(), Regions()
+    for contour, is_hole, count in zip(contours, hollow.tolist(), counts, strict=True):
+        x, y = contour[0, 0].tolist()  # A hole's contour starts just to the left of it.
+        (holes if is_hole else pieces)[x + is_hole, y] = count
+    return pieces, holes
 
 
 def outlines(mask: np.ndarray) -> list[np.ndarray]:

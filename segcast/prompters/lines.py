@@ -23,14 +23,15 @@ def evenly(points: np.ndarray, count: int, closed: bool = False) -> np.ndarray:
 
 def smoothed(points: np.ndarray, spread: float, closed: bool = False) -> np.ndarray:
     """By a Gaussian over this many points, with the shrinking that it causes made good. An open line keeps its ends."""
+    reach = int(3 * spread) + 1
+    kernel = cv2.getGaussianKernel(2 * reach + 1, spread).ravel()
 
     def blurred(values: np.ndarray) -> np.ndarray:
-        reach = int(3 * spread) + 1
         if closed:
             padded = values.take(np.arange(-reach, len(values) + reach), 0, mode="wrap").astype(float)
         else:
             padded = np.pad(values.astype(float), ((reach, reach), (0, 0)), "reflect", reflect_type="odd")
-        return cv2.GaussianBlur(padded, (1, 2 * reach + 1), 0, sigmaY=spread)[reach:-reach]
+        return np.column_stack([np.convolve(along, kernel, "valid") for along in padded.T])
 
     once = blurred(points)
     return once + blurred(points - once)

@@ -60,19 +60,23 @@ def _checked(runs: list[int], size: tuple[int, int]) -> list[int]:
 def encode(labels: np.ndarray, ids: Iterable[int]) -> dict[int, Rle]:
     (height, width), rows = labels.shape, _span(labels.max(1))
     columns = _span(labels[rows].max(0, initial=0))
-    box = np.pad(labels[rows, columns].astype(np.uint8, copy=False), ((1, 1), (0, 0)))
-    changes, pixels = np.flatnonzero(box[1:] != box[:-1]), box.ravel()
-    down, across = np.divmod(changes, max(1, box.shape[1]))
+    padded = np.pad(labels[rows, columns].astype(np.uint8, copy=False), ((1, 1), (0, 0)))
+    changes, pixels = np.flatnonzero(padded[1:] != padded[:-1]), padded.ravel()
+    down, across = np.divmod(changes, max(1, padded.shape[1]))
     places = (columns.start + across) * height + rows.start + down
     masks = {}
     for label in ids:
-        touching = (pixels[changes] == label) | (pixels[changes + box.shape[1]] == label)
-        edges, counts = np.unique(
-            places[touching], return_counts=True
-        )  # A run that goes on in the next column has two.
+        touching = (pixels[changes] == label) | (pixels[changes + padded.shape[1]] == label)
+        # A run that goes on in the next column has two edges in one place.
+        edges, counts = np.unique(places[touching], return_counts=True)
         runs = np.diff(edges[(counts == 1) & (edges < labels.size)], prepend=0, append=labels.size)
         masks[label] = Rle.of_runs(runs.tolist(), (height, width))
     return masks
+
+
+def box(mask: Rle) -> list[int]:
+    """The x, y, width and height of a mask that was encoded here. A client's runs are not to be trusted with it."""
+    return coco.toBbox({"size": list(mask.size), "counts": mask.counts}).astype(int).tolist()
 
 
 def _span(values: np.ndarray) -> slice:
