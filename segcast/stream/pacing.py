@@ -6,29 +6,31 @@ from segcast.tracking.tracker import Tracker
 
 KEEPS_UP = 0.7
 """A model that takes less than this share of a frame's period runs on every frame before it is published."""
-BEFORE_PUBLISHING, AFTER_PUBLISHING = 0.75, 1.0
-"""The share of a frame's period by which the student's look must be over."""
+BEFORE_PUBLISHING = 0.75
+"""The share of a frame's period by which the student's look must be over, for the frame to wait for it."""
 OVERDUE_S = 0.25
 """Without a look for this long, the student looks even if that costs a frame. Nothing else notices an object fade."""
 
 
 class Looks:
-    """Lets the student look when that makes no frame late."""
+    """Lets the student look as often as the fast lane can afford."""
 
     def __init__(self, fps: float) -> None:
         self._period_s, self._cost_s = 1 / fps, 0.0
 
     def before_publishing(self, tracker: Tracker, captured_at: float) -> None:
-        if tracker.needs_look and self._fits(captured_at, BEFORE_PUBLISHING):
+        if tracker.needs_look and time.time() + self._cost_s < captured_at + BEFORE_PUBLISHING * self._period_s:
             self._look(tracker)
 
     def after_publishing(self, tracker: Tracker, captured_at: float) -> None:
-        """A look that the frame could not wait for still corrects the frames after it."""
-        if tracker.wants_look and (self._fits(captured_at, AFTER_PUBLISHING) or tracker.unseen_s >= OVERDUE_S):
-            self._look(tracker)
+        """A look that the frame could not wait for still corrects the frames after it.
 
-    def _fits(self, captured_at: float, share: float) -> bool:
-        return time.time() + self._cost_s < captured_at + share * self._period_s
+        One that is needed takes any time that is left, though it delays the next frame. A mere check must fit.
+        """
+        spare_s = captured_at + self._period_s - time.time()
+        affordable = spare_s > (0 if tracker.needs_look else self._cost_s)
+        if tracker.wants_look and (affordable or tracker.unseen_s >= OVERDUE_S):
+            self._look(tracker)
 
     def _look(self, tracker: Tracker) -> None:
         started = time.perf_counter()
