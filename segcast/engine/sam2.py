@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers import Sam2VideoConfig, Sam2VideoModel
+from transformers.models.sam2_video.modeling_sam2_video import Sam2VideoMemoryAttentionLayer, Sam2VideoRoPEAttention
 
 from segcast.engine.network import TRACKING_POINTS, Network, Normalise, Prompts, decode_stage
 from segcast.engine.stage import Stage
@@ -95,17 +96,52 @@ def _compose(first: nn.Conv2d, second: nn.Conv2d) -> nn.Conv2d:
     return both
 
 
-class Paired(nn.Module):
-    """A projection as its even channels and its odd ones, which the rotary position code turns into each other."""
+class Rotary(nn.Module):
+    """A projection with the rotary position code, which turns its even channels and its odd ones into each other."""
 
-    def __init__(self, projection: nn.Linear) -> None:
+    def __init__(self, projection: nn.Linear, grid: int) -> None:
         super().__init__()
         self.halves = nn.ModuleList(nn.Linear(projection.in_features, projection.out_features // 2) for _ in range(2))
         for start, half in enumerate(self.halves.requires_grad_(False)):
             half.load_state_dict({name: values[start::2] for name, values in projection.state_dict().items()})
+        rows, columns = torch.meshgrid(torch.arange(grid), torch.arange(grid), indexing="ij")
+        turns = torch.stack([columns, rows], -1).reshape(-1, 2, 1) / 10000 ** (torch.arange(64) / 64)
+        self.cos, self.sin = nn.Buffer(turns.flatten(1).cos()), nn.Buffer(turns.flatten(1).sin())
 
-    def forward(self, tokens: Tensor) -> list[Tensor]:
-        return [half(tokens) for half in self.halves]
+    def forward(self, tokens: Tensor) -> Tensor:
+        even, odd = (half(tokens) for half in self.halves)
+        return torch.cat([even * self.cos - odd * self.sin, odd * self.cos + even * self.sin], -1)
+
+    def unturned(self, tokens: Tensor) -> Tensor:
+        """For tokens that have no place in the picture."""
+        return torch.cat([half(tokens) for half in self.halves], -1)
+
+
+class Attention(nn.Module):
+    def __init__(self, original: Sam2VideoRoPEAttention, grid: int) -> None:
+        super().__init__()
+        self.query, self.key = Rotary(original.q_proj, grid), Rotary(original.k_proj, grid)
+        self.value, self.out = original.v_proj, original.o_proj
+
+    def forward(self, tokens: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """The weights sum to one, so values are mixed before they are projected: a memory has only 64 channels."""
+        weights = (self.query(tokens) * keys.shape[-1] ** -0.5 @ keys.transpose(1, 2)).softmax(-1)
+        return self.out(self.value(weights @ values))
+
+
+class RecallLayer(nn.Module):
+    def __init__(self, original: Sam2VideoMemoryAttentionLayer, grid: int) -> None:
+        super().__init__()
+        self.within, self.cross = Attention(original.self_attn, grid), Attention(original.cross_attn_image, grid)
+        self.within_norm, self.cross_norm = original.layer_norm1, original.layer_norm2
+        self.mix = nn.Sequential(original.layer_norm3, original.linear1, nn.ReLU(), original.linear2)
+
+    def forward(self, tokens: Tensor, memories: Tensor, pointers: Tensor, values: Tensor) -> Tensor:
+        normed = self.within_norm(tokens)
+        tokens = tokens + self.within(normed, self.within.key(normed), normed)
+        keys = torch.cat([self.cross.key(memories).flatten(1, 2), self.cross.key.unturned(pointers)], 1)
+        tokens = tokens + self.cross(self.cross_norm(tokens), keys, values)
+        return tokens + self.mix(tokens)
 
 
 class Recall(nn.Module):
@@ -117,9 +153,8 @@ class Recall(nn.Module):
     def __init__(self, sam: Sam2VideoModel, slots: int) -> None:
         super().__init__()
         grid = sam.image_size // 16
-        self.layers, self.norm = sam.memory_attention.layers, sam.memory_attention.layer_norm
-        attentions = [attention for layer in self.layers for attention in (layer.self_attn, layer.cross_attn_image)]
-        self.paired = nn.ModuleList(Paired(part) for each in attentions for part in (each.q_proj, each.k_proj))
+        self.layers = nn.ModuleList(RecallLayer(layer, grid) for layer in sam.memory_attention.layers)
+        self.norm = sam.memory_attention.layer_norm
         self.positions = nn.Buffer(0.1 * sine_positions(grid, 256))
         slot_codes = sam.memory_temporal_positional_encoding[torch.arange(slots) - 1, 0]
         self.memory_positions = nn.Buffer(sine_positions(grid, 64) + slot_codes)
@@ -130,36 +165,15 @@ class Recall(nn.Module):
         codes = sam.temporal_positional_encoding_projection_layer(torch.cat([angles.sin(), angles.cos()], -1))
         self.pointer_positions = nn.Buffer(codes.repeat_interleave(4, 0))
 
-        rows, columns = torch.meshgrid(torch.arange(grid), torch.arange(grid), indexing="ij")
-        turns = torch.stack([columns, rows], -1).reshape(-1, 2, 1) / 10000 ** (torch.arange(64) / 64)
-        self.cos, self.sin = nn.Buffer(turns.flatten(1).cos()), nn.Buffer(turns.flatten(1).sin())
-
-    def _rotated(self, even: Tensor, odd: Tensor) -> Tensor:
-        return torch.cat([even * self.cos - odd * self.sin, odd * self.cos + even * self.sin], -1)
-
     def forward(self, coarse: Tensor, memories: Tensor, pointers: Tensor) -> tuple[Tensor]:
         """(1, 256, G, G), (N, M, G * G, 64) and (N, M, 256) to (N, 256, G, G)."""
         pointers = pointers.reshape(pointers.shape[0], -1, 64)
         values = torch.cat([memories.flatten(1, 2), pointers], 1)
         memories, pointers = memories + self.memory_positions, pointers + self.pointer_positions
         tokens = coarse.flatten(2).transpose(1, 2) + self.positions
-        paired = iter(self.paired)
         for layer in self.layers:
-            query, key, cross_query, cross_key = (next(paired) for _ in range(4))
-            within, cross = layer.self_attn, layer.cross_attn_image
-            x = layer.layer_norm1(tokens)
-            x = _attend(self._rotated(*query(x)), self._rotated(*key(x)), within.v_proj(x))
-            tokens = tokens + within.o_proj(x)
-            keys = torch.cat([self._rotated(*cross_key(memories)).flatten(1, 2), torch.cat(cross_key(pointers), -1)], 1)
-            # Attention weights sum to one, so the values can be mixed at 64 channels and widened afterwards.
-            x = _attend(self._rotated(*cross_query(layer.layer_norm2(tokens))), keys, values)
-            tokens = tokens + cross.o_proj(cross.v_proj(x))
-            tokens = tokens + layer.linear2(layer.linear1(layer.layer_norm3(tokens)).relu())
+            tokens = layer(tokens, memories, pointers, values)
         return (self.norm(tokens).transpose(1, 2).unflatten(2, coarse.shape[2:]),)
-
-
-def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    return (queries * queries.shape[-1] ** -0.5 @ keys.transpose(1, 2)).softmax(-1) @ values
 
 
 class Decoder(nn.Module):
