@@ -14,7 +14,8 @@ def test_a_file_changes_only_what_it_names_however_it_was_saved(tmp_path):
     ("text", "cause"),
     [
         (b"[model]\nsise = 256", "unknown setting 'model.sise'; choose from name, size"),
-        (b"size = 256", "unknown setting 'size'"),
+        (b"size = 256", r"unknown setting 'size'; it goes under \[model\]"),
+        (b"[model]\nviews = 4", r"unknown setting 'model.views'; it goes under \[fit\] or \[scene\]"),
         (b"[model]\nsize = 250", "multiple of 32.*model.size"),
         (b"[track]\ncrop = 2,5", "not valid TOML.*line 2"),
         ("[model]".encode("utf-16"), "save it as UTF-8"),

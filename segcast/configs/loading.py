@@ -7,10 +7,11 @@ from typing import Any
 
 import msgspec
 
-from segcast.configs.settings import Settings
+from segcast.configs.settings import Section, Settings
 from segcast.errors import InputError
 
 PRESETS = Path(__file__).parent
+SECTIONS = {part.name: part.type for part in msgspec.structs.fields(Settings) if isinstance(part.default, Section)}
 
 
 def presets() -> list[str]:
@@ -47,7 +48,10 @@ def _read(file: Path) -> dict[str, Any]:
 def _refuse_unknown(values: dict[str, Any], section: msgspec.Struct, prefix: str = "") -> None:
     for key, value in values.items():
         if key not in section.__struct_fields__:
-            raise InputError(f"unknown setting {prefix + key!r}; choose from {', '.join(section.__struct_fields__)}")
+            homes = [f"[{name}]" for name, kind in SECTIONS.items() if key in kind.__struct_fields__]
+            known = ", ".join(section.__struct_fields__)
+            advice = f"it goes under {' or '.join(homes)}" if homes else f"choose from {known}"
+            raise InputError(f"unknown setting {prefix + key!r}; {advice}")
         kind = typing.get_type_hints(type(section))[key]
         if typing.get_origin(kind) is typing.Literal and value not in (choices := typing.get_args(kind)):
             raise InputError(f"{prefix}{key} cannot be {value!r}; choose from {', '.join(choices)}")
