@@ -115,6 +115,12 @@ def test_weights_that_cannot_be_had_are_one_line(tmp_path):
     refused(segcast("download", env=os.environ | unreachable), "cannot get the weights")
 
 
+def test_a_bad_profile_is_refused_before_any_weights_are_needed(clip, tmp_path):
+    no_weights = {"HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    run = ["run", clip / "video.mp4", "--preset", "surgery", "--profile", clip / "mask.png"]
+    refused(segcast(*run, env=os.environ | no_weights), "not a segcast profile")
+
+
 def test_downloaded_weights_need_no_network(loaded):
     process = segcast("download", env=os.environ | {"HF_ENDPOINT": f"http://127.0.0.1:{free_port()}"})
     assert (process.returncode, process.stderr) == (0, "")

@@ -74,6 +74,10 @@ class Plan:
             )
         if self.profile and (marked or not scene):
             raise InputError("--profile goes with --preset surgery, and with no --annotation")
+        if self.profile:
+            from segcast.engine.profile import Profile
+
+            Profile.load(self.profile)
         if self.every_frame and not self.marked:
             raise InputError(f"--every-frame needs --annotation{' or --profile' * scene}")
         if scene and not (self.marked or self.attended):
