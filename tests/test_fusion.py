@@ -68,6 +68,13 @@ def test_masks_that_do_not_overlap_are_never_mixed(track, view):
     assert dice(judged(smeared, view, MASK).field > 0, MASK) > 0.99
 
 
+@pytest.mark.parametrize(("quality", "replaced"), [(1.0, False), (0.3, True)])
+def test_an_unsure_answer_replaces_only_a_mask_that_is_doubted_more(track, view, quality, replaced):
+    scrap = replace(track, field=field_of(field_of(MASK, 99) > field_of(MASK, 99).max() - 5), error_px=50, age_s=1)
+    after = judged(replace(scrap, quality=quality), view, MASK, iou=0.5)
+    assert (dice(after.field > 0, MASK) > 0.99) == replaced
+
+
 def test_an_object_outlasts_one_answer_that_misses_it_and_is_lost_after_several(track, view):
     confidences = []
     for _ in range(6):

@@ -32,7 +32,7 @@ SURE_IOU = 0.6
 PRESENT = 2.0
 """SAM's logit for the object being there, from which it can find a lost one without the student's support."""
 SPILL = 2.0
-"""An answer below that, and this many times as large as a mask that is believed, is no answer."""
+"""An answer that cannot stand, and is this many times as large as a mask that is believed, is no answer."""
 UNSEEN_DECAY = 0.6
 """What is left of a mask's quality after an answer that does not see the object."""
 GROSS, SURER_IOU = (0.8, 1.3), 0.85
@@ -129,13 +129,18 @@ def judged(track: Track, opinion: Opinion, view: View, trust: float, clock_s: fl
         if prior is not None and overlap > APART:
             field = blend(prior, offered, opinion.clarity, share, opinion.iou > SURER_IOU)
             found = vouched(track, field, view, presence, CARRIED_OVER * (1 - share) * track.error_px)
-        elif (share > 0.5 or not confidence(track)) and (opinion.iou > SURE_IOU or overlap > APART / 2):
+        elif (share > 0.5 or not confidence(track)) and (_stands(opinion, track) or overlap > APART / 2):
             found = vouched(track, offered, view, presence)
         followed = overlap > APART / 2 and confidence(track)
         if found and confidence(found) and (followed or _recognised(found, opinion, view)):
             return replace(found, memory=replace(track.memory, misses=0, presence=presence, prompted=opinion.prompted))
     kept = replace(track, quality=UNSEEN_DECAY * track.quality, memory=track.memory.missed())
     return kept if confidence(kept) else lost(track, clock_s)
+
+
+def _stands(opinion: Opinion, track: Track) -> bool:
+    """Whether SAM is sure of its mask, or at least surer than the fast lane is of one that it still shows."""
+    return opinion.iou > min(SURE_IOU, confidence(track) or SURE_IOU)
 
 
 def _recognised(found: Track, opinion: Opinion, view: View) -> bool:
@@ -147,7 +152,7 @@ def _recognised(found: Track, opinion: Opinion, view: View) -> bool:
 
 def _spills(opinion: Opinion, offered: np.ndarray, track: Track) -> bool:
     """Whether SAM has run out into the tissue around, and knows it. Once remembered, it would do so on every frame."""
-    if track.field is None or not confidence(track) or opinion.iou > SURE_IOU:
+    if track.field is None or not confidence(track) or _stands(opinion, track):
         return False
     return bool(np.count_nonzero(offered > 0) > SPILL * np.count_nonzero(track.field > 0))
 
