@@ -10,9 +10,11 @@ import pytest
 
 from segcast import Subscriber, configs
 from segcast.configs import Settings
+from segcast.marking.drawings import Drawings
 from segcast.stream import feed, lanes, pacing
 from segcast.stream.plan import Plan
 from segcast.stream.session import session
+from segcast.stream.sources import Frame
 from segcast.stream.stats import Stats
 from segcast.tracking.picture import Picture
 from segcast.wire.address import Address
@@ -155,6 +157,19 @@ def test_frames_that_the_fast_lane_passes_over_get_their_share_of_the_motion(seg
     assert pipeline.summary()["interpolated"] >= 3
     assert all(result.model_frame <= result.frame for result in results)
     assert min(overlap(result, phantom.frame(index)[1]) for result, index in zip(results, moving, strict=True)) > 0.92
+
+
+def test_the_fast_lane_catches_up_on_the_frames_that_wait_behind_a_drawn_one(segmenter, phantom):
+    drawings = Drawings.of([(position, np.uint8(phantom.frame(position)[1])) for position in (0, 2)], {})
+    waiting = [feed.Captured(at, at, at, Frame(phantom.frame(at)[0], at / 30), 0, at / 30, 0) for at in range(7)]
+    results = []
+    with session(Plan(scripted(phantom, range(7)), Settings(), drawings), segmenter.models) as pipeline:
+        pipeline.outlet.on_result.append(lambda result, _: results.append(result))
+        pipeline._work(waiting)
+        pipeline.lanes.close(wait=True)
+    assert [result.objects[0].drawn for result in results] == [at in (0, 2) for at in range(7)]
+    assert pipeline.outlet.stats.interpolated == 3
+    assert min(overlap(result, phantom.frame(at)[1]) for at, result in enumerate(results)) > 0.92
 
 
 def test_the_student_looks_when_there_is_time_and_at_last_when_there_is_none():

@@ -63,8 +63,6 @@ def overlay(rgb: np.ndarray, result: Result) -> np.ndarray:
     """Outlines only, since a tint would hide the tissue."""
     drawn, width = rgb.copy(), max(1, round(max(result.size) / 400))
     for found in result.objects:
-        outlines = cv2.findContours((result.labels == found.id).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[
-            0
-        ]
+        outlines, _ = cv2.findContours(np.uint8(result.labels == found.id), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         cv2.drawContours(drawn, outlines, -1, PALETTE[found.id].tolist(), width, cv2.LINE_AA)
     return drawn

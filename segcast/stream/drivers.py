@@ -21,14 +21,14 @@ class LivePipeline(Pipeline):
         self._looks, self.reel = Looks(feed.source.fps), None if feed.source.live else Reel(drawings)
 
     def _work(self, taken: list[Captured]) -> None:
-        """Catches up by measuring the motion once across all the waiting frames, if they are one stretch of film."""
+        """Catches up by measuring the motion once across the waiting frames that are one stretch of film."""
         if not taken:
             self._idle()
-        elif self._is_one_stretch(taken):
-            self._process(taken[-1], taken[:-1])
-        else:
-            for captured in taken:
-                self._process(captured, [])
+        for at, captured in enumerate(taken):
+            if self._is_one_stretch(taken[at:]):
+                self._process(taken[-1], taken[at:-1])
+                return
+            self._process(captured, [])
 
     def _process(self, captured: Captured, passed: list[Captured]) -> None:
         tracker = self.follower.tracker

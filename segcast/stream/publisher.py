@@ -66,7 +66,6 @@ class Publisher:
     def _send_picture(self) -> None:
         result, rgb = self._last or (None, None)
         if self._pictures.subscribers > 0 and result and result.frame is not None and rgb is not None:
-            jpeg = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[
-                1
-            ]
+            bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
+            _, jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])
             self._pictures.send(Jpeg(result.run, result.frame, jpeg.tobytes()))
