@@ -113,6 +113,23 @@ def test_a_short_hold_up_costs_no_frame_and_a_long_one_skips_to_the_newest(phant
     assert (len(taken) < 20) == dropped
 
 
+def test_frames_that_were_decoded_late_are_not_dropped_for_it(phantom, monkeypatch):
+    monkeypatch.setattr(feed, "GRACE_S", 0.25)
+    source = scripted(phantom, range(20))
+
+    def frames(start):
+        for position, frame in enumerate(source.frames(start)):
+            time.sleep(0.7 * (position == 3))
+            yield frame
+
+    playing, taken = feed.Feed(replace(source, frames=frames)), []
+    playing.start()
+    while not playing.ended:
+        taken += playing.take(0.01)
+        time.sleep(0.01)
+    assert [captured.position for captured in taken] == list(range(20))
+
+
 def test_a_file_lags_while_its_decoder_does_not_keep_ahead(phantom):
     source, released = scripted(phantom, range(20)), threading.Event()
 

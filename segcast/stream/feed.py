@@ -94,6 +94,7 @@ class Feed:
         """It has no pixels if the source is `pushed`."""
         self._changed = threading.Condition()
         self._waiting: deque[Captured] = deque()
+        self._taken_at = 0.0
         self._cuts, self._seek = 0, None if source.live else source.start
         self._started = self._closed = self._done = False
         self._heard_at: float | None = time.monotonic()
@@ -134,6 +135,7 @@ class Feed:
         with self._changing():
             self._changed.wait_for(lambda: self._waiting or self._done, timeout_s)
             taken: list[Captured] = []
+            self._taken_at = time.time()
             while self._waiting and (not taken or self._waiting[0].follows(taken[-1])):
                 taken.append(self._waiting.popleft())
         if not taken and self._error:
@@ -173,11 +175,11 @@ class Feed:
             self._done = True
 
     def _offer(self, position: int, number: int, frame: Frame, at: float, clock_s: float, sought: bool = False) -> None:
-        """Drops the frames that have waited too long, but for one that must be kept."""
+        """Drops the frames that have waited too long for the fast lane, but for one that must be kept."""
         with self._changing():
             if self.every_frame or (self._waiting and self.keeps(self._waiting[-1].position)):
                 self._changed.wait_for(lambda: not self._waiting or self._closed)
-            if self._waiting and not 0 <= time.time() - self._waiting[0].at <= GRACE_S:
+            if self._waiting and not 0 <= time.time() - max(self._waiting[0].at, self._taken_at) <= GRACE_S:
                 self.dropped += len(self._waiting)
                 self._waiting.clear()
             if not self._closed:
