@@ -69,22 +69,23 @@ def test_a_lost_object_does_not_send_the_others_to_the_whole_frame(segmenter, mo
     assert windows[0].width < 256 and overlap(result, truth) > 0.93
 
 
-@pytest.mark.parametrize("kind", fades.KINDS)
-def test_a_real_ventricle_that_fades_is_lost_within_half_a_second(segmenter, shared, kind):
-    script = fades.script(shared / "data/echo/0005_4CH", kind)
-    results = twin.play(segmenter, script.frames, script.truths[0].view(np.uint8), fades.FPS, answer_s=0.4)
+def check_lost_and_found(segmenter, script, answer_s):
+    """Lost within half a second of having gone, and found within one of being whole again."""
+    frames = script.frames[: script.gone.stop + round(fades.FPS * (fades.FADE_S + 1))]
+    results = twin.play(segmenter, frames, script.truths[0].view(np.uint8), fades.FPS, answer_s)
     delays = fades.delays(script, {result.frame: result for result in results})
     assert -0.5 < delays["lost_s"] <= 0.5
     assert delays["found_s"] < 1
+
+
+@pytest.mark.parametrize("kind", fades.KINDS)
+def test_a_real_ventricle_that_fades_is_lost_within_half_a_second(segmenter, shared, kind):
+    check_lost_and_found(segmenter, fades.script(shared / "data/echo/0005_4CH", kind), answer_s=0.4)
 
 
 @pytest.mark.parametrize("answer_s", [0.03, 0.36])
 def test_nothing_is_taken_for_a_real_polyp_that_fades_at_the_frames_edge(shared, answer_s):
-    script = fades.script(shared / "data/polyp/12", "local")
-    results = twin.play(Segmenter("endoscope"), script.frames, script.truths[0].view(np.uint8), fades.FPS, answer_s)
-    delays = fades.delays(script, {result.frame: result for result in results})
-    assert -0.5 < delays["lost_s"] <= 0.5
-    assert delays["found_s"] < 1
+    check_lost_and_found(Segmenter("endoscope"), fades.script(shared / "data/polyp/12", "local"), answer_s)
 
 
 @pytest.mark.parametrize("answer_s", [0, 0.3])
