@@ -7,8 +7,9 @@ import pytest
 from benchmarks import common, fades, twin
 from segcast import Segmenter
 from segcast.phantom import Phantom
-from segcast.prompters.geometry import Window, dice
+from segcast.prompters.geometry import Window, dice, field_of
 from segcast.tracking.confidence import FLOOR, confidence
+from segcast.tracking.gallery import Gallery
 from segcast.tracking.picture import Picture
 from segcast.tracking.state import Track
 from tests.helpers import overlap
@@ -86,6 +87,26 @@ def test_a_real_ventricle_that_fades_is_lost_within_half_a_second(segmenter, sha
 @pytest.mark.parametrize("answer_s", [0.03, 0.36])
 def test_nothing_is_taken_for_a_real_polyp_that_fades_at_the_frames_edge(shared, answer_s):
     check_lost_and_found(Segmenter("endoscope"), fades.script(shared / "data/polyp/12", "local"), answer_s)
+
+
+@pytest.mark.parametrize(
+    ("marked", "followed", "believed"),
+    [
+        (np.s_[80:160, 120:200], np.s_[:, :140], False),
+        (np.s_[80:160, 120:200], np.s_[100:130, :20], False),
+        (np.s_[60:180, :20], np.s_[40:200, :100], True),
+    ],
+    ids=["outgrows the whole", "a scrap at the edge", "more comes into view"],
+)
+def test_only_an_object_that_was_cut_off_may_come_to_look_different(segmenter, phantom, marked, followed, believed):
+    before = phantom.frame(0)[0]
+    (after := before.copy())[followed] = 60, 90, 140
+    views, fields = [segmenter.models.student.see(Picture(rgb)) for rgb in (before, after)], []
+    for part in (marked, followed):
+        (mask := np.zeros((240, 320), bool))[part] = True
+        fields.append(field_of(mask))
+    resemblance = Gallery.of(views[0], fields[0]).resemblance(views[1], fields[1], backed=True)
+    assert bool(confidence(Track(None, FIELD, 1.0, resemblance=resemblance))) == believed, resemblance
 
 
 @pytest.mark.parametrize("answer_s", [0, 0.3])

@@ -27,7 +27,7 @@ PLAINLY = 0.5
 FAMILIAR, UNFAMILIAR_COST = 0.55, 2.0
 """Within one recording, this much of a picture is still to be seen a second later. Less is taken off a resemblance."""
 UNKNOWN = 0.55
-"""The least resemblance of a mask that was followed to where another part of the object shows."""
+"""The resemblance that a mask may be granted if it was followed to where another part of the object shows."""
 TWIN = 0.6
 """Something else with this resemblance is a look-alike."""
 
@@ -65,7 +65,8 @@ class Gallery:
         """
         now, last = self.portrait(view, field), self.proven[-1]
         cosine = float((self._prototypes @ now.prototype).max())
-        cosine = max(cosine, UNKNOWN) if backed and not self.gone and last.shows_other_part(now) else cosine
+        if backed and not self.gone and cosine < UNKNOWN:
+            cosine = min(UNKNOWN, cosine + last.allowance(now))
         return cosine - UNFAMILIAR_COST * max(0, FAMILIAR - last.recurs_in(now))
 
     def fidelity(self, view: View, field: np.ndarray) -> float:

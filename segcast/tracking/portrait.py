@@ -12,6 +12,8 @@ from segcast.prompters.geometry import Window
 
 OTHER_PART = 1.4
 """If the frame's edge cuts an object and its area changes by this factor, a portrait shows another part of it."""
+PART_COST = 0.2
+"""The cosine with the whole object that a part of it may lack."""
 STEP_COST = 0.015
 """The cosine that a match must gain for each cell that it has moved, so that the nearer of two twins wins."""
 
@@ -76,7 +78,16 @@ class Portrait:
     def _standardised(self, cells: Tensor) -> Tensor:
         return (cells - self.standard[0]) / self.standard[1]
 
-    def shows_other_part(self, other: "Portrait") -> bool:
-        smaller, larger = sorted((self.area, other.area))
-        cut = any(portrait.mask.sum() > portrait.mask[1:-1, 1:-1].sum() for portrait in (self, other))
-        return cut and larger > OTHER_PART * smaller
+    def allowance(self, later: "Portrait") -> float:
+        """The cosine that a later portrait may lack, because the frame's edge hides a part of the object in one.
+
+        What has come into view may look like anything, but only if the edge ran along the object, and did not just
+        touch it. What is left in view must still look somewhat like the whole.
+        """
+        if later.area > OTHER_PART * self.area:
+            return np.inf if self._edge_cells**2 >= max(1, self.mask.sum()) else 0
+        return PART_COST if later._edge_cells and self.area > OTHER_PART * later.area else 0
+
+    @property
+    def _edge_cells(self) -> int:
+        return int(self.mask.sum() - self.mask[1:-1, 1:-1].sum())
