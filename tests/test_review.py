@@ -167,6 +167,22 @@ def test_stepping_back_shows_and_keeps_the_mask_that_was_played(quick, phantom, 
     assert json.loads((tmp_path / "summary.json").read_text())["complete"]
 
 
+def test_played_masks_stay_after_a_correction_until_it_is_followed_to_them(quick, phantom, endpoint, tmp_path):
+    plan, control = {"address": Address(endpoint), "attended": True, "out": tmp_path}, Control(endpoint)
+    corner = np.zeros((240, 320), bool)
+    corner[20:70, 20:80] = True
+    with running(scripted(phantom, range(20)), quick, drawings=drawn(phantom.frame(0)[1]), **plan):
+        until(lambda: control.status().paused and (tmp_path / "masks/000019.png").exists())
+        go_to(control, 6)
+        played = masks_in(tmp_path)
+        control.annotate(go_to(control, 5), Mark(1, mask=Rle.of(corner)))
+        assert control.send(requests.Timeline()).lanes[0].confidence[19]
+        assert np.array_equal(control.send(requests.Pin(go_to(control, 19))).result.labels, played[19])
+        go_to(control, 5)
+        assert dice(control.send(requests.Pin(go_to(control, 6))).result.labels == 1, corner) > 0.7
+    assert np.array_equal(masks_in(tmp_path)[19], played[19])
+
+
 def test_calipers_and_played_masks_outlast_edits_that_rewrite_tracked_frames(quick, endpoint, tmp_path):
     two, control = Phantom((240, 320), 2), Control(endpoint)
     with running(scripted(two, range(12)), quick, address=Address(endpoint), attended=True, out=tmp_path):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from segcast.errors import InputError
 from segcast.marking.drawings import Drawings
-from segcast.reviewing.passes import END, Errand, Passes, neighbours
+from segcast.reviewing.passes import Errand, Passes, neighbours
 from segcast.reviewing.sightings import Sighting, laid
 from segcast.reviewing.timeline import Timeline
 from segcast.wire import Object, Result
@@ -27,6 +27,8 @@ class Reel:
         """Tracked positions that an edit has changed, with the serials whose masks must be put together again."""
         self._tracked: dict[int, BySerial] = {}
         self._played: OrderedDict[int, BySerial] = OrderedDict()
+        self._superseded: set[tuple[int, int]] = set()
+        """The positions and serials of masks that were played before a correction that bears on them."""
         self._recalled: dict[int, BySerial] = {}
         """What the present frame had when it was played, if the user has come back to it."""
         self._calipered: dict[int, tuple[Object, ...]] = {}
@@ -60,7 +62,7 @@ class Reel:
                     for position in filter(range(first + 1, last).__contains__, self._tracked):
                         self.outdated[position].add(serial)
                     if serial in before.roster.serials.values():  # Else its removal is being undone.
-                        self._forget_played(serial, range(key + 1, last))
+                        self._supersede(serial, range(key + 1, last))
         if (before.frames, before.roster.serials) != (drawings.frames, drawings.roster.serials):
             self.plan()
 
@@ -73,10 +75,11 @@ class Reel:
                 tracked[serial] = sighting
                 self.timeline.note(serial, position, sighting.confidence)
 
-    def arrive(self, position: int, sought: bool) -> None:
-        """An object that was lost when it was played gets another chance."""
+    def arrive(self, position: int, sought: bool, jumped: bool) -> None:
+        """An object that was lost when it was played gets another chance. A step brings a correction along."""
         played = self._played.get(position, {}) if sought else {}
-        self._recalled = {position: {serial: sighting for serial, sighting in played.items() if sighting.confidence}}
+        kept = (serial for serial in played if jumped or (position, serial) not in self._superseded)
+        self._recalled = {position: {serial: played[serial] for serial in kept if played[serial].confidence}}
 
     def standing(self, position: int) -> dict[int, Sighting]:
         """By id, the masks that the fast lane does not replace."""
@@ -96,6 +99,7 @@ class Reel:
         for serial, sighting in played.items():
             self.timeline.note(serial, position, sighting.confidence)
         self._played[position] = self._played.pop(position, {}) | played
+        self._superseded -= {(position, serial) for serial in played.keys() - self._recalled.get(position, {}).keys()}
         if calipered := tuple(found for found in result.objects if found.caliper):
             self._calipered[position] = calipered
         if len(self._played) > PLAYED_FRAMES and (old := self._played.popitem(last=False)[0]) not in self._tracked:
@@ -109,17 +113,19 @@ class Reel:
         return tuple(replace(found, name=roster.name(found.id)) for found in present if found.id in placed)
 
     def forget_played(self) -> None:
-        for serial in self.drawings.roster.serials.values():
-            self._forget_played(serial, range(END))
+        for position, played in self._played.items():
+            for serial in played.keys() - self._tracked.get(position, {}).keys():
+                self.timeline.note(serial, position, None)
+        self._played.clear()
+        self._recalled = {}
 
     def _by_id(self, position: int, sightings: Mapping[int, Sighting]) -> dict[int, Sighting]:
         """Of the present objects that are not drawn there."""
         left = sightings.keys() - self.drawings.frames.get(position, {}).keys()
         return {label: sightings[serial] for label, serial in self.drawings.roster.serials.items() if serial in left}
 
-    def _forget_played(self, serial: int, positions: range) -> None:
-        for position, played in (*self._played.items(), *self._recalled.items()):
-            if position in positions and serial in played:
-                del played[serial]
-                if serial not in self._tracked.get(position, ()):
-                    self.timeline.note(serial, position, None)
+    def _supersede(self, serial: int, positions: range) -> None:
+        """The masks stay, as they do in the output folder, until the correction is followed to their frames."""
+        self._superseded |= {(position, serial) for position in self._played if position in positions}
+        for position in filter(positions.__contains__, self._recalled):
+            self._recalled[position].pop(serial, None)

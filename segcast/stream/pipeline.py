@@ -148,7 +148,7 @@ class Pipeline(ABC):
                 self._catch_up(captured.position)
             follower.annotate(self.drawings.masks(captured.position), picture, self.drawings.roster)
         if self.reel:
-            self.reel.arrive(captured.position, captured.sought)
+            self.reel.arrive(captured.position, captured.sought, cut)
             resume(follower, self.reel.standing(captured.position) if captured.sought else {})
         if self._latest is None or not follower.tracker.still:
             self._changed_s = captured.clock_s
