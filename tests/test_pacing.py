@@ -8,20 +8,21 @@ from segcast.stream import pacing
 
 
 @pytest.mark.parametrize(
-    ("needed", "used_s", "unseen_s", "looks"),
+    ("needed", "used_s", "unseen_s", "pushed", "looks"),
     [
-        (True, 0.005, 0.1, ["before"]),
-        (True, 0.035, 0.1, ["after"]),
-        (True, 0.045, 0.1, []),
-        (False, 0.005, 0.1, ["after"]),
-        (False, 0.035, 0.1, []),
-        (False, 0.045, 0.3, ["after"]),
+        (True, 0.005, 0.1, False, ["before"]),
+        (True, 0.035, 0.1, False, ["after"]),
+        (True, 0.035, 0.1, True, []),
+        (True, 0.045, 0.1, False, []),
+        (False, 0.005, 0.1, False, ["after"]),
+        (False, 0.035, 0.1, False, []),
+        (False, 0.045, 0.3, True, ["after"]),
     ],
 )
-def test_a_look_of_20_ms_in_a_frame_of_40(monkeypatch, needed, used_s, unseen_s, looks):
+def test_a_look_of_20_ms_in_a_frame_of_40(monkeypatch, needed, used_s, unseen_s, pushed, looks):
     clock = SimpleNamespace(now=0.0)
     monkeypatch.setattr(pacing, "time", SimpleNamespace(time=lambda: clock.now, perf_counter=lambda: clock.now))
-    tracker, pace = SimpleNamespace(needs_look=True, wants_look=True, unseen_s=unseen_s), pacing.Looks(25)
+    tracker, pace = SimpleNamespace(needs_look=True, wants_look=True, unseen_s=unseen_s), pacing.Looks(25, pushed)
 
     def look():
         clock.now += 0.02

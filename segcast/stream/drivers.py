@@ -18,7 +18,8 @@ class LivePipeline(Pipeline):
 
     def __init__(self, feed: Feed, follower: Follower, drawings: Drawings, outlet: Outlet) -> None:
         super().__init__(feed, follower, drawings, outlet)
-        self._looks, self.reel = Looks(feed.source.fps), None if feed.source.live else Reel(drawings)
+        self._looks = Looks(feed.source.fps, feed.source.pushed)
+        self.reel = None if feed.source.live else Reel(drawings)
 
     def _work(self, taken: list[Captured]) -> None:
         """Catches up by measuring the motion once across the waiting frames that are one stretch of film."""

@@ -15,8 +15,9 @@ OVERDUE_S = 0.25
 class Looks:
     """Lets the student look as often as the fast lane can afford."""
 
-    def __init__(self, fps: float) -> None:
-        self._period_s, self._cost_s = 1 / fps, 0.0
+    def __init__(self, fps: float, pushed: bool = False) -> None:
+        """Whoever pushes frames may wait for each result. A delay then falls on them, and is never made up."""
+        self._period_s, self._cost_s, self._may_delay = 1 / fps, 0.0, not pushed
 
     def before_publishing(self, tracker: Tracker, captured_at: float) -> None:
         if tracker.needs_look and time.time() + self._cost_s < captured_at + BEFORE_PUBLISHING * self._period_s:
@@ -25,10 +26,10 @@ class Looks:
     def after_publishing(self, tracker: Tracker, captured_at: float) -> None:
         """A look that the frame could not wait for still corrects the frames after it.
 
-        One that is needed takes any time that is left, though it delays the next frame. A mere check must fit.
+        One that is needed takes any time that is left, if it may delay the next frame. Any other must fit.
         """
         spare_s = captured_at + self._period_s - time.time()
-        affordable = spare_s > (0 if tracker.needs_look else self._cost_s)
+        affordable = spare_s > (0 if tracker.needs_look and self._may_delay else self._cost_s)
         if tracker.wants_look and (affordable or tracker.unseen_s >= OVERDUE_S):
             self._look(tracker)
 
