@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from segcast.engine.sam import Candidates
 from segcast.modes.track import finding, fusion
 from segcast.phantom import Phantom
 from segcast.prompters.geometry import Window, dice, field_of
@@ -81,6 +82,22 @@ def test_an_object_outlasts_one_answer_that_misses_it_and_is_lost_after_several(
         confidences.append(confidence(track := judged(track, view, MASK, presence=-3)))
     assert confidences[0] > 0.5 and confidences == sorted(confidences, reverse=True)
     assert (confidences[-1], track.field, track.gallery.gone) == (0, None, True)
+
+
+@pytest.mark.parametrize(
+    ("carried_px", "part_iou", "whole_px", "picked_px"),
+    [(40, 0.5, 80, 40), (40, 0.2, 80, 80), (20, 0.5, 80, 80), (40, 0.5, 56, 56), (0, 0.5, 80, 80)],
+    ids=["what it sits on", "a part that SAM disowns", "flow backs neither", "growth", "lost"],
+)
+def test_a_surer_whole_does_not_swallow_the_part_that_is_followed(carried_px, part_iou, whole_px, picked_px):
+    def bar(width_px):
+        return field_of(np.pad(np.ones((40, width_px), bool), ((28, 28), (8, 88 - width_px))))
+
+    logits = np.stack([bar(whole_px), bar(whole_px), bar(40), bar(4)])
+    answer = Candidates(logits, np.array([0.9, 0.9, part_iou, 0.1]), 8.0, range(4))
+    prior = bar(carried_px) if carried_px else None
+    (found,) = fusion.opinions([answer], [prior], Window.whole((96, 96)), (96, 96), 0)
+    assert np.array_equal(found.field > 0, bar(picked_px) > 0)
 
 
 def test_a_prompted_answer_does_not_vouch_for_presence(track, view):

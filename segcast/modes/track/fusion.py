@@ -19,6 +19,9 @@ from segcast.tracking.student import View, agreement, unlearnt
 
 AGREEMENT_WEIGHT = 0.3
 """How much a candidate's overlap with flow's mask counts beside SAM's own estimate of its IoU."""
+MATCH, LEAST_IOU, SWELL = 0.8, 0.3, 1.5
+"""SAM offers parts and wholes, and is surest of the wholes. Where a candidate has this Dice with flow's mask and this
+IoU by SAM's estimate, one that is this many times as large is the object together with what it sits on."""
 SPECK = 0.25
 """A part that flow did not expect is kept only from this share of the largest part's area."""
 SHARP_LOGITS = 2.0
@@ -89,8 +92,12 @@ def opinions(
 
 def _pick(answer: Candidates, expected: np.ndarray) -> int:
     small = resize(expected.astype(np.float32), answer.logits.shape[1:]) > 0.5
-    agreement = np.array([dice(logits > 0, small) for logits in answer.logits]) * small.any()
-    return 1 + int((answer.ious + AGREEMENT_WEIGHT * agreement)[1:].argmax())
+    masks, ious = answer.logits[1:] > 0, answer.ious[1:]
+    overlaps, areas = np.array([dice(mask, small) for mask in masks]) * small.any(), masks.sum((1, 2))
+    scores, closest = ious + AGREEMENT_WEIGHT * overlaps, overlaps.argmax()
+    if overlaps[closest] > MATCH and ious[closest] > LEAST_IOU:
+        scores[areas > SWELL * areas[closest]] = -np.inf
+    return 1 + int(scores.argmax())
 
 
 def without_specks(mask: np.ndarray, expected: np.ndarray) -> np.ndarray:
