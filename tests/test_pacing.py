@@ -16,6 +16,7 @@ from segcast.stream import pacing
         (True, 0.045, 0.1, False, []),
         (False, 0.005, 0.1, False, ["after"]),
         (False, 0.035, 0.1, False, []),
+        (False, 0.045, 0.3, False, ["after"]),
         (False, 0.045, 0.3, True, ["after"]),
     ],
 )
