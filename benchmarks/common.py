@@ -6,7 +6,6 @@ import sys
 from collections.abc import Container, Iterable
 from pathlib import Path
 
-import av
 import numpy as np
 from PIL import Image
 
@@ -64,6 +63,8 @@ def score(suite: Path, predictions: Path) -> dict:
 
 
 def write_video(file: Path, frames: Iterable[np.ndarray], fps: int = 30, codec: str = "libx264") -> Path:
+    import av  # `benchmarks.gpu` runs without it.
+
     with av.open(str(file), "w") as container:
         stream = container.add_stream(codec, fps, options={"crf": "18", "preset": "veryfast"})
         for rgb in frames:

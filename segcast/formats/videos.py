@@ -1,10 +1,12 @@
-"""Videos of a run, in Matroska, flushed as they are written so that a crash leaves them playable."""
+"""Videos of a run, in Matroska, flushed as they are written so that a crash leaves them playable.
+
+PyAV is imported only once a video is written, so that `Live` runs without it.
+"""
 
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-import av
 import cv2
 import numpy as np
 
@@ -29,6 +31,8 @@ class VideoWriter:
 
     def add(self, rgb: np.ndarray, time_s: float) -> tuple[str, int]:
         """Returns the file's name, and the frame's position in it."""
+        import av
+
         if self._codec is COMPACT:  # Its chroma needs even sides.
             rgb = np.pad(rgb, ((0, rgb.shape[0] % 2), (0, rgb.shape[1] % 2), (0, 0)))
         if rgb.shape != self._shape:
@@ -47,6 +51,8 @@ class VideoWriter:
             container.close()
 
     def _start(self, shape: tuple[int, ...], time_s: float) -> None:
+        import av
+
         self.close()
         self._parts, self._start_s, self._last_pts = self._parts + 1, time_s, -1
         file = self._file if self._parts == 1 else self._file.with_suffix(f".{self._parts}.mkv")

@@ -6,7 +6,6 @@ from pathlib import Path
 from segcast.errors import InputError
 from segcast.formats.images import count_pages
 from segcast.formats.volumes import is_volume
-from segcast.stream.sources import capture, video
 from segcast.stream.sources.folder import open_folder
 from segcast.stream.sources.sent import open_sent
 from segcast.stream.sources.source import CaptureMode, EndedEarly, Frame, Source
@@ -17,6 +16,8 @@ __all__ = ["CaptureMode", "EndedEarly", "Frame", "Source", "open_source"]
 
 
 def open_source(name: str, mode: CaptureMode = CaptureMode(), keys: Path | None = None) -> Source:  # noqa: B008
+    from segcast.stream.sources import capture, video  # They need PyAV, which `Live` does without.
+
     path = Path(name).expanduser() if name.startswith("~/") else Path(name)
     if name.startswith("zmq://"):
         return open_sent(name, mode, keys)
