@@ -1,26 +1,32 @@
-"""Checks every GPU back end against float32, and times a whole model step beside the peer's in bfloat16."""
+"""Checks every GPU back end against float32, and times it beside the peer in bfloat16.
+
+It times the model's step at three sizes, and then whole frames of any clips through `Segmenter` and `Live`.
+"""
 
 import argparse
+import gc
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import timm
 import torch
 from transformers import Dinov2Config, Dinov2Model, Sam2VideoConfig, Sam2VideoModel
 
-from benchmarks import peer
+from benchmarks import frames, peer
 from segcast import configs
 from segcast.engine import backbones, backends, mobilenet, probe, sam1, sam2, weights
 from segcast.engine.cuda import Cuda
 from segcast.engine.sam import Query, Sam
-from segcast.engine.stage import Compiler, Eager, Stage
+from segcast.engine.stage import Compiler, Stage
 from segcast.engine.tensorrt import TensorRt
 from segcast.phantom import Phantom
 from segcast.prompters.self_prompts import NO_POINTS
 
-LEAST_IOU, MOST_ERROR = 0.99, 0.02
+LEAST_IOU = 0.99
+GPU_BACK_ENDS = {"cuda": Cuda, "tensorrt": TensorRt}
 DEFAULT = configs.Settings()
 
 
@@ -62,14 +68,17 @@ def compare(size: int, seeded: bool, compilers: list[Compiler], runs: int = 50) 
     tracker.step(rgb, labels)
     peer_ms = median_ms(lambda: tracker.step(rgb), device, runs)
     network = sam2.network(ours, DEFAULT.model.memory_frames)
-    exact, good = probe.logits(Sam(network, Eager())), True
+    reference, good = probe.Reference(network, compilers[0].batches[-1]), True
     for compiler in compilers:
         sam = Sam(network, compiler)
-        parity, ms = probe.compare(probe.logits(sam), exact), median_ms(model_step(sam, rgb), device, runs)
-        good &= parity.logit_error <= MOST_ERROR if seeded else parity.iou >= LEAST_IOU
-        print(
-            f"{size} px, {compiler.name}: {ms:.2f} ms, {peer_ms / ms:.1f} times the peer's {peer_ms:.1f} ms; {parity}"
-        )
+        ms = median_ms(model_step(sam, rgb), device, runs)
+        print(f"{size} px, {compiler.name}: {ms:.2f} ms, {peer_ms / ms:.1f} times the peer's {peer_ms:.1f} ms")
+        try:
+            print(f"  {(parity := reference.compare(sam))}")
+            good &= seeded or parity.iou >= LEAST_IOU  # Random weights draw no masks worth comparing.
+        except ArithmeticError as fault:
+            print(f"  {fault}")
+            good = False
     return good
 
 
@@ -89,28 +98,65 @@ def extractors(seeded: bool) -> dict[str, Stage]:
 
 
 def check(name: str, stage: Stage, compiler: Compiler, runs: int = 50) -> bool:
-    run, device = compiler.compile(stage, 1), compiler.device
-    error = probe.feature_error(run, stage, device)
+    run, device = backends.compile_extractor(stage, compiler), compiler.device
     ms = median_ms(partial(run, stage.examples()[0].to(device)), device, runs)
-    print(f"{name}, {compiler.name}: {ms:.2f} ms; features are {error:.2%} off float32's")
-    return error <= MOST_ERROR
+    print(f"{name}, {compiler.name}: {ms:.2f} ms")
+    try:
+        print(f"  features are {probe.check_extractor(stage, run, compiler):.2%} off float32's")
+    except ArithmeticError as fault:
+        print(f"  {fault}")
+        return False
+    return True
+
+
+def outlives_another(stage: Stage, compiler: Compiler) -> bool:
+    """Whether an engine gives the same outputs after another was destroyed, and its memory returned to the driver."""
+    inputs = [tensor.to(compiler.device) for tensor in stage.examples()]
+    other, run = compiler.compile(stage, 1), compiler.compile(stage, 1)
+    before = run(*inputs)
+    del other
+    gc.collect()
+    torch.cuda.empty_cache()
+    same = all(map(torch.equal, before, run(*inputs)))
+    print(f"{compiler.name}: an engine {'outlives' if same else 'DOES NOT outlive'} another")
+    return same
+
+
+def overtakes_sam(student: Stage, compiler: Compiler) -> bool:
+    """Whether the student answers while the default stream, which is SAM's, is still busy."""
+    run, pixels = backends.compile_extractor(student, compiler), student.examples()[0]
+    run(pixels)
+    torch.cuda._sleep(2 * 10**9)  # Clock cycles: about a second.
+    run(pixels)
+    overtook = not torch.cuda.default_stream().query()
+    torch.cuda.synchronize()
+    print(f"{compiler.name}: the student {'does not wait' if overtook else 'WAITS'} for SAM's stream")
+    return overtook
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--random-weights", action="store_true", help="seeded, so that no download is needed")
-    seeded, compilers = parser.parse_args().random_weights, []
-    for name, make in (("cuda", Cuda), ("tensorrt", TensorRt.installed)):
+    parser.add_argument("clips", nargs="*", type=Path, metavar="FOLDER", help="a labelled clip, or a folder of them")
+    parser.add_argument(
+        "--random-weights", action="store_true", help="for all but the clips, so as to need no download"
+    )
+    options, compilers = parser.parse_args(), {}
+    for name, make in GPU_BACK_ENDS.items():
         if why := backends.obstacle(name):
             print(f"{name} is not measured: {why}")
         else:
-            compilers.append(make())
+            compilers[name] = make()
     if not compilers:
         raise SystemExit(2)
     print(torch.cuda.get_device_name())
-    passed = [compare(size, seeded, compilers) for size in (DEFAULT.model.size, 512, 1024)]
-    passed += [check(*named, compiler) for named in extractors(seeded).items() for compiler in compilers]
-    raise SystemExit(0 if all(passed) else "parity failed")
+    sizes, stages = (DEFAULT.model.size, 512, 1024), extractors(options.random_weights)
+    passed = [compare(size, options.random_weights, [*compilers.values()]) for size in sizes]
+    for compiler in compilers.values():
+        passed += [check(name, stage, compiler) for name, stage in stages.items()]
+        passed += [outlives_another(stages["DINOv2"], compiler), overtakes_sam(stages["the student"], compiler)]
+    for video in sorted(video for folder in options.clips for video in folder.rglob("video.mp4")):
+        passed.append(frames.measure(frames.Clip.read(video.parent), [*compilers]))
+    raise SystemExit(0 if all(passed) else "a check failed")
 
 
 if __name__ == "__main__":

@@ -1,13 +1,13 @@
 """What can be known of the back ends with no GPU, and the GPU's own check where there is one."""
 
-import ast
 import inspect
-import json
 import os
+import re
+import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from importlib import metadata
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,45 +18,19 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from benchmarks import gpu
+from benchmarks.common import save
 from segcast import InputError, configs
-from segcast.engine import backends, cache, network, probe, sam1, tensorrt
-from segcast.engine.cuda import Cuda
+from segcast.engine import backends, cache, cuda, network, probe, sam1, tensorrt
 from segcast.engine.half import for_gpu
 from segcast.engine.sam import Query, Sam
 from segcast.engine.stage import Eager, Stage, batched
 from segcast.modes.loading import Models
 from segcast.phantom import Phantom
+from tests.helpers import free_endpoint
 from tests.stages import NAMES, small_stages
 
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
-
-
-@pytest.fixture
-def wheel():
-    if not os.environ.get("SEGCAST_TEST_TORCH_TENSORRT"):
-        pytest.skip("SEGCAST_TEST_TORCH_TENSORRT is not set")
-    return Path(os.environ["SEGCAST_TEST_TORCH_TENSORRT"])
-
-
-@pytest.fixture
-def library(tmp_path, monkeypatch):
-    """Torch-TensorRT's three calls, with torch.export in the compiler's place. It notes the keywords that it gets."""
-    monkeypatch.setattr(cache, "folder", lambda: tmp_path)
-    calls = []
-
-    def compile(program, **keywords):
-        calls.append(("dynamo/_compiler.py", "compile", keywords))
-        return program
-
-    def save(program, file, **keywords):
-        calls.append(("_compile.py", "save", keywords))
-        torch.export.save(program, file)
-
-    return SimpleNamespace(dynamo=SimpleNamespace(compile=compile), save=save, load=torch.export.load, calls=calls)
-
-
-def on(library, platform="a card"):
-    return tensorrt.TensorRt(library, torch.device("cpu"), platform)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -98,38 +72,21 @@ def test_gathered_attention_equals_segment_anythings_which_indexes_on_the_cpu():
     assert made_on_cpu(original, [tokens])
 
 
-def test_torch_tensorrt_converts_every_operator(wheel):
-    process = subprocess.run([sys.executable, "-m", "tests.converter_check", wheel], capture_output=True, text=True)
-    assert process.returncode == 0, process.stderr
-    counts = json.loads(process.stdout.splitlines()[-1])
-    assert counts.keys() == {*NAMES, "control"}
-    assert [name for name, (supported, total) in counts.items() if not supported == total > 0] == ["control"]
+def test_an_entry_is_built_once_and_again_when_stale_or_damaged(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "folder", lambda: tmp_path)
+    stage = Stage("linear", torch.nn.Linear(2, 2).requires_grad_(False), ((1, 2),))
 
+    def builds(platform="a card"):
+        drafts = []
+        cache.cached(stage, 1, platform, ".bin", lambda file: drafts.append(file.write_text("engine")))
+        return bool(drafts)
 
-def test_every_keyword_is_in_torch_tensorrts_signatures(wheel, library):
-    on(library).compile(small_stages()["afc"], 1)
-    assert len(library.calls) == 2
-    for file, name, keywords in library.calls:
-        tree = ast.parse((wheel / "torch_tensorrt" / file).read_text())
-        (function,) = (node for node in tree.body if getattr(node, "name", "") == name)
-        assert keywords.keys() <= {argument.arg for argument in function.args.args + function.args.kwonlyargs}
-
-
-def test_engines_are_built_once_and_again_when_stale_or_damaged(library, tmp_path):
-    stage = small_stages()["sam2 memorise"]
-
-    def builds(stage, platform="a card"):
-        before = len(library.calls)
-        outputs = on(library, platform).compile(stage, 1)(*stage.examples())
-        torch.testing.assert_close(outputs, stage.module(*stage.examples()), atol=0.01, rtol=0.02)
-        return len(library.calls) > before
-
-    assert [builds(stage), builds(stage)] == [True, False]
+    assert [builds(), builds()] == [True, False]
     (file,) = tmp_path.iterdir()
-    file.write_bytes(file.read_bytes()[:-9])
-    assert [builds(stage), builds(stage), builds(stage, "another card")] == [True, False, True]
-    next(stage.module.parameters()).add_(0.01)
-    assert builds(stage)
+    file.write_text("engin")
+    assert [builds(), builds(), builds("another card")] == [True, False, True]
+    stage.module.weight.add_(0.01)
+    assert builds()
 
 
 def test_an_entry_goes_by_every_layers_source_and_the_libraries_and_is_removed_once_unused(tmp_path, monkeypatch):
@@ -151,10 +108,10 @@ def test_an_entry_goes_by_every_layers_source_and_the_libraries_and_is_removed_o
     assert {*tmp_path.iterdir()} == {second, third} != {second}
 
 
-def test_a_failed_build_leaves_no_file(library, tmp_path):
-    library.save = lambda program, file, **_: (Path(file).write_text("half"), 1 / 0)
+def test_a_failed_build_leaves_no_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "folder", lambda: tmp_path)
     with pytest.raises(ZeroDivisionError):
-        on(library).compile(small_stages()["afc"], 1)
+        cache.cached(small_stages()["afc"], 1, "", ".bin", lambda file: (file.write_text("half"), 1 / 0))
     assert not list(tmp_path.iterdir())
 
 
@@ -176,10 +133,11 @@ def test_half_precision_is_finite_and_gives_float32s_masks():
 
     small = backends.load_network(configs.ModelSettings(size=128))
     exact, half = Sam(small, Eager()), Sam(small, HalfOnCpu())
-    assert probe.compare(probe.logits(half), probe.logits(exact)).iou > 0.99
+    assert probe.Reference(small, 1).compare(half).iou > 0.99
+    centre = np.array([[0.5, 0.5, 1], [0, 0, -1]], np.float32)
     speckle = Phantom((128, 128), radius=0.4).frame(0)[0]
     for rgb in (0 * speckle, 0 * speckle + 255, np.where(speckle < 60, 255, speckle), speckle):
-        ours, true = (sam.segment(sam.encode(rgb), [Query(probe.CENTRE)])[0].logits for sam in (half, exact))
+        ours, true = (sam.segment(sam.encode(rgb), [Query(centre)])[0].logits for sam in (half, exact))
         assert np.isfinite(ours).all()
         assert ((ours > 0) == (true > 0)).mean() > 0.99
 
@@ -202,7 +160,7 @@ def test_auto_passes_over_a_wrong_engine_and_says_why(monkeypatch, caplog):
     monkeypatch.setattr(backends, "Cuda", Wrong)
     with caplog.at_level("INFO", "segcast"):
         assert backends.load_engines(configs.load(), 2)[0].backend == "cpu-int8"
-    assert "it is not installed; wrong gave an IoU of" in caplog.text
+    assert "it is not installed; cuda failed: ArithmeticError: output 1 of the encode stage is 200% off" in caplog.text
 
 
 def test_a_wrong_scene_backbone_is_passed_over_too(monkeypatch, caplog):
@@ -214,16 +172,33 @@ def test_a_wrong_scene_backbone_is_passed_over_too(monkeypatch, caplog):
     monkeypatch.setattr(backends, "Cuda", Wrong)
     with caplog.at_level("INFO", "segcast"):
         assert Models.load(configs.load("surgery")).sam.backend == "cpu-int8"
-    assert "the backbone stage is 100% off" in caplog.text
+    assert "output 1 of the backbone stage is 100% off" in caplog.text
 
 
-def test_a_torch_tensorrt_that_cannot_build_sam_2_is_named(monkeypatch):
+@pytest.mark.parametrize(
+    ("installed", "capability", "cause"),
+    [
+        ({}, (8, 9), "`tensorrt-rtx` or `tensorrt` extra"),
+        ({"tensorrt": "2.11.0+cu130"}, (9, 0), "before 2.12"),
+        ({"tensorrt": "2.14.0", "tensorrt-rtx": "2.14.0"}, (8, 9), "uninstall both"),
+        ({"tensorrt-rtx": "2.14.0"}, (7, 5), "too old for the `tensorrt-rtx` extra"),
+        ({"tensorrt": "2.12.0+cu130"}, (7, 5), None),
+        ({"tensorrt-rtx": "2.14.0"}, (8, 6), None),
+    ],
+)
+def test_what_keeps_a_flavour_of_tensorrt_from_a_card_is_named(monkeypatch, installed, capability, cause):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(backends, "find_spec", lambda name: name)
-    monkeypatch.setattr(metadata, "version", lambda _: "2.11.0+cu130")
-    assert "before 2.12" in backends.obstacle("tensorrt")
-    monkeypatch.setattr(metadata, "version", lambda _: "2.12.0+cu130")
-    assert backends.obstacle("tensorrt") is None
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: capability)
+    monkeypatch.setattr(tensorrt, "installed", lambda: installed)
+    assert cause in backends.obstacle("tensorrt") if cause else backends.obstacle("tensorrt") is None
+
+
+@pytest.mark.skipif("tensorrt-rtx" not in tensorrt.installed(), reason="the tensorrt-rtx extra is not installed")
+def test_the_real_library_builds_an_engine_and_takes_it_back_from_the_cache(tmp_path):
+    """In a process of its own, since Torch-TensorRT changes PyTorch's registries when it is imported."""
+    process = subprocess.run([sys.executable, "-m", "tests.tensorrt_check", tmp_path], capture_output=True, text=True)
+    assert process.returncode == 0, process.stderr
+    assert len(list(tmp_path.glob("decode-*.engine"))) == 1
 
 
 def test_a_card_beside_a_cpu_only_torch_is_named(monkeypatch):
@@ -232,8 +207,73 @@ def test_a_card_beside_a_cpu_only_torch_is_named(monkeypatch):
     assert "built without CUDA" in backends.obstacle("cuda")
 
 
+def test_a_graph_is_captured_with_no_workspace_that_another_could_share(monkeypatch):
+    calls = []
+
+    @contextmanager
+    def graph(*_, **__):
+        calls.append("capture")
+        yield
+        calls.append("end")
+
+    monkeypatch.setattr(torch._C, "_cuda_clearCublasWorkspaces", lambda: calls.append("clear"))
+    monkeypatch.setattr(torch.cuda, "graph", graph)
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", object)
+    monkeypatch.setattr(cuda.Cuda, "device", torch.device("cpu"))
+    cuda.Cuda().compile(small_stages()["afc"], 1)
+    assert calls == ["clear", "capture", "end", "clear"]
+
+
+def test_on_a_gpu_only_the_student_gets_a_stream_of_its_own(monkeypatch):
+    calls, stages = [], small_stages()
+
+    @contextmanager
+    def on(stream):
+        calls.append(f"priority {stream.priority}")
+        yield
+
+    def stream(_, priority):
+        return SimpleNamespace(priority=priority, synchronize=lambda: calls.append("wait"))
+
+    monkeypatch.setattr(torch.cuda, "Stream", stream)
+    monkeypatch.setattr(torch.cuda, "stream", on)
+    card = SimpleNamespace(
+        device=torch.device("cuda"), compile=lambda *_: lambda: calls.append("run") or [torch.ones(1)]
+    )
+    assert backends.compile_extractor(stages["student"], card)() == (torch.ones(1),)
+    backends.compile_extractor(stages["dino"], card)()
+    assert calls == ["priority -1", "run", "wait", "run"]
+
+
+@needs_gpu
+def test_a_graph_outlives_another_and_the_student_does_not_wait_for_sam():
+    assert gpu.outlives_another(small_stages()["dino"], cuda.Cuda())
+    assert gpu.overtakes_sam(small_stages()["student"], cuda.Cuda())
+
+
 def test_the_gpu_command_runs_with_seeded_weights(capsys):
-    compiler = Cuda() if torch.cuda.is_available() else Eager()
+    compiler = cuda.Cuda() if torch.cuda.is_available() else Eager()
     assert gpu.compare(64, seeded=True, compilers=[compiler], runs=1)
     assert gpu.check("the student", gpu.extractors(seeded=True)["the student"], compiler, runs=1)
     assert "times the peer's" in capsys.readouterr().out
+
+
+def test_whole_frames_are_timed_with_no_video_library(clip, tmp_path):
+    """Through `Segmenter`, `Live` and the peer, as on a GPU machine that has no PyAV."""
+    phantom = Phantom((240, 320))
+    shutil.copy(clip / "video.mp4", tmp_path)
+    for index in (0, 11):
+        save(phantom.frame(index)[1], tmp_path / "masks" / f"{index}.png")
+    script = f"""
+import pathlib, sys
+sys.modules["av"] = None
+import segcast
+from benchmarks import frames, gpu
+clip = frames.Clip.read(pathlib.Path({str(tmp_path)!r}))
+assert frames.measure(clip, ["cpu"])
+with segcast.Live(out={str(tmp_path / "out")!r}, publish={free_endpoint()!r}) as live:
+    live.step(clip.frames[0], clip.truths[0])
+"""
+    process = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert process.returncode == 0, process.stderr
+    assert re.search(r"Segmenter on cpu: Dice 0\.9.*times the peer's rate\n.*Live at 60 fps on cpu", process.stdout)

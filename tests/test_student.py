@@ -40,7 +40,7 @@ def test_a_wrong_engine_for_it_is_refused():
             return lambda pixels: stage.module(pixels.flip(1))
 
     with pytest.raises(ArithmeticError, match="student stage is"):
-        probe.checked(Wrong(), mobilenet.load())
+        probe.check_extractor(stage := mobilenet.load(), Wrong().compile(stage, 1), Wrong())
 
 
 @pytest.mark.parametrize("preset", ["ultrasound", "endoscope", "surgery", "oralsam"])

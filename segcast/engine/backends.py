@@ -1,29 +1,27 @@
 """Loads a network, and chooses what runs it."""
 
+import inspect
 import logging
 import shutil
 from collections.abc import Callable, Sequence
-from importlib import metadata
-from importlib.util import find_spec
+from functools import cache, partial
 from pathlib import Path
 
 import torch
-from torch.torch_version import TorchVersion
 
 from segcast.configs import ModelSettings, Settings
-from segcast.engine import probe, weights
+from segcast.engine import mobilenet, probe, tensorrt, weights
+from segcast.engine.cache import verdict
 from segcast.engine.cpu import Cpu
-from segcast.engine.cuda import Cuda
+from segcast.engine.cuda import Cuda, on_own_stream
 from segcast.engine.network import TRACKING_POINTS, Network
 from segcast.engine.sam import Sam
 from segcast.engine.stage import Compiler, Eager, Runner, Stage
-from segcast.engine.tensorrt import TensorRt
 from segcast.errors import InputError
 
 log = logging.getLogger(__name__)
 
 FASTEST_FIRST = ("tensorrt", "cuda", "cpu")
-OLDEST_TORCH_TENSORRT = "2.12"
 
 
 def load_network(model: ModelSettings, points: int = TRACKING_POINTS) -> Network:
@@ -40,6 +38,15 @@ def load_network(model: ModelSettings, points: int = TRACKING_POINTS) -> Network
     raise InputError(f"model {model.name!r} is not a checkpoint file, nor one of {names}")
 
 
+def load_extractors(settings: Settings) -> list[Stage]:
+    """The stages beside SAM's that take one picture: the student, and in scene mode the backbone."""
+    if settings.mode != "scene":
+        return [mobilenet.load()]
+    from segcast.engine import backbones
+
+    return [mobilenet.load(), backbones.load(settings.scene.backbone, (settings.scene.height, settings.scene.width))]
+
+
 def obstacle(backend: str) -> str | None:
     """Why a back end cannot run here, if that is plain without trying it."""
     if backend == "cpu":
@@ -48,11 +55,7 @@ def obstacle(backend: str) -> str | None:
         return "there is an NVIDIA card, but this PyTorch was built without CUDA; install a CUDA build"
     if not torch.cuda.is_available():
         return "PyTorch finds no CUDA device"
-    if backend == "tensorrt" and not find_spec("torch_tensorrt"):
-        return "Torch-TensorRT is not installed; it comes with segcast's `tensorrt` extra"
-    if backend == "tensorrt" and TorchVersion(metadata.version("torch-tensorrt")) < OLDEST_TORCH_TENSORRT:
-        return f"Torch-TensorRT before {OLDEST_TORCH_TENSORRT} cannot build SAM 2's attention; upgrade it"
-    return None
+    return tensorrt.obstacle(torch.cuda.get_device_capability()) if backend == "tensorrt" else None
 
 
 def load_engines(settings: Settings, threads: int, *extractors: Stage) -> tuple[Sam, list[Runner]]:
@@ -60,7 +63,7 @@ def load_engines(settings: Settings, threads: int, *extractors: Stage) -> tuple[
     if settings.backend != "auto" and (why := obstacle(settings.backend)):
         raise InputError(f"the {settings.backend} back end cannot run: {why}")
     network = load_network(settings.model, settings.prompt_points)
-    exact = probe.logits(Sam(network, Eager()))
+    reference = cache(partial(probe.Reference, network))
     passed_over: list[str] = []
     for backend in FASTEST_FIRST if settings.backend == "auto" else (settings.backend,):
         if why := obstacle(backend):
@@ -68,25 +71,44 @@ def load_engines(settings: Settings, threads: int, *extractors: Stage) -> tuple[
             continue
         for make in _compilers(backend, threads, settings.model.exact):
             try:
-                sam = Sam(network, make())
-                parity = probe.compare(probe.logits(sam), exact)
-                runners = [probe.checked(sam.compiler, stage) for stage in extractors if parity.passed]
+                sam = Sam(network, compiler := make())
+                runners = [compile_extractor(stage, compiler) for stage in extractors]
+                iou = _probed(sam, reference, dict(zip(extractors, runners, strict=True)))
             except Exception as error:  # A compiler or a driver can fail in any way.
                 passed_over.append(f"{backend} failed: {type(error).__name__}: {str(error).partition(chr(10))[0]}")
                 continue
-            if parity.passed:
-                log.info(
-                    "Back end: %s, IoU %.3f with float32%s",
-                    sam.backend,
-                    parity.iou,
-                    "".join(f"; {why}" for why in passed_over),
-                )
-                return sam, runners
-            passed_over.append(f"{sam.backend} gave an IoU of {parity.iou:.2f} with float32")
+            reasons = "".join(f"; {why}" for why in passed_over)
+            log.info("Back end: %s, IoU %.3f with float32%s", sam.backend, iou, reasons)
+            return sam, runners
     raise InputError(f"the {settings.backend} back end cannot run: {'; '.join(passed_over)}")
+
+
+def compile_extractor(stage: Stage, compiler: Compiler) -> Runner:
+    """A stage that takes one picture. An urgent one returns its outputs on the CPU, whatever the back end."""
+    run = compiler.compile(stage, 1)
+    return on_own_stream(run, compiler.device) if stage.urgent and compiler.device.type == "cuda" else run
+
+
+def _probed(sam: Sam, reference: Callable[[int], probe.Reference], extractors: dict[Stage, Runner]) -> float:
+    """The IoU of the masks with float32's. Raises ArithmeticError if any engine is wrong.
+
+    The CPU's engines are probed once. A GPU's are probed at every start, since they depend on the driver too.
+    """
+
+    def check() -> float:
+        iou = reference(sam.compiler.batches[-1]).compare(sam).iou
+        if iou < probe.LEAST_IOU:
+            raise ArithmeticError(f"{sam.backend} gave an IoU of {iou:.2f} with float32")
+        for stage, run in extractors.items():
+            probe.check_extractor(stage, run, sam.compiler)
+        return iou
+
+    if isinstance(sam.compiler, Cpu):
+        return verdict(sam.compiler.fingerprint + inspect.getsource(probe), check)
+    return check()
 
 
 def _compilers(backend: str, threads: int, exact: bool) -> Sequence[Callable[[], Compiler]]:
     if backend == "cpu":
         return [lambda: Cpu(threads, int8=True), lambda: Cpu(threads, int8=False)][exact:]
-    return [lambda: Eager("cuda")] if exact else [Cuda if backend == "cuda" else TensorRt.installed]
+    return [lambda: Eager("cuda")] if exact else [Cuda if backend == "cuda" else tensorrt.TensorRt]

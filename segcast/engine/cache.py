@@ -27,18 +27,20 @@ def folder() -> Path:
     return platformdirs.user_cache_path("segcast")
 
 
-def cached(stage: Stage, objects: int, platform: str, suffix: str, build: Callable[[Path], None]) -> Path:
-    """The file that `build` writes for this stage, built now if it is missing, stale or damaged.
-
-    `platform` names whatever else the file is tied to: precision, hardware, library versions.
-    """
-    key = hashlib.sha256(f"{stage.frame_shapes}{stage.object_shapes}{objects}{platform}".encode())
-    key.update(f"{[metadata.version(library) for library in LIBRARIES]}{stage.module}".encode())
+def key(stage: Stage, objects: int, platform: str) -> str:
+    """A hash of all that an engine depends on. `platform` names the precision, hardware and compiler."""
+    digest = hashlib.sha256(f"{stage.frame_shapes}{stage.object_shapes}{objects}{platform}".encode())
+    digest.update(f"{[metadata.version(library) for library in LIBRARIES]}{stage.module}".encode())
     for home in sorted({type(layer).__module__ for layer in stage.module.modules()} | {half.__name__}):
-        key.update(inspect.getsource(sys.modules[home]).encode())
+        digest.update(inspect.getsource(sys.modules[home]).encode())
     for tensor in (*stage.module.parameters(), *stage.module.buffers()):
-        key.update(tensor.detach().cpu().contiguous().numpy().data)
-    stem = f"{stage.name}-{key.hexdigest()[:20]}"
+        digest.update(tensor.detach().cpu().contiguous().numpy().data)
+    return digest.hexdigest()[:20]
+
+
+def cached(stage: Stage, objects: int, platform: str, suffix: str, build: Callable[[Path], None]) -> Path:
+    """The file that `build` writes for this stage, built now if it is missing, stale or damaged."""
+    stem = f"{stage.name}-{key(stage, objects, platform)}"
     for file in folder().glob(f"{stem}-*"):
         if file.name == f"{stem}-{_checksum(file)}{suffix}":
             with suppress(OSError):  # The cache may be read-only.
@@ -55,6 +57,18 @@ def cached(stage: Stage, objects: int, platform: str, suffix: str, build: Callab
         draft.replace(file)
     _remove_unused()
     return file
+
+
+def verdict(fingerprint: str, probe: Callable[[], float]) -> float:
+    """What `probe` returned when it passed the engines with this fingerprint. It is run only if it has not yet."""
+    digest = hashlib.sha256(fingerprint.encode()).hexdigest()
+    file = folder() / f"verdict-{digest[:20]}-{digest[20:40]}.txt"
+    with suppress(OSError, ValueError):
+        return float(file.read_text())
+    value = probe()
+    with suppress(OSError):  # The cache may be read-only.
+        file.write_text(str(value))
+    return value
 
 
 def _remove_unused() -> None:

@@ -23,11 +23,14 @@ class Cpu:
     def __init__(self, threads: int, int8: bool = True) -> None:
         self.name = "cpu-int8" if int8 else "cpu-fp32"
         self._threads, self._int8 = threads, int8
+        self.fingerprint = torch.backends.cpu.get_cpu_capability()
+        """The processor's instruction set, and the checksummed names of the engines that have been loaded."""
 
     def compile(self, stage: Stage, objects: int) -> Runner:
         int8 = self._int8 and stage.heavy
         platform = f"onnxruntime {onnxruntime.__version__} int8={int8} from {NARROW}"
         file = cached(stage, objects, platform, ".onnx", lambda draft: export(stage, objects, int8, draft))
+        self.fingerprint += f" {file.name}"
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1 if stage.urgent else self._threads
         options.log_severity_level = 3

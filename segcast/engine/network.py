@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from segcast.engine import afc
 from segcast.engine.stage import Stage
 
 TRACKING_POINTS = 2
@@ -20,6 +21,12 @@ class Network:
     """Added to the features of a frame that is decoded with no memory."""
     recall: Stage | None = None
     memorise: Stage | None = None
+
+    @property
+    def stages(self) -> list[Stage]:
+        """In the order that a frame goes through them."""
+        stages = self.encode, self.recall, afc.stage(self.size // 16), self.decode, self.memorise
+        return [stage for stage in stages if stage]
 
 
 class Normalise(nn.Module):

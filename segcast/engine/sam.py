@@ -59,8 +59,7 @@ class Sam:
         self.has_memory = network.recall is not None
         self.slots = network.recall.object_shapes[0][0] if network.recall else 2
         self.compiler = compiler
-        stages = network.encode, network.recall, afc.stage(self.size // 16), network.decode, network.memorise
-        self.runners = {stage.name: batched(compiler, stage) for stage in stages if stage}
+        self.runners = {stage.name: batched(compiler, stage) for stage in network.stages}
         # Copies, so that nothing keeps the float32 network in memory once it is compiled.
         self.eager_decoder = copy.deepcopy(network.decode.module).to(self.device)
         self._no_memory, self._identity = network.no_memory.to(self.device, copy=True), afc.identity().to(self.device)

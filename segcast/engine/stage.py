@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 Runner = Callable[..., tuple[Tensor, ...]]
+GPU_BATCHES = (1, 4, 16)
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Stage:
     heavy: bool = False
     """Whether it does enough arithmetic to be worth running at a lower precision."""
     urgent: bool = False
-    """Whether the fast lane waits for it. On a CPU it then runs on the caller's thread, with no worker to wait for."""
+    """Whether the fast lane waits for it. It then runs on the caller's CPU thread, or on a GPU stream of its own."""
 
     def examples(self, objects: int = 1) -> tuple[Tensor, ...]:
         """Seeded inputs of the right shapes."""

@@ -8,8 +8,8 @@ import msgspec
 import psutil
 
 from segcast.configs import Settings
-from segcast.engine import mobilenet, weights
-from segcast.engine.backends import load_engines
+from segcast.engine import weights
+from segcast.engine.backends import load_engines, load_extractors
 from segcast.engine.sam import Sam
 from segcast.modes.track.model import TrackModel
 from segcast.modes.track.oralsam import OralSamModel
@@ -28,16 +28,13 @@ class Models:
     @classmethod
     def load(cls, settings: Settings, threads: int | None = None) -> "Models":
         threads = threads or cores()
+        sam, runners = load_engines(settings, threads, *load_extractors(settings))
+        student = Student(runners[0])
         if settings.mode == "scene":
-            from segcast.engine import backbones
             from segcast.modes.scene.model import SceneModel
 
-            backbone = backbones.load(settings.scene.backbone, (settings.scene.height, settings.scene.width))
-            sam, (see, describe) = load_engines(settings, threads, mobilenet.load(), backbone)
-            student = Student(see, sam.device)
-            return cls(settings, sam, student, SceneModel(sam, student, describe, settings.scene))
-        sam, (see,) = load_engines(settings, threads, mobilenet.load())
-        student, method = Student(see, sam.device), OralSamModel if settings.track.method == "oralsam" else TrackModel
+            return cls(settings, sam, student, SceneModel(sam, student, runners[1], settings.scene))
+        method = OralSamModel if settings.track.method == "oralsam" else TrackModel
         return cls(settings, sam, student, method(sam, student, settings))
 
     def fork(self) -> "Models":

@@ -52,7 +52,7 @@ class View:
     @cached_property
     def cells(self) -> Tensor:
         """(C, h, w): the coarsest map, which says most of what a thing is."""
-        return self.maps[-1][0].cpu()
+        return self.maps[-1][0]
 
     def response(self, head: "Head") -> np.ndarray:
         if head not in self._responses:
@@ -76,11 +76,12 @@ class Head:
 
 
 class Student:
-    def __init__(self, network: Runner, device: torch.device) -> None:
-        self._network, self._device = network, device
+    def __init__(self, network: Runner) -> None:
+        """The network takes and returns tensors on the CPU."""
+        self._network = network
 
     def see(self, picture: Picture) -> View:
-        pixels = torch.from_numpy(resize(picture.rgb, mobilenet.SIZE, rough=True)).to(self._device)
+        pixels = torch.from_numpy(resize(picture.rgb, mobilenet.SIZE, rough=True))
         return View(self._network(pixels[None].float()))
 
 
@@ -89,7 +90,7 @@ def _response(weights: Tensor, view: View) -> np.ndarray:
     *parts, bias = weights.split([*(level.shape[1] for level in view.maps), 1])
     total = np.full(GRID, float(bias), np.float32)
     for part, level in zip(parts, view.maps, strict=True):
-        total += cv2.resize((part @ level[0].flatten(1)).cpu().numpy().reshape(level.shape[2:]), GRID[::-1])
+        total += cv2.resize((part @ level[0].flatten(1)).numpy().reshape(level.shape[2:]), GRID[::-1])
     return total
 
 
@@ -162,9 +163,8 @@ def _moments(view: View, field: np.ndarray, distances: np.ndarray) -> Tensor:
     cells = np.searchsorted(totals, (np.arange(SAMPLES) + random.random(SAMPLES)) * (totals[-1] / SAMPLES))
     places = (np.c_[cells % GRID[1], cells // GRID[1]] + random.random((SAMPLES, 2))) / GRID[::-1]
     columns, rows = (places * field.shape[::-1]).astype(int).T
-    device = view.maps[0].device
-    sides = torch.from_numpy(np.where(field[rows, columns] > 0, 1, -1)).to(device, torch.float32)
-    at = torch.from_numpy(2 * places - 1).to(device, torch.float32)[None, None]
+    sides = torch.from_numpy(np.where(field[rows, columns] > 0, 1, -1)).float()
+    at = torch.from_numpy(2 * places - 1).float()[None, None]
     features = [
         functional.grid_sample(level, at, padding_mode="border", align_corners=False)[0, :, 0] for level in view.maps
     ]

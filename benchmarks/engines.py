@@ -1,0 +1,86 @@
+"""Builds every TensorRT engine of every preset, with the real converters and NVIDIA's builder. It needs no GPU.
+
+It needs the `tensorrt-rtx` extra, since plain TensorRT's builder times its kernels on a card.
+"""
+
+import argparse
+import multiprocessing
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import torch
+
+from segcast import configs
+from segcast.engine import backends, cache, tensorrt
+from segcast.engine.stage import GPU_BATCHES, Stage
+from segcast.modes.loading import cores
+
+CARD = {"get_device_name": "no card", "get_device_capability": (8, 9), "current_device": 0, "mem_get_info": (1, 1)}
+"""What Torch-TensorRT asks PyTorch about the GPU. No answer changes an engine of TensorRT for RTX."""
+
+
+@contextmanager
+def without_a_card() -> Iterator[tensorrt.TensorRt]:
+    """segcast's own back end, with stand-ins for the calls that need a driver.
+
+    Torch-TensorRT loads each engine that it has built onto the GPU, only to serialise it again. That step is left out.
+    """
+
+    def keep_serialised(plan: bytes) -> SimpleNamespace:
+        return SimpleNamespace(serialize=lambda: plan, get_aliased_input_tensor=lambda _: None)
+
+    with ExitStack() as stack:
+        for call, answer in CARD.items():
+            stack.enter_context(patch.object(torch.cuda, call, return_value=answer))
+        compiler = tensorrt.TensorRt()
+        runtime = SimpleNamespace(deserialize_cuda_engine=keep_serialised)
+        stack.enter_context(patch("tensorrt.Runtime", return_value=runtime))
+        yield compiler
+
+
+@lru_cache(1)
+def stages(preset: str) -> dict[str, Stage]:
+    settings = configs.load(preset)
+    network = backends.load_network(settings.model, settings.prompt_points)
+    return {stage.name: stage for stage in (*network.stages, *backends.load_extractors(settings))}
+
+
+def engines(presets: list[str]) -> list[tuple[list[str], str, int]]:
+    """Each different engine, as the presets that use it, its stage's name, and its number of objects."""
+    found: dict[str, tuple[list[str], str, int]] = {}
+    for preset in presets:
+        for name, stage in stages(preset).items():
+            for objects in GPU_BATCHES if stage.object_shapes else (1,):
+                found.setdefault(cache.key(stage, objects, ""), ([], name, objects))[0].append(preset)
+    return list(found.values())
+
+
+def build(presets: list[str], name: str, objects: int) -> str:
+    stage = stages(presets[0])[name]
+    with without_a_card() as compiler:
+        started = time.perf_counter()
+        size_mb = len(compiler.build(stage, objects).plan) / 1e6
+    seconds = time.perf_counter() - started
+    return f"built {name} for {objects}: {size_mb:.0f} MB in {seconds:.1f} s, for {', '.join(presets)}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("presets", nargs="*", default=configs.presets(), metavar="PRESET")
+    presets, started = parser.parse_args().presets, time.perf_counter()
+    if [*tensorrt.installed()] != ["tensorrt-rtx"]:
+        raise SystemExit("this needs segcast's `tensorrt-rtx` extra, and not its `tensorrt` extra")
+    wanted, spawning = engines(presets), multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(min(4, cores()), spawning, torch.set_num_threads, (1,)) as workers:
+        for line in workers.map(build, *zip(*wanted, strict=True)):
+            print(line, flush=True)
+    print(f"{len(wanted)} engines in {time.perf_counter() - started:.0f} s")
+
+
+if __name__ == "__main__":
+    main()
