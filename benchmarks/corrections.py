@@ -13,10 +13,10 @@ import numpy as np
 
 from benchmarks import common
 from segcast import Rle, Segmenter
-from segcast.follower import Follower
-from segcast.marking.drawings import Drawings
-from segcast.marking.roster import Roster
 from segcast.modes.loading import Models
+from segcast.project.drawings import Drawings
+from segcast.project.registry import Registry
+from segcast.project.session import TrackingSession
 from segcast.prompters.geometry import dice
 from segcast.reviewing.passes import Errand, Pass, followed
 from segcast.reviewing.reel import Reel
@@ -26,7 +26,7 @@ from segcast.tracking.picture import Picture
 CORRECTIONS = 3
 STARTS = 3
 """Each clip is tracked from this many of its first labelled frames, and back from as many of its last."""
-ROSTER = Roster().including({1: None})
+ROSTER = Registry().including({1: None})
 GOOD, WORSE = 0.8, 0.05
 
 
@@ -42,7 +42,7 @@ class Clip:
         way = range(origin, max(self.truths) + 1 if step > 0 else -1, step)
         errand = Errand(origin, origin, way[-1], {1: Pass(Rle.of(self.truths[origin]), origin, origin)})
         pictures = [(at, Picture(self._frames[at], abs(at - origin) / self._fps)) for at in way]
-        found = followed(errand, Follower(self._models), ROSTER, lambda: pictures[0][1], pictures)
+        found = followed(errand, TrackingSession(self._models), ROSTER, lambda: pictures[0][1], pictures)
         return {at: sightings[1] for at, sightings in zip(way, found, strict=True)}
 
 

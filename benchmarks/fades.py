@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks import common, live
 from segcast import Result, Segmenter
-from segcast.prompters.geometry import Window, dice, field_of, fitted, resize
+from segcast.prompters.geometry import Window, dice, fitted, resize, sdf_of
 
 FPS = 30
 SHOWN_S, FADE_S, GONE_S = 1.5, 0.5, 2.0
@@ -56,7 +56,7 @@ def script(clip: Path, kind: str) -> Script:
 def _painted_over(rgb: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """With the object and its rim filled in from the tissue around them."""
     small, box = fitted(mask.shape, 96), Window.around(mask)
-    cover = field_of(mask, 100) + RIM * min(box.width, box.height)
+    cover = sdf_of(mask, 100) + RIM * min(box.width, box.height)
     filled = cv2.inpaint(resize(rgb, small), np.uint8(resize(cover, small) > 0), 5, cv2.INPAINT_TELEA)
     share = np.clip(cover / 10 + 0.5, 0, 1)
     return cv2.blendLinear(rgb, resize(filled, mask.shape), 1 - share, share)

@@ -20,8 +20,8 @@ from pydicom.encaps import encapsulate
 from benchmarks import common
 from segcast.formats import coco
 from segcast.formats.annotations import read_drawings
-from segcast.marking.drawings import Drawings
 from segcast.phantom import Phantom
+from segcast.project.drawings import Drawings
 from segcast.stream.sources import open_source
 
 USUAL = 100

@@ -10,12 +10,12 @@ import numpy as np
 
 from benchmarks import common, phantoms, twin
 from segcast import Result, Segmenter
-from segcast.marking.drawings import Drawings
 from segcast.measures.shapes import measure
+from segcast.project.drawings import Drawings
 from segcast.prompters.geometry import dice
 from segcast.stream.plan import Plan
-from segcast.stream.session import session
 from segcast.stream.sources import open_source
+from segcast.stream.startup import open_run
 from segcast.tracking.picture import Picture
 
 HALVES = {"tuning": slice(0, None, 2), "held-out": slice(1, None, 2), "all": slice(None)}
@@ -67,8 +67,8 @@ def ejection(options: argparse.Namespace) -> None:
             Drawings.of(traced[: options.tracings]),
             every_frame=not options.live,
         )
-        with session(plan, segmenter.models) as pipeline:
-            pipeline.outlet.on_result.append(
+        with open_run(plan, segmenter.models) as pipeline:
+            pipeline.sink.on_result.append(
                 lambda result, _, areas=areas: areas.update({result.position: result.labels.sum()})
             )
             pipeline.run()

@@ -8,11 +8,11 @@ import numpy as np
 from benchmarks import common
 from segcast import Segmenter
 from segcast.labels import ids
-from segcast.marking.drawings import Drawings
+from segcast.project.drawings import Drawings
 from segcast.prompters.geometry import dice
 from segcast.stream.plan import Plan
-from segcast.stream.session import session
 from segcast.stream.sources import open_source
+from segcast.stream.startup import open_run
 
 PASSES = 20
 
@@ -44,9 +44,9 @@ def keys(suite: Path) -> None:
             plan = Plan(
                 open_source(str(clip / "video.mp4")), segmenter.settings, Drawings.of(drawn[:count]), every_frame=True
             )
-            with session(plan, segmenter.models) as pipeline:
+            with open_run(plan, segmenter.models) as pipeline:
                 found = []
-                pipeline.outlet.on_result.append(lambda result, _, found=found: found.append(result.labels))
+                pipeline.sink.on_result.append(lambda result, _, found=found: found.append(result.labels))
                 pipeline.run()
             means.append(np.mean([mean_dice(*pair) for pair in zip(found[1:-1], truths[1:-1], strict=True)]))
     print(f"Dice with one key frame {np.mean(scores[1]):.3f}, with two {np.mean(scores[2]):.3f}")

@@ -47,13 +47,13 @@ def play(
 ) -> Iterator[Result]:
     """Each frame's result, if an answer takes this long."""
     segmenter.reset()
-    follower, roster = segmenter.follower, segmenter.roster.including(dict.fromkeys(ids(annotation)))
+    follower, registry = segmenter.follower, segmenter.registry.including(dict.fromkeys(ids(annotation)))
     tracker, pending, due = follower.tracker, None, 0
     late = 0 if answer_s * fps < KEEPS_UP else math.ceil(answer_s * fps)
     for index, rgb in enumerate(frames):
         follower.advance(picture := Picture(rgb, index / fps), index)
         if not index:
-            follower.annotate(masks(annotation), picture, roster)
+            follower.annotate(masks(annotation), picture, registry)
             follower.settle(fit=False)
         if pending and index >= due:
             tracker.merge(pending)
@@ -65,7 +65,7 @@ def play(
             if not late:
                 tracker.merge(pending)
                 pending = None
-        yield follower.result(roster, None, run="", captured_at=0)
+        yield follower.result(registry, None, run="", captured_at=0)
 
 
 def score(segmenter: Segmenter, suite: Path, slower: float = 1, answers: Path | None = None) -> dict:

@@ -17,16 +17,16 @@ from msgspec.structs import replace
 from segcast import configs
 from segcast.errors import InputError
 from segcast.labels import LabelledPicture
-from segcast.marking.clicks import Annotation, Canvas
-from segcast.marking.roster import Roster
 from segcast.modes.loading import Models
+from segcast.project.marking import Annotation, Canvas
+from segcast.project.registry import Registry
 from segcast.stepping import Given, Stepper
 from segcast.stream.editing import Steps
 from segcast.stream.embedded import Embedded
 from segcast.stream.lanes import load_models
 from segcast.stream.plan import Plan
-from segcast.stream.session import session
 from segcast.stream.sources import Frame
+from segcast.stream.startup import open_run
 from segcast.viewer.process import viewer_process
 from segcast.wire import Result
 from segcast.wire.address import DEFAULT_ENDPOINT, DEFAULT_STREAM, Address
@@ -83,7 +83,7 @@ class Live(Stepper):
             shared = _loaded.get(settings) or _loaded.setdefault(settings, load_models(settings, fps, threads))
         with ExitStack() as stack:
             stack.callback(lambda _: _open.discard(self), shared)  # While it is open, the next Live finds them loaded.
-            self._pipeline = stack.enter_context(session(plan, shared))
+            self._pipeline = stack.enter_context(open_run(plan, shared))
             stack.enter_context(self._lane.running(self._pipeline))
             if address and view:
                 stack.enter_context(viewer_process(address))
@@ -92,8 +92,8 @@ class Live(Stepper):
         super().__init__(self._pipeline.follower.models)
 
     @property
-    def roster(self) -> Roster:
-        return self._pipeline.drawings.roster
+    def registry(self) -> Registry:
+        return self._pipeline.drawings.registry
 
     def step(
         self,
@@ -108,7 +108,7 @@ class Live(Stepper):
         """
         with self._stepping:
             self._lane.check()
-            first, before = self._size is None, self.roster
+            first, before = self._size is None, self.registry
             given = self._read(rgb, annotation, reference, 1 / self._fps if seconds is None else seconds)
             self._pipeline.follower.crop, marks = self.crop, annotation is not None and self.settings.mode == "track"
             if annotation is not None and marks:
@@ -137,29 +137,29 @@ class Live(Stepper):
         """Subscribers and the output folder hear that the caller failed. Ctrl-C is no failure."""
         self._stack.__exit__(kind, failure, trace) if isinstance(failure, Exception) else self.close()
 
-    def _mark(self, given: Given, annotation: Annotation, before: Roster) -> Generator[Future, Any, Given]:
+    def _mark(self, given: Given, annotation: Annotation, before: Registry) -> Generator[Future, Any, Given]:
         """A drawing is in place before its frame comes, as a file's is."""
-        pipeline, masks, roster = self._pipeline, given.masks, given.roster
-        if (now := self.roster) is not before:  # Someone has edited in the viewer meanwhile.
-            masks, roster = yield pipeline.lanes.urgently(
+        pipeline, masks, registry = self._pipeline, given.masks, given.registry
+        if (now := self.registry) is not before:  # Someone has edited in the viewer meanwhile.
+            masks, registry = yield pipeline.lanes.urgently(
                 lambda: Canvas(self.models.sam, given.marked).read(annotation, now)
             )
         drawings = pipeline.drawings.drawn(
-            pipeline.feed.captured, masks if given.marked is given.picture else {}, roster
+            pipeline.feed.captured, masks if given.marked is given.picture else {}, registry
         )
         yield from pipeline.editor.change(drawings, redrawn=frozenset(masks))
-        return given._replace(masks=masks, roster=roster)
+        return given._replace(masks=masks, registry=registry)
 
     def _catch_up(self, given: Given, wait: bool) -> Result:
         pipeline = self._pipeline
         if given.marked is not given.picture:
-            masks = {label: mask for label, mask in given.masks.items() if label in self.roster.serials}
-            pipeline.follower.annotate(masks, given.marked, self.roster)
+            masks = {label: mask for label, mask in given.masks.items() if label in self.registry.serials}
+            pipeline.follower.annotate(masks, given.marked, self.registry)
         if wait:
             pipeline.lanes.dispatch()
             pipeline.lanes.await_answer(FIRST_ANSWER_S)
         pipeline.republish()
-        return pipeline.outlet.last
+        return pipeline.sink.last
 
     def _forget(self) -> Steps:
         pipeline = self._pipeline
@@ -171,7 +171,7 @@ class Live(Stepper):
         pipeline = self._pipeline
 
         def use() -> None:
-            pipeline.adopt(dataclasses.replace(pipeline.drawings, roster=pipeline.follower.use(profile), frames={}))
+            pipeline.adopt(dataclasses.replace(pipeline.drawings, registry=pipeline.follower.use(profile), frames={}))
             if pipeline.editor.teacher:
                 pipeline.editor.teacher.given = references
 

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 
 from segcast import configs
-from segcast.follower import Follower
 from segcast.labels import LabelledPicture
-from segcast.marking.clicks import Annotation
-from segcast.marking.roster import Roster
 from segcast.measures.beats import Hearts
-from segcast.measures.objects import overdrawn
 from segcast.modes.loading import Models
+from segcast.project.marking import Annotation
+from segcast.project.registry import Registry
+from segcast.project.results import overdrawn
+from segcast.project.session import TrackingSession
 from segcast.stepping import Stepper
 from segcast.wire import Result
 
@@ -44,12 +44,12 @@ class Segmenter(Stepper):
         self.reset()
 
     @property
-    def roster(self) -> Roster:
-        return self._roster
+    def registry(self) -> Registry:
+        return self._registry
 
     def reset(self) -> None:
         """Forgets all objects and starts a new run, with the model still loaded."""
-        self.follower, self._roster, self.run = Follower(self.models), Roster(), uuid.uuid4().hex[:12]
+        self.follower, self._registry, self.run = TrackingSession(self.models), Registry(), uuid.uuid4().hex[:12]
         self._hearts = Hearts() if self.settings.beats else None
         self._start_over()
         self._clock_s = 0.0
@@ -67,15 +67,15 @@ class Segmenter(Stepper):
         this frame, or to the `reference` picture if one is given. Bad input raises InputError and changes nothing.
         `seconds` is the time since the frame before.
         """
-        picture, marked, masks, roster = self._read(rgb, annotation, reference, seconds)
-        follower, self._roster, self.follower.crop = self.follower, roster, self.crop
-        follower.keep(roster)
+        picture, marked, masks, registry = self._read(rgb, annotation, reference, seconds)
+        follower, self._registry, self.follower.crop = self.follower, registry, self.crop
+        follower.keep(registry)
         follower.advance(picture, frame := follower.tracker.frame + 1)
-        follower.annotate(masks, marked, roster)
+        follower.annotate(masks, marked, registry)
         follower.settle()
-        result = follower.result(roster, self.spacing, run=self.run, captured_at=time.time())
-        result = overdrawn(result, masks if marked is picture else {}, roster)
+        result = follower.result(registry, self.spacing, run=self.run, captured_at=time.time())
+        result = overdrawn(result, masks if marked is picture else {}, registry)
         return self._hearts.noted(result, frame, picture.clock_s, cut=False) if self._hearts else result
 
     def _use(self, profile: "Profile", references: list[LabelledPicture] | None) -> None:
-        self._roster = self.follower.use(profile)
+        self._registry = self.follower.use(profile)

@@ -13,9 +13,9 @@ from segcast import labels, limits
 from segcast.engine.fitting import Progress
 from segcast.errors import InputError
 from segcast.labels import LabelledPicture
-from segcast.marking.clicks import Annotation, Canvas
-from segcast.marking.roster import Roster
 from segcast.modes.loading import Models
+from segcast.project.marking import Annotation, Canvas
+from segcast.project.registry import Registry
 from segcast.tracking.framing import Crop, Framing
 from segcast.tracking.picture import Picture
 from segcast.wire import Spacing
@@ -30,7 +30,7 @@ class Given(NamedTuple):
     marked: Picture
     """The same, or the reference that the annotation was drawn on."""
     masks: dict[int, np.ndarray]
-    roster: Roster
+    registry: Registry
     """As the annotation leaves it."""
 
 
@@ -49,7 +49,7 @@ class Stepper(ABC):
 
     @property
     @abstractmethod
-    def roster(self) -> Roster: ...
+    def registry(self) -> Registry: ...
 
     def teach(
         self,
@@ -87,18 +87,18 @@ class Stepper(ABC):
             raise InputError(f"the spacing is {self.spacing!r}, and should look like Spacing(0.3, 0.3)")
         spacing = checked(self.spacing, Spacing | None, "the spacing")
         crop = checked(self.crop, Crop | None, "the crop, of left, top, width and height,")
-        picture, before = Picture.of(rgb, self._clock_s + float(seconds)), self.roster
+        picture, before = Picture.of(rgb, self._clock_s + float(seconds)), self.registry
         limits.check_crop(None if crop == self._used[1] else crop, picture.size)
         marked = picture if reference is None else Picture.of(reference)
-        masks, roster = Canvas(self.models.sam, marked).read(() if annotation is None else annotation, before)
+        masks, registry = Canvas(self.models.sam, marked).read(() if annotation is None else annotation, before)
         Framing.of(picture.size, crop).cut_masks(masks)
         self.crop = crop
-        if self.settings.mode == "scene" and (masks or roster != before):
+        if self.settings.mode == "scene" and (masks or registry != before):
             image = annotation if isinstance(annotation, np.ndarray) else labels.image_of(masks)
-            self.teach([*self._references, (marked.rgb, image)], roster.names)
-            masks, roster = {}, self.roster
+            self.teach([*self._references, (marked.rgb, image)], registry.names)
+            masks, registry = {}, self.registry
         outdated = self._size not in (None, picture.size) and self.spacing is self._used[0]
         self.spacing = None if outdated else spacing
         self._used = self.spacing, crop
         self._size, self._clock_s = picture.size, picture.clock_s
-        return Given(picture, marked, masks, roster)
+        return Given(picture, marked, masks, registry)

@@ -9,11 +9,11 @@ from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
-from segcast.marking.drawings import Drawings
+from segcast.project.drawings import Drawings
 from segcast.prompters.geometry import dice
 from segcast.stream.plan import Plan
-from segcast.stream.session import session
 from segcast.stream.sources import Frame, Source
+from segcast.stream.startup import open_run
 from segcast.wire import requests
 
 RUNS = []
@@ -59,7 +59,7 @@ def started(arguments, **options):
 @contextmanager
 def running(source, segmenter=None, **plan):
     """A pipeline on a thread of this process. If it crashes, so do the waits in the block, and the block itself."""
-    with session(Plan(source, **plan), segmenter and segmenter.models) as pipeline, ThreadPoolExecutor(1) as thread:
+    with open_run(Plan(source, **plan), segmenter and segmenter.models) as pipeline, ThreadPoolExecutor(1) as thread:
         RUNS.append(run := thread.submit(pipeline.run))
         try:
             yield pipeline
@@ -80,7 +80,7 @@ def drawn(labels, position=0, names={}):  # noqa: B006
 
 
 def present(segmenter, passed=None):
-    return segmenter.follower.result(segmenter.roster, segmenter.spacing, passed, run="", captured_at=0)
+    return segmenter.follower.result(segmenter.registry, segmenter.spacing, passed, run="", captured_at=0)
 
 
 def until(condition):
@@ -127,8 +127,8 @@ def scripted(phantom, indices):
 def played(source, segmenter, **plan):
     """Each frame's result, with the model on every frame."""
     results = []
-    with session(Plan(source, segmenter.settings, every_frame=True, **plan), segmenter.models) as pipeline:
-        pipeline.outlet.on_result.append(lambda result, _: results.append(result))
+    with open_run(Plan(source, segmenter.settings, every_frame=True, **plan), segmenter.models) as pipeline:
+        pipeline.sink.on_result.append(lambda result, _: results.append(result))
         pipeline.run()
     return results
 

@@ -95,7 +95,7 @@ def documents():
 def test_json(tmp_path, document, encoding):
     (tmp_path / "a.JSON").write_text(json.dumps(document, ensure_ascii=False), encoding)
     drawings = read_drawings(tmp_path / "a.JSON")
-    assert np.array_equal(drawings.image(), TWO) and drawings.roster.names == {1: "gum", 2: "Zähne"}
+    assert np.array_equal(drawings.image(), TWO) and drawings.registry.names == {1: "gum", 2: "Zähne"}
 
 
 @pytest.mark.parametrize("name", ["a.nii.gz", "a.nrrd", "a.mha"])

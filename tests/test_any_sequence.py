@@ -14,10 +14,10 @@ from PIL import Image
 
 from benchmarks.common import write_video
 from segcast import Control, InputError, Mark, Rle
-from segcast.archive.exchange import export_clip, measure_masks
 from segcast.formats.annotations import read_drawings
-from segcast.marking.drawings import Drawings
+from segcast.project.drawings import Drawings
 from segcast.stream.sources import open_source
+from segcast.study.exchange import export_clip, measure_masks
 from segcast.wire import requests
 from segcast.wire.address import Address
 from tests.helpers import free_endpoint, rows_of, running, until
@@ -56,7 +56,7 @@ class Desk(RuleBasedStateMachine):
         plan = {"address": Address(endpoint), "loop": True, "out": self.out, "filming": {"feed"}, "drawings": drawings}
         self.pipeline = self.stack.enter_context(running(open_source(str(self.video)), self.segmenter, **plan))
         self.control = Control(endpoint)
-        until(lambda: self.pipeline.outlet.current)
+        until(lambda: self.pipeline.sink.current)
 
     def shown(self):
         return self.control.send(requests.Pin()).result
@@ -101,7 +101,7 @@ class Desk(RuleBasedStateMachine):
     def seek(self, position):
         before = self.pipeline.feed.captured
         self.control.send(requests.Seek(position))
-        until(lambda: self.pipeline.outlet.last.frame >= before)
+        until(lambda: self.pipeline.sink.last.frame >= before)
 
     @rule(on=st.booleans())
     def pause(self, on):
@@ -128,7 +128,7 @@ class Desk(RuleBasedStateMachine):
         self.present, self.taken = self.present + self.taken, []
         drawings = read_drawings(self.out / "drawings.json") if self.present else Drawings()
         for thing in self.present:
-            (thing.id,) = (label for label in drawings.roster.serials if drawings.roster.name(label) == thing.name)
+            (thing.id,) = (label for label in drawings.registry.serials if drawings.registry.name(label) == thing.name)
             thing.fresh.clear()
         self.start(drawings)
 

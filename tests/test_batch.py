@@ -9,10 +9,10 @@ import pytest
 
 from benchmarks.common import save, write_video
 from segcast import Control, InputError, Mark, Rle
-from segcast.archive import batch
-from segcast.archive.manifest import read_folder, read_manifest
 from segcast.configs import Settings
 from segcast.formats.annotations import read_drawings
+from segcast.study import batch
+from segcast.study.manifest import read_folder, read_manifest
 from segcast.wire import requests
 from tests.helpers import command, rows_of, started, until
 
@@ -133,5 +133,5 @@ def test_annotate_steps_through_clips_and_saves_what_batch_reads(archive, endpoi
         assert process.wait(30) == 0
     _, marked, unmarked, _ = read_folder(archive)
     drawings = read_drawings(marked.annotation)
-    assert (list(drawings.frames), drawings.roster.names, unmarked.annotation) == ([2], {5: "gum"}, None)
+    assert (list(drawings.frames), drawings.registry.names, unmarked.annotation) == ([2], {5: "gum"}, None)
     assert (drawings.image() == 5 * labels).all()

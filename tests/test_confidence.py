@@ -7,11 +7,11 @@ import pytest
 from benchmarks import common, fades, twin
 from segcast import Segmenter
 from segcast.phantom import Phantom
-from segcast.prompters.geometry import Window, dice, field_of
+from segcast.prompters.geometry import Window, dice, sdf_of
 from segcast.tracking.confidence import FLOOR, confidence
-from segcast.tracking.gallery import Gallery
 from segcast.tracking.picture import Picture
-from segcast.tracking.state import Track
+from segcast.tracking.template_bank import TemplateBank
+from segcast.tracking.track import Track
 from tests.helpers import overlap
 
 FIELD = np.ones((4, 4), np.float32)
@@ -104,8 +104,8 @@ def test_only_an_object_that_was_cut_off_may_come_to_look_different(segmenter, p
     views, fields = [segmenter.models.student.see(Picture(rgb)) for rgb in (before, after)], []
     for part in (marked, followed):
         (mask := np.zeros((240, 320), bool))[part] = True
-        fields.append(field_of(mask))
-    resemblance = Gallery.of(views[0], fields[0]).resemblance(views[1], fields[1], backed=True)
+        fields.append(sdf_of(mask))
+    resemblance = TemplateBank.of(views[0], fields[0]).resemblance(views[1], fields[1], backed=True)
     assert bool(confidence(Track(None, FIELD, 1.0, resemblance=resemblance))) == believed, resemblance
 
 

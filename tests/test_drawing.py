@@ -7,8 +7,8 @@ from PIL import Image
 from benchmarks import common
 from segcast import Control, Mark, Rle
 from segcast.formats.annotations import read_drawings
-from segcast.marking.clicks import Canvas
-from segcast.prompters.geometry import dice, field_of
+from segcast.project.marking import Canvas
+from segcast.prompters.geometry import dice, sdf_of
 from segcast.stream.sources import Frame, Source
 from segcast.tracking.picture import Picture
 from segcast.wire.address import Address
@@ -125,7 +125,7 @@ def test_one_click_finds_the_structure_and_never_the_fan(segmenter, shared, suit
     scores = []
     for clip in common.clips(shared / "data" / suite):
         (rgb, *_), (labels, *_) = common.load(clip)
-        row, column = np.unravel_index(field_of(labels == 1, 999).argmax(), labels.shape)
+        row, column = np.unravel_index(sdf_of(labels == 1, 999).argmax(), labels.shape)
         mask = Canvas(segmenter.models.sam, Picture(rgb)).draw(Mark(inside=((int(column), int(row)),)))
         scores.append(dice(mask, labels == 1))
         assert mask.mean() < 0.3

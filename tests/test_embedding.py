@@ -20,8 +20,8 @@ from PIL import Image
 from segcast import Control, InputError, Live, Mark, Remove, Rle, Sender, Spacing, Subscriber
 from segcast.formats.annotations import read_drawings
 from segcast.labels import LabelledPicture
-from segcast.marking.drawings import Drawings
 from segcast.phantom import Phantom
+from segcast.project.drawings import Drawings
 from segcast.stream.sources import open_source
 from segcast.wire import keys
 from segcast.wire.address import Address
@@ -143,7 +143,7 @@ def jpeg_of(rgb):
 
 def test_sent_frames_come_back_with_their_ids_and_bad_ones_stop_nothing(segmenter, phantom, endpoint, caplog):
     name, (rgb, labels) = f"zmq://127.0.0.1:{free_port()}", phantom.frame(0)
-    plan = {"references": [LabelledPicture(rgb, labels)], "drawings": Drawings(drawn(labels).roster)}
+    plan = {"references": [LabelledPicture(rgb, labels)], "drawings": Drawings(drawn(labels).registry)}
     with (
         Subscriber(endpoint) as subscriber,
         Sender(name) as sender,
@@ -182,7 +182,7 @@ def test_frames_are_taken_only_from_holders_of_the_keys(segmenter, phantom, tmp_
                 stranger.send(rgb, "stranger")
         with Sender(name, keys=tmp_path / "ours") as sender:
             sender.send(rgb, "ours")
-            until(lambda: pipeline.outlet.last.source_id == "ours")
+            until(lambda: pipeline.sink.last.source_id == "ours")
         assert pipeline.feed.captured == 1
 
 

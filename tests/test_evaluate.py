@@ -7,8 +7,8 @@ import pytest
 
 from benchmarks.common import save
 from segcast import InputError
-from segcast.archive.evaluate import evaluate, find_clips
-from segcast.archive.metrics import score
+from segcast.study.evaluate import evaluate, find_clips
+from segcast.study.metrics import score
 from tests.helpers import segcast
 
 

@@ -11,17 +11,17 @@ from PIL import Image
 
 from benchmarks.common import write_video
 from segcast import InputError, Spacing
-from segcast.archive.exchange import export_clip, measure_masks
-from segcast.archive.locating import drawings_for
-from segcast.archive.masks import Masks
 from segcast.formats import coco
 from segcast.formats.annotations import read_drawings
 from segcast.labels import PALETTE
-from segcast.marking.drawings import Drawings
 from segcast.phantom import Phantom
+from segcast.project.drawings import Drawings
 from segcast.stream.plan import Plan
-from segcast.stream.session import session
 from segcast.stream.sources import open_source
+from segcast.stream.startup import open_run
+from segcast.study.exchange import export_clip, measure_masks
+from segcast.study.locating import drawings_for
+from segcast.study.masks import Masks
 from tests.helpers import drawn, overlap, played, rows_of, scripted, segcast
 
 nrrd, slicerio = pytest.importorskip("nrrd"), pytest.importorskip("slicerio")
@@ -58,7 +58,7 @@ def test_export_and_read_back_give_the_same_masks(segmenter, clip, tmp_path):
     assert segments[0]["color"] == pytest.approx(PALETTE[3] / 255, abs=1e-3)
     for name in ("clip.seg.nrrd", "masks.json"):
         back = read_drawings(tmp_path / "slicer" / name)
-        assert (masks_of(back), back.roster) == (masks_of(keys), keys.roster)
+        assert (masks_of(back), back.registry) == (masks_of(keys), keys.registry)
     for ours, theirs in zip(
         open_source(str(tmp_path / "slicer/clip.nrrd")).frames(0), open_source(source).frames(0), strict=True
     ):
@@ -98,7 +98,7 @@ def test_a_cropped_and_layered_segmentation_is_read_in_place(segmenter, clip, tm
 
     keys, expected = read_drawings(file), np.zeros((240, 320), np.uint8)
     expected[40:60, 100:110], expected[40:60, 120:130] = 2, 1
-    assert (keys.positions(1), keys.positions(2), keys.roster.names) == ([10, 11], [10], {1: "kept", 2: "added"})
+    assert (keys.positions(1), keys.positions(2), keys.registry.names) == ([10, 11], [10], {1: "kept", 2: "added"})
     assert segcast("measure", file, "--out", tmp_path / "a.csv").returncode == 0
     assert [(row["frame"], row["name"], row["area"], row["centroid_x"]) for row in rows_of(tmp_path / "a.csv")] == [
         ("10", "kept", "50.0", "62.5"),
@@ -122,8 +122,8 @@ def gappy(segmenter, phantom, tmp_path):
     plan = Plan(
         replace(source, frames=zooming), drawings=drawn(phantom.frame(0)[1]), out=tmp_path / "run", filming={"feed"}
     )
-    with session(plan, segmenter.models) as pipeline:
-        pipeline.outlet.on_result.append(lambda result, _: time.sleep(0.4 * (result.frame == 0)))
+    with open_run(plan, segmenter.models) as pipeline:
+        pipeline.sink.on_result.append(lambda result, _: time.sleep(0.4 * (result.frame == 0)))
         pipeline.run()
     assert pipeline.feed.dropped
     return video, tmp_path / "run"
@@ -164,7 +164,7 @@ def test_masks_that_are_named_after_other_pictures_are_refused(segmenter, clip, 
 def test_slicers_files_tell_absent_from_not_drawn(clip, tmp_path):
     labels = Phantom((240, 320), 2).frame(0)[1]
     drawings = Drawings.of([(0, labels), (3, labels * (labels == 1)), (5, labels * (labels == 1))])
-    coco.write_drawings(tmp_path / "a.json", drawings := drawings.drawn(5, {2: 0 * labels}, drawings.roster))
+    coco.write_drawings(tmp_path / "a.json", drawings := drawings.drawn(5, {2: 0 * labels}, drawings.registry))
     export_clip(str(clip / "video.mp4"), tmp_path / "a.json", tmp_path / "out", None)
     assert masks_of(read_drawings(tmp_path / "out/clip.seg.nrrd")) == masks_of(drawings)
     measure_masks(tmp_path / "out/clip.seg.nrrd", None, tmp_path / "a.csv", None)

@@ -10,12 +10,12 @@ from PIL import Image
 
 from benchmarks.common import save, write_video
 from segcast import InputError, configs
-from segcast.archive.locating import drawings_for
-from segcast.archive.manifest import read_manifest
 from segcast.formats.annotations import read_drawings
 from segcast.formats.label_images import read_labels
 from segcast.prompters.geometry import dice
 from segcast.stream.sources import open_source
+from segcast.study.locating import drawings_for
+from segcast.study.manifest import read_manifest
 from tests.helpers import rows_of, segcast
 
 SIZE = {"width": 320, "height": 240}
@@ -42,7 +42,7 @@ def pictures(tmp_path):
 def areas(annotation, source):
     drawings = drawings_for(annotation, open_source(str(source)))
     return {
-        (at, drawings.roster.name(label)): drawn.mask.area()
+        (at, drawings.registry.name(label)): drawn.mask.area()
         for at in drawings.frames
         for label, drawn in drawings.on(at).items()
     }

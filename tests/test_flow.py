@@ -15,7 +15,7 @@ def followed(frames, labels, undamping=0):
     warp, present = np.zeros((*flow.grey_of(frames[0]).shape, 2), np.float32), labels
     for before, after in pairwise(frames):
         warp = geometry.chain(warp, flow.estimate(flow.grey_of(before), flow.grey_of(after), present, undamping).warp)
-        present = geometry.labels_of({1: geometry.carry_field(geometry.field_of(labels > 0), warp)}, labels.shape)
+        present = geometry.labels_of({1: geometry.warp_sdf(geometry.sdf_of(labels > 0), warp)}, labels.shape)
     return present
 
 
@@ -54,18 +54,18 @@ def test_unrelated_pictures_fail_the_forward_backward_check(phantom):
 def test_an_object_that_comes_in_from_the_edge_leaves_no_trail():
     mask, warp = np.zeros((100, 200), bool), np.full((100, 200, 2), (-2, 0), np.float32)
     mask[40:60, :30] = True
-    field = geometry.field_of(mask)
+    field = geometry.sdf_of(mask)
     for _ in range(50):
-        field = geometry.carry_field(field, warp)
+        field = geometry.warp_sdf(field, warp)
     left, _, width, _ = Window.around(field > 0)
     assert left >= 90 and left + width == 130
 
 
 def test_a_field_moves_by_fractions_of_a_pixel_and_does_not_shrink():
     mask = cv2.circle(np.zeros((100, 200), np.uint8), (40, 50), 20, 1, -1) > 0
-    field = geometry.field_of(mask)
+    field = geometry.sdf_of(mask)
     for _ in range(400):
-        field = geometry.carry_field(field, np.full((50, 100, 2), (-0.15, 0), np.float32))
+        field = geometry.warp_sdf(field, np.full((50, 100, 2), (-0.15, 0), np.float32))
     assert dice(field > 0, np.roll(mask, 120, 1)) > 0.97
 
 
@@ -77,5 +77,5 @@ def test_a_shape_keeps_its_place_through_the_grids(height, width, across, down):
     mask[box.slices] = True
     grid = geometry.fitted(mask.shape, 512)
     assert Window.around(geometry.resize(mask.astype(np.float32), grid) > 0) == box.scaled(mask.shape, grid)
-    back = geometry.labels_of({1: geometry.resize(geometry.field_of(mask), grid)}, mask.shape)
+    back = geometry.labels_of({1: geometry.resize(geometry.sdf_of(mask), grid)}, mask.shape)
     assert Window.around(back) == box

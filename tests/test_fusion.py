@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from segcast.engine.sam import Candidates
-from segcast.modes.track import finding, fusion
 from segcast.phantom import Phantom
-from segcast.prompters.geometry import Window, dice, field_of
-from segcast.tracking import following
+from segcast.prompters.geometry import Window, dice, sdf_of
+from segcast.tracking import fusion, redetection
+from segcast.tracking import motion as following
 from segcast.tracking.confidence import confidence
 from segcast.tracking.picture import Picture
-from segcast.tracking.state import Anchor, Track
+from segcast.tracking.track import Keyframe, Track
 
 RGB, LABELS = Phantom((240, 320)).frame(0)
 MASK = LABELS == 1
@@ -26,12 +26,12 @@ def view(segmenter):
 
 @pytest.fixture
 def track(view):
-    anchor = Anchor(Picture(RGB), MASK)
+    anchor = Keyframe(Picture(RGB), MASK)
     return following.studied(Track(anchor, anchor.field, 1.0), view, 0)
 
 
 def opinion(mask, iou=0.9, presence=8.0, prompted=False):
-    return fusion.Opinion(field_of(mask), np.ones(mask.shape, np.float32), iou, presence, None, prompted)
+    return fusion.Prediction(sdf_of(mask), np.ones(mask.shape, np.float32), iou, presence, None, prompted)
 
 
 def judged(track, view, *answer, **how):
@@ -52,26 +52,26 @@ def test_sam_has_more_say_the_rougher_flows_way_was_and_the_surer_it_is(track, v
 
 def test_a_sure_answer_cuts_a_smear_off_however_sure_flow_is(track, view):
     smear = MASK | np.pad(np.ones((12, 90), bool), ((114, 114), (200, 30)))
-    smeared = replace(track, field=field_of(smear))
+    smeared = replace(track, field=sdf_of(smear))
     assert not (judged(smeared, view, MASK).field[:, 250:] > 0).any()
     assert (judged(smeared, view, MASK, iou=0.7).field[:, 250:] > 0).any()
 
 
 def test_an_unsure_answer_that_spills_is_a_miss(track, view):
-    kept = judged(replace(track, error_px=50, age_s=1), view, field_of(MASK) > -15.9, iou=0.55)
+    kept = judged(replace(track, error_px=50, age_s=1), view, sdf_of(MASK) > -15.9, iou=0.55)
     assert kept.field is track.field and kept.memory.misses == 1
 
 
 def test_masks_that_do_not_overlap_are_never_mixed(track, view):
     kept = judged(track, view, CORNER)
     assert kept.field is track.field and kept.memory.misses == 1
-    smeared = following.witnessed(replace(track, field=field_of(CORNER), error_px=50), view)
+    smeared = following.witnessed(replace(track, field=sdf_of(CORNER), error_px=50), view)
     assert dice(judged(smeared, view, MASK).field > 0, MASK) > 0.99
 
 
 @pytest.mark.parametrize(("quality", "replaced"), [(1.0, False), (0.3, True)])
 def test_an_unsure_answer_replaces_only_a_mask_that_is_doubted_more(track, view, quality, replaced):
-    scrap = replace(track, field=field_of(field_of(MASK, 99) > field_of(MASK, 99).max() - 5), error_px=50, age_s=1)
+    scrap = replace(track, field=sdf_of(sdf_of(MASK, 99) > sdf_of(MASK, 99).max() - 5), error_px=50, age_s=1)
     after = judged(replace(scrap, quality=quality), view, MASK, iou=0.5)
     assert (dice(after.field > 0, MASK) > 0.99) == replaced
 
@@ -91,7 +91,7 @@ def test_an_object_outlasts_one_answer_that_misses_it_and_is_lost_after_several(
 )
 def test_a_surer_whole_does_not_swallow_the_part_that_is_followed(carried_px, part_iou, whole_px, picked_px):
     def bar(width_px):
-        return field_of(np.pad(np.ones((40, width_px), bool), ((28, 28), (8, 88 - width_px))))
+        return sdf_of(np.pad(np.ones((40, width_px), bool), ((28, 28), (8, 88 - width_px))))
 
     logits = np.stack([bar(whole_px), bar(whole_px), bar(40), bar(4)])
     answer = Candidates(logits, np.array([0.9, 0.9, part_iou, 0.1]), 8.0, range(4))
@@ -113,11 +113,11 @@ def test_a_lost_object_is_found_only_by_a_sure_answer_that_resembles_it(track, v
 
 def test_a_lost_object_is_looked_for_where_the_picture_is_most_like_it(segmenter, track):
     moved = segmenter.models.student.see(Picture(np.roll(RGB, 70, 1)))
-    x, y, width, height = finding.likeliest(fusion.lost(track, 1), moved, MASK.shape)
+    x, y, width, height = redetection.likeliest(fusion.lost(track, 1), moved, MASK.shape)
     box = Window.around(np.roll(MASK, 70, 1))
     assert (x + width / 2, y + height / 2) == pytest.approx((box.x + box.width / 2, box.y + box.height / 2), abs=16)
 
 
 def test_what_stood_beside_the_object_is_refused_and_followed_as_a_rival(track, view):
-    offered, rival = finding.without_rivals(field_of(MASK | CORNER), track, view)
+    offered, rival = redetection.without_rivals(sdf_of(MASK | CORNER), track, view)
     assert np.array_equal(offered > 0, MASK) and np.array_equal(rival > 0, CORNER)

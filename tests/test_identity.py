@@ -16,18 +16,18 @@ from PIL import Image
 
 from benchmarks.common import write_video
 from segcast import Control, InputError, Mark, Rle, Spacing, Subscriber
-from segcast.archive import annotating
-from segcast.archive.manifest import Clip, read_folder
 from segcast.configs import Settings
 from segcast.formats import coco
 from segcast.formats.annotations import read_drawings
-from segcast.marking.drawings import Drawings
-from segcast.marking.roster import Roster
 from segcast.measures.calipers import Calipers
 from segcast.phantom import Phantom
+from segcast.project.drawings import Drawings
+from segcast.project.registry import Registry
 from segcast.stream.plan import Plan
-from segcast.stream.session import session
 from segcast.stream.sources import Frame, Source, open_source
+from segcast.stream.startup import open_run
+from segcast.study import annotating
+from segcast.study.manifest import Clip, read_folder
 from segcast.wire import requests
 from segcast.wire.address import Address
 from tests.helpers import command, drawn, first, go_to, overlap, played, rows_of, running, scripted, started, until
@@ -50,7 +50,7 @@ def test_annotate_keeps_each_drawing_on_disk_whatever_becomes_of_it(tmp_path, en
     drawings = read_drawings(tmp_path / "a.mp4.json")
     masks = {(at, label): drawing.mask for at in drawings.frames for label, drawing in drawings.on(at).items()}
     assert masks == {key: Rle.of(truth(*key)) for key in ((0, 1), (11, 1), (0, 2))}
-    assert (drawings.roster.names, drawings.spacing((240, 320), None).x_mm) == ({1: "A", 2: "B"}, 0.25)
+    assert (drawings.registry.names, drawings.spacing((240, 320), None).x_mm) == ({1: "A", 2: "B"}, 0.25)
 
 
 def test_a_drawing_that_cannot_be_saved_is_refused_and_can_be_sent_again(segmenter, tmp_path, endpoint):
@@ -74,7 +74,7 @@ def test_a_drawing_that_cannot_be_saved_is_refused_and_can_be_sent_again(segment
 
 def test_a_key_frame_fixes_only_its_objects_and_absence_is_said(segmenter, tmp_path):
     drawings = Drawings.of([(0, np.uint8(truth(0, 1))), (4, 2 * np.uint8(truth(4, 2)))])
-    coco.write_drawings(tmp_path / "a.json", drawings.drawn(6, {1: np.zeros((240, 320))}, drawings.roster))
+    coco.write_drawings(tmp_path / "a.json", drawings.drawn(6, {1: np.zeros((240, 320))}, drawings.registry))
     results = played(scripted(TWO, range(7)), segmenter, drawings=read_drawings(tmp_path / "a.json"))
     assert min(overlap(results[at], TWO.frame(at)[1], label) for at in range(6) for label in (1, 2)) > 0.9
     assert [[found.drawn for found in results[at].objects] for at in (0, 4)] == [[True, False], [False, True]]
@@ -134,7 +134,7 @@ def test_damaged_frames_keep_their_numbers(segmenter, phantom, tmp_path, caplog,
 
 def test_drawings_that_overlap_are_both_measured_whole(segmenter, phantom):
     mask, drawings = phantom.frame(0)[1] == 1, drawn(phantom.frame(0)[1])
-    drawings = drawings.drawn(0, {2: np.roll(mask, 9)}, drawings.roster.including({2: None}))
+    drawings = drawings.drawn(0, {2: np.roll(mask, 9)}, drawings.registry.including({2: None}))
     (result,) = played(scripted(phantom, [0]), segmenter, drawings=drawings)
     assert [found.measures.area for found in result.objects] == [mask.sum()] * 2
 
@@ -154,11 +154,11 @@ def test_a_caliper_starts_each_loop_as_it_was_laid():
 
 
 def test_an_id_is_given_again_only_when_all_are_used_and_a_serial_never():
-    roster = Roster()
+    registry = Registry()
     for _ in range(300):
-        roster = roster.without(roster.serials)
-        roster = roster.including({roster.free_id(): f"tooth {len(roster.names)}"})
-    assert list(roster.names) == [*range(1, 255), *range(256, 302)] and len(set(roster.names.values())) == 300
+        registry = registry.without(registry.serials)
+        registry = registry.including({registry.free_id(): f"tooth {len(registry.names)}"})
+    assert list(registry.names) == [*range(1, 255), *range(256, 302)] and len(set(registry.names.values())) == 300
 
 
 def test_two_clients_new_marks_are_two_objects_and_a_reference_keeps_their_names(segmenter, endpoint, tmp_path):
@@ -170,7 +170,7 @@ def test_two_clients_new_marks_are_two_objects_and_a_reference_keeps_their_names
             [step(tab) for tab in tabs]
         (tmp_path / "mask.png").write_bytes(control.send(requests.Reference(frame)).mask_png)
     drawings = read_drawings(tmp_path / "mask.png")
-    assert {drawings.roster.name(label): drawing.mask for label, drawing in drawings.on(0).items()} == {
+    assert {drawings.registry.name(label): drawing.mask for label, drawing in drawings.on(0).items()} == {
         m.name: m.mask for m in marks
     }
 
@@ -200,7 +200,7 @@ def test_a_take_is_not_ended_on_a_feed_that_has_gone(segmenter, phantom, endpoin
             yield Frame(rgb, time.sleep(0.03))
 
     plugged.set()
-    plan = {"drawings": Drawings(drawn(labels).roster), "references": [(rgb, labels)], "address": Address(endpoint)}
+    plan = {"drawings": Drawings(drawn(labels).registry), "references": [(rgb, labels)], "address": Address(endpoint)}
     with (
         Subscriber(endpoint) as subscriber,
         running(Source("probe", frames, live=True), segmenter, **plan, out=tmp_path),
@@ -214,7 +214,7 @@ def test_a_take_is_not_ended_on_a_feed_that_has_gone(segmenter, phantom, endpoin
 
 
 def test_a_request_that_timed_out_or_is_for_another_run_is_not_carried_out(segmenter, phantom, endpoint):
-    with session(Plan(scripted(phantom, range(9)), address=Address(endpoint)), segmenter.models) as pipeline:
+    with open_run(Plan(scripted(phantom, range(9)), address=Address(endpoint)), segmenter.models) as pipeline:
         with pytest.raises(TimeoutError):
             Control(endpoint, timeout_s=0.3).send(requests.Calibrate((0, 0), (100, 0), 25))
         time.sleep(0.2)
@@ -222,7 +222,7 @@ def test_a_request_that_timed_out_or_is_for_another_run_is_not_carried_out(segme
     assert pipeline.drawings.calibration is None
     with running(scripted(phantom, range(9)), segmenter, address=Address(endpoint), loop=True):
         with pytest.raises(InputError, match="earlier run"):
-            Control(endpoint).send(requests.Pause(True, run=pipeline.outlet.last.run))
+            Control(endpoint).send(requests.Pause(True, run=pipeline.sink.last.run))
         assert not Control(endpoint).status().paused
 
 
@@ -238,7 +238,7 @@ def test_pins_and_previews_do_not_starve_the_model(segmenter, phantom, endpoint)
     plan = {"drawings": drawn(phantom.frame(0)[1]), "address": Address(endpoint), "loop": True}
     with running(scripted(phantom, range(600)), segmenter, **plan) as pipeline:
         control = Control(endpoint)
-        until(lambda: pipeline.outlet.current)
+        until(lambda: pipeline.sink.current)
         until(
             lambda: (
                 control.preview(control.pin(), Mark(inside=((160, 120),)), quick=True).size
@@ -267,7 +267,7 @@ def test_a_mask_outside_the_crop_leaves_the_frame_where_it_was(segmenter, phanto
     segmenter.crop, (rgb, labels) = (0, 0, 40, 40), phantom.frame(0)
     with pytest.raises(InputError, match="outside the crop"):
         segmenter.step(rgb, labels)
-    assert (segmenter.step(rgb).frame, segmenter.roster) == (0, Roster())
+    assert (segmenter.step(rgb).frame, segmenter.registry) == (0, Registry())
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")

@@ -9,14 +9,14 @@ import pytest
 
 from benchmarks import common, phantoms, readings
 from segcast import Mark, Segmenter, Spacing, shape_of
-from segcast.archive.exchange import measure_masks
-from segcast.archive.report import area_change
 from segcast.formats.annotations import read_drawings
 from segcast.measures.beats import Pulse
 from segcast.measures.discs import volume
 from segcast.measures.shapes import PINHOLE, SPECK, cleaned, measure
 from segcast.prompters import lines
-from segcast.prompters.geometry import field_of
+from segcast.prompters.geometry import sdf_of
+from segcast.study.exchange import measure_masks
+from segcast.study.report import area_change
 from tests.helpers import overlap, played, rows_of, scripted, segcast
 
 Y, X = np.mgrid[:300, :400]
@@ -136,7 +136,7 @@ def test_edges_do_not_shield_a_stray_piece_from_sam(segmenter, phantom):
         if result.frame == 2:
             tracks, mask = segmenter.follower.tracker.tracks, result.labels > 0
             mask[110:125, 250:270] = True
-            tracks[1] = replace(tracks[1], field=field_of(mask))
+            tracks[1] = replace(tracks[1], field=sdf_of(mask))
     assert overlap(result, phantom.frame(19)[1]) > 0.985
 
 
@@ -232,7 +232,7 @@ def test_a_polyline_is_a_curve_in_every_file(segmenter, phantom, tmp_path, name,
     (tmp_path / name).write_text(text)
     played(scripted(phantom, range(2)), segmenter, drawings=read_drawings(tmp_path / name), out=tmp_path / "out")
     assert float(rows_of(tmp_path / "out/measurements.csv")[0]["length"]) == pytest.approx(200, rel=0.02)
-    assert read_drawings(tmp_path / "out/masks.json").roster.curves == {1}
+    assert read_drawings(tmp_path / "out/masks.json").registry.curves == {1}
     measure_masks(tmp_path / "out", None, tmp_path / "points.csv", None, points=True)
     first, *_, last = (row for row in rows_of(tmp_path / "points.csv") if row["frame"] == "0")
     assert [float(row[key]) for row in (first, last) for key in "xy"] == pytest.approx([40, 40, 200, 120], abs=1.5)

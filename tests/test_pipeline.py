@@ -10,11 +10,11 @@ import pytest
 
 from segcast import Subscriber, configs
 from segcast.configs import Settings
-from segcast.marking.drawings import Drawings
+from segcast.project.drawings import Drawings
 from segcast.stream import feed, lanes, pacing
 from segcast.stream.plan import Plan
-from segcast.stream.session import session
 from segcast.stream.sources import Frame
+from segcast.stream.startup import open_run
 from segcast.stream.stats import Stats
 from segcast.tracking.picture import Picture
 from segcast.wire.address import Address
@@ -35,8 +35,8 @@ def test_live_masks_follow_the_feed(phantom, endpoint):
 def test_every_frame_is_accounted_for(segmenter, phantom, every_frame):
     """A hold-up drops live frames. A run on every frame drops none, not even the one that its time runs out on."""
     plan, frames = Plan(scripted(phantom, range(40)), drawings=drawn(phantom.frame(0)[1]), every_frame=every_frame), []
-    with session(plan, segmenter.models) as pipeline:
-        pipeline.outlet.on_result.append(
+    with open_run(plan, segmenter.models) as pipeline:
+        pipeline.sink.on_result.append(
             lambda result, _: (frames.append(result.frame), time.sleep(0.5 * (len(frames) == 2)))
         )
         pipeline.run(1 if every_frame else None)
@@ -50,11 +50,11 @@ def test_every_frame_is_accounted_for(segmenter, phantom, every_frame):
 
 
 def test_the_fast_lane_does_not_wait_for_the_model(phantom):
-    with session(Plan(scripted(phantom, range(20)), Settings(), drawn(phantom.frame(0)[1]))) as pipeline:
+    with open_run(Plan(scripted(phantom, range(20)), Settings(), drawn(phantom.frame(0)[1]))) as pipeline:
         pipeline.follower.models.lane.infer = lambda job: pipeline.stop.wait()
         pipeline.run()
-    assert (pipeline.outlet.last.frame, pipeline.outlet.last.model_frame) == (19, 0)
-    assert overlap(pipeline.outlet.last, phantom.frame(19)[1]) > 0.93
+    assert (pipeline.sink.last.frame, pipeline.sink.last.model_frame) == (19, 0)
+    assert overlap(pipeline.sink.last, phantom.frame(19)[1]) > 0.93
 
 
 def test_masks_flow_while_a_fit_runs_and_it_is_swapped_in(phantom, endpoint):
@@ -72,10 +72,10 @@ def test_masks_flow_while_a_fit_runs_and_it_is_swapped_in(phantom, endpoint):
 
 def test_a_dead_model_lane_ends_the_run(phantom):
     plan = Plan(scripted(phantom, range(9)), Settings(), drawn(phantom.frame(0)[1]), loop=True)
-    with pytest.raises(ZeroDivisionError), session(plan) as pipeline:
+    with pytest.raises(ZeroDivisionError), open_run(plan) as pipeline:
         pipeline.follower.models.lane.infer = lambda job: 1 / 0
         pipeline.run()
-    assert (pipeline.outlet.last.feed, pipeline.outlet.last.error) == ("ended", "ZeroDivisionError")
+    assert (pipeline.sink.last.feed, pipeline.sink.last.error) == ("ended", "ZeroDivisionError")
 
 
 def test_a_repeated_picture_is_reported_as_frozen(phantom, endpoint):
@@ -86,7 +86,7 @@ def test_a_repeated_picture_is_reported_as_frozen(phantom, endpoint):
 
 
 def test_time_spent_in_a_stage_is_part_of_the_reported_latency(phantom):
-    with session(Plan(scripted(phantom, range(5)), Settings())) as pipeline:
+    with open_run(Plan(scripted(phantom, range(5)), Settings())) as pipeline:
         advance = pipeline.follower.advance
         pipeline.follower.advance = lambda *frame: (time.sleep(0.02), advance(*frame))
         pipeline.run()
@@ -165,8 +165,10 @@ def test_on_a_crowded_machine_the_model_rests_but_not_for_ever(segmenter, phanto
 def test_frames_that_the_fast_lane_passes_over_get_their_share_of_the_motion(segmenter, phantom, monkeypatch):
     monkeypatch.setattr(feed, "GRACE_S", 60)
     results, moving = [], range(0, 24, 2)
-    with session(Plan(scripted(phantom, moving), Settings(), drawn(phantom.frame(0)[1])), segmenter.models) as pipeline:
-        pipeline.outlet.on_result.append(
+    with open_run(
+        Plan(scripted(phantom, moving), Settings(), drawn(phantom.frame(0)[1])), segmenter.models
+    ) as pipeline:
+        pipeline.sink.on_result.append(
             lambda result, _: (results.append(result), time.sleep(0.15 * (result.frame == 1)))
         )
         pipeline.run()
@@ -180,12 +182,12 @@ def test_the_fast_lane_catches_up_on_the_frames_that_wait_behind_a_drawn_one(seg
     drawings = Drawings.of([(position, np.uint8(phantom.frame(position)[1])) for position in (0, 2)], {})
     waiting = [feed.Captured(at, at, at, Frame(phantom.frame(at)[0], at / 30), 0, at / 30, 0) for at in range(7)]
     results = []
-    with session(Plan(scripted(phantom, range(7)), Settings(), drawings), segmenter.models) as pipeline:
-        pipeline.outlet.on_result.append(lambda result, _: results.append(result))
+    with open_run(Plan(scripted(phantom, range(7)), Settings(), drawings), segmenter.models) as pipeline:
+        pipeline.sink.on_result.append(lambda result, _: results.append(result))
         pipeline._work(waiting)
         pipeline.lanes.close(wait=True)
     assert [result.objects[0].drawn for result in results] == [at in (0, 2) for at in range(7)]
-    assert pipeline.outlet.stats.interpolated == 3
+    assert pipeline.sink.stats.interpolated == 3
     assert min(overlap(result, phantom.frame(at)[1]) for at, result in enumerate(results)) > 0.92
 
 

@@ -8,10 +8,10 @@ import pytest
 from PIL import Image
 
 from segcast import Segmenter
-from segcast.archive.exchange import export_clip, measure_masks
 from segcast.formats import table
 from segcast.formats.annotations import read_drawings
 from segcast.stream.sources import open_source
+from segcast.study.exchange import export_clip, measure_masks
 from tests.helpers import overlap, played, rows_of
 
 

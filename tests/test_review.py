@@ -15,17 +15,17 @@ from pycocotools.coco import COCO
 from benchmarks import phantoms
 from benchmarks.common import save, write_video
 from segcast import Control, InputError, Mark, Rle, Segmenter
-from segcast.archive.training import export_set
 from segcast.formats.annotations import read_drawings
 from segcast.formats.coco import write_drawings
-from segcast.marking.drawings import Drawings
 from segcast.phantom import Phantom
+from segcast.project.drawings import Drawings
 from segcast.prompters.geometry import dice
 from segcast.reviewing.passes import END
 from segcast.reviewing.reel import Reel
 from segcast.reviewing.sightings import Sighting, between
 from segcast.reviewing.timeline import Timeline
 from segcast.stream.sources import Frame, Source, open_source
+from segcast.study.training import export_set
 from segcast.wire import requests
 from segcast.wire.address import Address
 from tests.helpers import command, drawn, go_to, rows_of, running, scripted, segcast, started, until
@@ -63,7 +63,7 @@ def test_a_correction_costs_two_passes_that_end_at_its_neighbours_and_undoing_it
     before = {position: reel.tracked(position) for position in range(100)}
     assert not (reel.errands or before[9] or before[50]) and before[99]
 
-    reel.edited(drawings.drawn(30, {1: square(60)}, drawings.roster))
+    reel.edited(drawings.drawn(30, {1: square(60)}, drawings.registry))
     assert ways(reel) == [(30, 30, 11), (30, 30, 49)]
     run_errands(reel)
     assert {position for position in before if reel.tracked(position) != before[position]} <= set(range(11, 50))
@@ -82,7 +82,7 @@ def test_what_was_stopped_is_not_taken_up_by_a_correction_but_by_tracking_again(
     for position in range(21):
         reel.errands[0].note(position, {1: Sighting(Rle.of(square(0)), 0.9)})
     reel.stop()
-    reel.edited(drawings.drawn(10, {1: square(2)}, drawings.roster))
+    reel.edited(drawings.drawn(10, {1: square(2)}, drawings.registry))
     assert ways(reel) == [(10, 10, 1), (10, 10, 20)]
     run_errands(reel)
     reel.want(20, END)
@@ -95,7 +95,7 @@ def test_a_correction_that_strays_does_not_spoil_what_an_earlier_pass_is_surer_o
         (reel := Reel(drawings)).want(0, 20)
         for position in range(21):
             reel.errands[0].note(position, {1: Sighting(right, confidence_there if position == 10 else 0.8)})
-        reel.edited(drawings.drawn(10, {1: square(60)}, drawings.roster))
+        reel.edited(drawings.drawn(10, {1: square(60)}, drawings.registry))
         next(errand for errand in reel.errands if errand.stop == 20).note(15, {1: Sighting(astray, 0.4)})
         reel.settle(15, [1])
         return reel.tracked(15)[1].mask == astray
@@ -108,7 +108,7 @@ def test_a_stretch_that_is_said_to_be_empty_is_not_suggested_but_the_masks_befor
     drawings = Drawings.of([(0, square(0))])
     (reel := Reel(drawings)).want(0, 99)
     run_errands(reel)
-    reel.edited(drawings.drawn(40, {1: 0 * square(0)}, drawings.roster))
+    reel.edited(drawings.drawn(40, {1: 0 * square(0)}, drawings.registry))
     run_errands(reel)
     assert not reel.tracked(41)[1].confidence and reel.tracked(39)[1].mask == Rle.of(square(0))
     assert 20 < reel.timeline.most_doubtful(reel.drawings, range(100)) < 40

@@ -30,7 +30,7 @@ def test_a_head_can_take_one_hue_from_between_two_others(segmenter):
     hues = np.array([(200, 60, 60), (200, 110, 60), (200, 160, 60)], np.uint8)
     first, later = (np.random.default_rng(seed).integers(0, 3, (8, 10)).repeat(32, 0).repeat(32, 1) for seed in (0, 1))
     marked, see = Picture(hues[first]), segmenter.models.student.see
-    head = student.taught(None, see(marked), marked.field_of(first == 1))
+    head = student.taught(None, see(marked), marked.sdf_of(first == 1))
     assert dice(see(Picture(hues[later])).response(head) > 0, later[::2, ::2] == 1) > 0.97
 
 
@@ -50,8 +50,8 @@ def test_download_fetches_its_weights(preset):
 
 def test_one_lesson_is_enough_to_redraw_a_mask_that_has_slipped(segmenter, phantom):
     (first, marked), (later, truth) = phantom.frame(0), phantom.frame(15)
-    head = student.taught(None, segmenter.models.student.see(Picture(first)), Picture(first).field_of(marked > 0))
-    slipped = Picture(later).field_of(np.roll(truth > 0, 12, 1))
+    head = student.taught(None, segmenter.models.student.see(Picture(first)), Picture(first).sdf_of(marked > 0))
+    slipped = Picture(later).sdf_of(np.roll(truth > 0, 12, 1))
     response = segmenter.models.student.see(Picture(later)).response(head)
     (score,) = student.outlines([response], [student.expectation(slipped, None)])
     assert dice(slipped > 0, truth > 0) < 0.85 < 0.93 < dice(mask_on(score, truth.shape), truth > 0)

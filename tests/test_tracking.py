@@ -5,10 +5,10 @@ import pytest
 
 from benchmarks import common
 from segcast import InputError, Mark, Remove, Segmenter
-from segcast.modes.track.fusion import without_specks
 from segcast.phantom import Phantom
 from segcast.prompters.geometry import Window, dice
 from segcast.tracking.confidence import confidence
+from segcast.tracking.fusion import without_specks
 from segcast.tracking.picture import Picture
 from tests.helpers import overlap
 

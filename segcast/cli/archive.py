@@ -30,36 +30,36 @@ def annotate(
     ] = DEFAULT_ENDPOINT,
 ) -> None:
     """Mark a folder's clips in the viewer, and save each one's drawings beside it for `batch`."""
-    from segcast.archive import annotating
-    from segcast.archive.manifest import read_folder
     from segcast.stream.lanes import load_models
-    from segcast.stream.session import session
     from segcast.stream.sources.source import DEFAULT_FPS
+    from segcast.stream.startup import open_run
+    from segcast.study import annotating
+    from segcast.study.manifest import read_folder
 
     settings, address = options.settings(preset, config, backend), Address(publish)
     if settings.mode != "track":
         raise InputError("mark the clips with --preset endoscope; `batch --preset surgery` can use the same drawings")
-    shelf, last = annotating.Folder(read_folder(folder)), None
+    playlist, last = annotating.Folder(read_folder(folder)), None
     annotating.check_writable(folder)
     models = load_models(settings, DEFAULT_FPS)
     with viewer_process(address):
-        while shelf.turned:
-            at, name = shelf.at, shelf.clips[shelf.at].name
+        while playlist.turned:
+            at, name = playlist.at, playlist.clips[playlist.at].name
             with ExitStack() as stack:
                 try:
-                    pipeline = stack.enter_context(session(shelf.plan(settings, address), models))
+                    pipeline = stack.enter_context(open_run(playlist.plan(settings, address), models))
                 except InputError as error:
                     log.warning("Skipped %s: %s", name, error)
-                    shelf.refuse(str(error), back_to=None if last == at else last)
+                    playlist.refuse(str(error), back_to=None if last == at else last)
                     continue
-                log.info("Clip %d of %d: %s", at + 1, len(shelf.clips), name)
+                log.info("Clip %d of %d: %s", at + 1, len(playlist.clips), name)
                 stop_on_signals(pipeline)
                 pipeline.run()
-            entry, last = shelf.entries[at], at
+            entry, last = playlist.entries[at], at
             log.info("  %s", f"Drawn frames: {entry.frames}, in {entry.file}" if entry.file else "Nothing is drawn")
     if last is None:
         raise InputError(f"no clip in {folder} could be opened")
-    if unmarked := [entry.name for entry in shelf.entries if entry.frames == 0]:
+    if unmarked := [entry.name for entry in playlist.entries if entry.frames == 0]:
         log.info("Not marked: %s", ", ".join(unmarked))
 
 
@@ -73,8 +73,8 @@ def batch(
     record: Annotated[bool, Option("--record", help="Write each clip's overlay.mkv too.")] = False,
 ) -> None:
     """Run many clips with the model on every frame, and make one summary table."""
-    from segcast.archive.batch import run_batch
-    from segcast.archive.manifest import read_folder, read_manifest
+    from segcast.study.batch import run_batch
+    from segcast.study.manifest import read_folder, read_manifest
 
     settings, failed = options.settings(preset, config, backend), 0
     found = read_folder(clips) if clips.is_dir() else read_manifest(clips)
@@ -102,8 +102,8 @@ def export(
     ] = False,
 ) -> None:
     """Write a clip with its masks for 3D Slicer, or a training set from a clip or from a batch's clips."""
-    from segcast.archive.exchange import export_clip
-    from segcast.archive.training import export_set
+    from segcast.study.exchange import export_clip
+    from segcast.study.training import export_set
 
     if not training_set:
         export_clip(source, masks, out, options.spacing(mm_per_pixel))
@@ -124,7 +124,7 @@ def measure(
     points: Annotated[bool, Option("--points", help="List each outline, centre line and thickness along it.")] = False,
 ) -> None:
     """Measure masks again, after they were edited."""
-    from segcast.archive.exchange import measure_masks
+    from segcast.study.exchange import measure_masks
 
     measure_masks(masks, source, out, options.spacing(mm_per_pixel), points)
     print(f"Wrote {out}")

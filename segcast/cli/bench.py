@@ -47,7 +47,7 @@ def bench(
         timed("flow", follower.advance)(Picture(rgb, index / 30), index)
         timed("student", tracker.look)()
         tracker.merge(timed("model lane", segmenter.models.lane.infer)(tracker.job()))
-        timed("result", lambda: follower.result(segmenter.roster, None, run="", captured_at=0))()
+        timed("result", lambda: follower.result(segmenter.registry, None, run="", captured_at=0))()
 
     segmenter.models.sam.runners.update(
         {name: timed(f"  {name}", run) for name, run in segmenter.models.sam.runners.items()}

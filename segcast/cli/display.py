@@ -64,14 +64,14 @@ def showing(pipeline: "Pipeline") -> Iterator[None]:
 
     def refresh() -> None:
         nonlocal since, published, answers
-        elapsed, stats, lanes = time.monotonic() - since, pipeline.outlet.stats, pipeline.lanes
+        elapsed, stats, lanes = time.monotonic() - since, pipeline.sink.stats, pipeline.lanes
         if elapsed < (REFRESH_S if progress.console.is_terminal else LOGGED_EVERY_S):
             return
         parts = [f"{(stats.published - published) / elapsed:.1f} fps"]
         if not pipeline.feed.every_frame:
             model = f"model {(lanes.answers - answers) / elapsed:.1f}/s"
             parts = [
-                pipeline.outlet.last.feed,
+                pipeline.sink.last.feed,
                 *parts,
                 f"latency {stats.last_latency_ms:.0f} ms",
                 model,
@@ -81,7 +81,7 @@ def showing(pipeline: "Pipeline") -> Iterator[None]:
             parts.append(f"fitting {lanes.fitted:.0%}")
         progress.update(task, description=" | ".join(parts), completed=stats.published)
         if not progress.console.is_terminal:
-            last = pipeline.outlet.last
+            last = pipeline.sink.last
             frame = last.frame if last.position is None else last.position
             print(" | ".join(["no frame yet" if frame is None else f"frame {frame}", *parts]), flush=True)
         since, published, answers = time.monotonic(), stats.published, lanes.answers

@@ -22,11 +22,11 @@ def evaluate(
 ) -> None:
     """Score segcast on your labelled clips: Dice, IoU, HD95 and area error."""
     from segcast import Segmenter
-    from segcast.archive import evaluate as evaluation
-    from segcast.archive.metrics import Scores
     from segcast.formats.files import check_empty
     from segcast.formats.plots import plot
     from segcast.formats.table import append, as_text
+    from segcast.study import evaluate as evaluation
+    from segcast.study.metrics import Scores
 
     settings, clips = options.settings(preset, config, backend), evaluation.find_clips(folder)
     if out:

@@ -74,12 +74,12 @@ def run(
     ] = "127.0.0.1",
 ) -> None:
     """Follow the marked objects through a source, and publish their masks."""
-    from segcast.archive.locating import drawings_for
     from segcast.formats.annotations import read_references
-    from segcast.marking.drawings import Drawings
+    from segcast.project.drawings import Drawings
     from segcast.stream.plan import Plan
-    from segcast.stream.session import session
     from segcast.stream.sources import CaptureMode, open_source
+    from segcast.stream.startup import open_run
+    from segcast.study.locating import drawings_for
 
     for name, value in (("--duration", duration), ("--fps", fps)):
         if value is not None and not 0 < value < math.inf:
@@ -91,11 +91,11 @@ def run(
     settings = options.settings(preset, config, backend)
     opened = open_source(source, CaptureMode(fps, values.size(size) if size else None, pixel_format), keys)
     opened = opened.part(*values.frames(frames)) if frames else opened
-    references, roster = read_references(reference, files) if reference else ([], Drawings().roster)
+    references, registry = read_references(reference, files) if reference else ([], Drawings().registry)
     plan = Plan(
         settings=settings,
         source=opened,
-        drawings=drawings_for(files[0], opened) if files and not reference else Drawings(roster),
+        drawings=drawings_for(files[0], opened) if files and not reference else Drawings(registry),
         references=references,
         profile=profile,
         crop=values.crop(crop) if crop else None,
@@ -110,7 +110,7 @@ def run(
     )
     with ExitStack() as stack:
         with fitting_bar() as progress:
-            pipeline = stack.enter_context(session(plan, progress=progress))
+            pipeline = stack.enter_context(open_run(plan, progress=progress))
         stop_on_signals(pipeline)
         if opened.pushed:
             log.info("Taking frames at %s", opened.label)

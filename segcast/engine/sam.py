@@ -18,7 +18,7 @@ Features = tuple[Tensor, ...]
 
 
 @dataclass(frozen=True)
-class Glimpse:
+class MemoryEntry:
     """One object on one past picture."""
 
     coarse: Tensor
@@ -36,7 +36,7 @@ class Query:
     """(P, 3): x and y in 0..1, and SAM's label for the point."""
     hint: np.ndarray | None = None
     """(S / 4, S / 4) mask logits."""
-    glimpses: tuple[Glimpse, ...] = ()
+    memories: tuple[MemoryEntry, ...] = ()
     """The annotation, and then the latest answers, newest first."""
     adapter: Tensor | None = None
 
@@ -97,20 +97,20 @@ class Sam:
             for row, pointer in zip(rows, pointers, strict=True)
         ]
 
-    def remember(self, features: Features, masks: np.ndarray, pointers: Sequence[Tensor]) -> list[Glimpse]:
+    def remember(self, features: Features, masks: np.ndarray, pointers: Sequence[Tensor]) -> list[MemoryEntry]:
         """Turns masks (N, S, S) in 0..1 into memories."""
         coarse, pixels = features[0], self.upload(masks)[:, None]
         tokens = self.runners["memorise"](coarse, pixels)[0] if self.has_memory else [None] * len(masks)
         return [
-            Glimpse(coarse, *rest) for rest in zip(functional.avg_pool2d(pixels, 16), tokens, pointers, strict=True)
+            MemoryEntry(coarse, *rest) for rest in zip(functional.avg_pool2d(pixels, 16), tokens, pointers, strict=True)
         ]
 
     def recall(self, coarse: Tensor, queries: Sequence[Query]) -> Tensor:
         """The picture's features as each object's memory sees them, (N, 256, G, G)."""
-        if not self.has_memory or not queries[0].glimpses:
+        if not self.has_memory or not queries[0].memories:
             return (coarse + self._no_memory).expand(len(queries), -1, -1, -1)
         # Until the ring is full, its oldest glimpse repeats, as in a video that stood still.
-        rings = [(query.glimpses + query.glimpses[-1:] * self.slots)[: self.slots] for query in queries]
+        rings = [(query.memories + query.memories[-1:] * self.slots)[: self.slots] for query in queries]
         tokens = torch.stack([glimpse.tokens for ring in rings for glimpse in ring if glimpse.tokens is not None])
         pointers = torch.stack([glimpse.pointer for ring in rings for glimpse in ring])
         shape = len(queries), self.slots
@@ -119,7 +119,7 @@ class Sam:
     @staticmethod
     def support(queries: Sequence[Query]) -> tuple[Tensor, Tensor]:
         """Each object's previous features and mask, for AFC."""
-        latest = [query.glimpses[:2][-1] for query in queries]
+        latest = [query.memories[:2][-1] for query in queries]
         return torch.cat([glimpse.coarse for glimpse in latest]), torch.stack([glimpse.mask for glimpse in latest])
 
     def prompts(self, queries: Sequence[Query]) -> tuple[Tensor, Tensor, Tensor]:

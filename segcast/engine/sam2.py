@@ -49,8 +49,8 @@ def network(sam: Sam2VideoModel, memory_frames: int, points: int = TRACKING_POIN
     if not memory_frames:
         return Network(size, encode, decode, no_memory)
     ring = ((memory_frames, grid * grid, 64), (memory_frames, 256))
-    recall = Stage("recall", Recall(sam, memory_frames), coarse, ring, heavy=True)
-    memorise = Stage("memorise", Memorise(sam), coarse, ((1, size, size),), heavy=True)
+    recall = Stage("recall", MemoryAttention(sam, memory_frames), coarse, ring, heavy=True)
+    memorise = Stage("memorise", MemoryEncoder(sam), coarse, ((1, size, size),), heavy=True)
     return Network(size, encode, decode, no_memory, recall, memorise)
 
 
@@ -129,7 +129,7 @@ class Attention(nn.Module):
         return self.out(self.value(weights @ values))
 
 
-class RecallLayer(nn.Module):
+class MemoryAttentionLayer(nn.Module):
     def __init__(self, original: Sam2VideoMemoryAttentionLayer, grid: int) -> None:
         super().__init__()
         self.within, self.cross = Attention(original.self_attn, grid), Attention(original.cross_attn_image, grid)
@@ -144,7 +144,7 @@ class RecallLayer(nn.Module):
         return tokens + self.mix(tokens)
 
 
-class Recall(nn.Module):
+class MemoryAttention(nn.Module):
     """Memory attention: conditions a frame's features on what each object looked like.
 
     Slot 0 of the memory is the annotated frame. The others run from the newest answer to the oldest.
@@ -153,7 +153,7 @@ class Recall(nn.Module):
     def __init__(self, sam: Sam2VideoModel, slots: int) -> None:
         super().__init__()
         grid = sam.image_size // 16
-        self.layers = nn.ModuleList(RecallLayer(layer, grid) for layer in sam.memory_attention.layers)
+        self.layers = nn.ModuleList(MemoryAttentionLayer(layer, grid) for layer in sam.memory_attention.layers)
         self.norm = sam.memory_attention.layer_norm
         self.positions = nn.Buffer(0.1 * sine_positions(grid, 256))
         slot_codes = sam.memory_temporal_positional_encoding[torch.arange(slots) - 1, 0]
@@ -205,7 +205,7 @@ class Decoder(nn.Module):
         return logits, decoder.iou_prediction_head(tokens[:, 1]), presence, self.pointer(tokens[:, 2:6])
 
 
-class Memorise(nn.Module):
+class MemoryEncoder(nn.Module):
     """A frame's features (1, 256, G, G) and masks (N, 1, S, S) in 0..1 to memories (N, G * G, 64)."""
 
     def __init__(self, sam: Sam2VideoModel) -> None:

@@ -19,8 +19,8 @@ from segcast.formats.naming import Locate, Named, by_number
 from segcast.formats.sketch import Sketch
 from segcast.formats.volumes import is_volume
 from segcast.labels import LabelledPicture
-from segcast.marking.drawings import Drawings
-from segcast.marking.roster import Roster
+from segcast.project.drawings import Drawings
+from segcast.project.registry import Registry
 
 MAX_TEXT_BYTES = 200_000_000
 EXPORTS = ("annotations.xml", "annotations/instances_*.json", "masks.json")
@@ -38,12 +38,12 @@ def read_drawings(path: Path, locate: Locate = by_number, colours: dict[Colour, 
         drawings = read_document(path, locate)
     else:
         drawings = mask_files.read([path], locate, colours)
-    if not drawings.roster.serials:
+    if not drawings.registry.serials:
         raise InputError(f"{path} marks no object")
     return drawings
 
 
-def read_references(pictures: list[Path], annotations: list[Path]) -> tuple[list[LabelledPicture], Roster]:
+def read_references(pictures: list[Path], annotations: list[Path]) -> tuple[list[LabelledPicture], Registry]:
     """Labelled pictures, in which one name or one colour is one class throughout, and those classes."""
     if len(pictures) != len(annotations):
         raise InputError("each --reference needs one --annotation, of one picture")
@@ -54,7 +54,7 @@ def read_references(pictures: list[Path], annotations: list[Path]) -> tuple[list
     for picture, annotation in zip(pictures, annotations, strict=True):
         colours: dict[Colour, int] = {}
         drawings, rgb = read_drawings(annotation, colours=colours), read_picture(picture)
-        given = drawings.roster.given
+        given = drawings.registry.given
         table = np.arange(256, dtype=np.uint8)
         for label, meaning in ({label: colour for colour, label in colours.items()} | given).items():
             table[label] = ids.setdefault(meaning, max(ids.values()) + 1 if label in ids.values() else label)
@@ -62,11 +62,11 @@ def read_references(pictures: list[Path], annotations: list[Path]) -> tuple[list
         image = table[labels.padded(image, rgb.shape) if drawings.cropped else image]
         labels.check_fit(image, rgb.shape)
         references.append(LabelledPicture(rgb, image))
-        curves |= {int(table[label]) for label in drawings.roster.curves}
+        curves |= {int(table[label]) for label in drawings.registry.curves}
         names |= {int(table[label]): name for label, name in given.items()}
     classes = sorted({label for _, image in references for label in labels.ids(image)})
     limits.check_count(len(classes))
-    return references, Roster().including({label: names.get(label) for label in classes}, curves & {*classes})
+    return references, Registry().including({label: names.get(label) for label in classes}, curves & {*classes})
 
 
 def read_document(path: Path, locate: Locate = by_number) -> Drawings:

@@ -19,7 +19,7 @@ from segcast.errors import InputError
 from segcast.formats.files import replacing
 from segcast.formats.naming import Locate, Named
 from segcast.formats.sketch import filled, report_skipped
-from segcast.marking.drawings import Calibration, Drawing, Drawings
+from segcast.project.drawings import Calibration, Drawing, Drawings
 from segcast.wire import Object, Result, Rle
 
 DESCRIPTION = "Masks by segcast"
@@ -136,7 +136,7 @@ def write_drawings(file: Path, drawings: Drawings, always: bool = False) -> None
 
 def results_of(drawings: Drawings) -> Iterator[Result]:
     """Each drawn frame with the objects that it speaks of, not measured."""
-    names, ids = drawings.roster.names, {serial: label for label, serial in drawings.roster.serials.items()}
+    names, ids = drawings.registry.names, {serial: label for label, serial in drawings.registry.serials.items()}
     for position, drawn in sorted(drawings.frames.items()):
         objects = tuple(
             Object(
@@ -147,7 +147,7 @@ def results_of(drawings: Drawings) -> Iterator[Result]:
                 mask,
                 serial=serial,
                 drawn=score is None,
-                curve=serial in drawings.roster.curves,
+                curve=serial in drawings.registry.curves,
             )
             for serial, (mask, score) in sorted(drawn.items())
             if serial != labels.UNLABELLED

@@ -11,7 +11,7 @@ from segcast import limits
 from segcast.errors import InputError
 from segcast.formats.naming import Locate, Named
 from segcast.formats.sketch import Size, Sketch, box, ellipse, filled
-from segcast.marking.drawings import Drawings
+from segcast.project.drawings import Drawings
 from segcast.wire import Rle
 
 MOST_ABSENT = 1_000_000

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from segcast.formats.journal import Record
 from segcast.formats.label_images import read_labels
 from segcast.formats.table import as_text
-from segcast.marking.roster import Roster
-from segcast.measures.objects import listed
 from segcast.measures.shapes import measure
+from segcast.project.registry import Registry
+from segcast.project.results import listed
 from segcast.wire import Object, Result, Rle, Spacing
 
 SAME_SPACING = 1e-4
@@ -30,16 +30,16 @@ def records_of(folder: Path, last_spacing: Spacing | None) -> list[Record]:
             if row["caliper"] is not None:  # Else a crash cut it short.
                 rows.setdefault(int(row["frame"]), []).append(row)
     names, tracked = _index(folder)
-    roster, records = Roster(), []
+    registry, records = Registry(), []
     for number, name in sorted(names.items()):
         if not (png := folder / "masks" / f"{name}.png").exists():
             continue
         present, image = {int(row["id"]): row for row in rows.get(number, [])}, read_labels(png, {})
-        roster = roster.without(roster.serials.keys() - present.keys())
-        roster = roster.including({label: _unquoted(row["name"]) for label, row in present.items()})
+        registry = registry.without(registry.serials.keys() - present.keys())
+        registry = registry.including({label: _unquoted(row["name"]) for label, row in present.items()})
         masks = {label: tracked.get((number, label)) or Rle.of(image == label) for label in present}
         spacing = _spacing(present, masks, last_spacing)
-        objects = tuple(_object(row, masks[label], roster, spacing) for label, row in present.items())
+        objects = tuple(_object(row, masks[label], registry, spacing) for label, row in present.items())
         stamps = next(iter(present.values()), {})
         result = Result(
             run="",
@@ -54,7 +54,7 @@ def records_of(folder: Path, last_spacing: Spacing | None) -> list[Record]:
         records.append(Record(name, result))
     for record in records:
         record.result.objects = tuple(
-            replace(found, name=roster.names[found.serial]) for found in record.result.objects
+            replace(found, name=registry.names[found.serial]) for found in record.result.objects
         )
     return records
 
@@ -87,9 +87,9 @@ def _spacing(rows: dict[int, Row], masks: dict[int, Rle], last: Spacing | None) 
     return last
 
 
-def _object(row: Row, mask: Rle, roster: Roster, spacing: Spacing | None) -> Object:
+def _object(row: Row, mask: Rle, registry: Registry, spacing: Spacing | None) -> Object:
     label, measures = int(row["id"]), measure(mask.decode(), spacing)
-    return listed(label, roster, mask, measures, float(row["confidence"]))
+    return listed(label, registry, mask, measures, float(row["confidence"]))
 
 
 def _unquoted(cell: str) -> str:

@@ -11,7 +11,7 @@ from segcast.errors import InputError
 from segcast.formats.images import count_pages
 from segcast.formats.label_images import Colour, read_labels, read_names
 from segcast.formats.naming import Locate, Named
-from segcast.marking.drawings import Drawings
+from segcast.project.drawings import Drawings
 
 
 def read(files: list[Path], locate: Locate, colours: dict[Colour, int]) -> Drawings:

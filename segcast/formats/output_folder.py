@@ -17,7 +17,7 @@ from segcast.formats.files import Log, check_empty, write_whole
 from segcast.formats.journal import Journal, Record
 from segcast.formats.label_images import png_of
 from segcast.formats.videos import VideoWriter, overlay
-from segcast.measures.objects import rescaled
+from segcast.project.results import rescaled
 from segcast.wire import Result
 
 FORMAT_VERSION = 1

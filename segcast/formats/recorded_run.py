@@ -16,7 +16,7 @@ from segcast.formats import first_release, journal
 from segcast.formats.journal import Journal, Record
 from segcast.formats.label_images import read_labels
 from segcast.formats.output_folder import FORMAT_VERSION
-from segcast.measures.objects import remeasured
+from segcast.project.results import remeasured
 from segcast.wire import Object, Result, Rle, Spacing
 
 

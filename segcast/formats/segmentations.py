@@ -13,7 +13,7 @@ import numpy as np
 from segcast import labels, limits
 from segcast.errors import InputError
 from segcast.formats.volumes import read_volume
-from segcast.marking.drawings import Drawing, Drawings
+from segcast.project.drawings import Drawing, Drawings
 from segcast.wire import Rle, Spacing
 
 log = logging.getLogger(__name__)

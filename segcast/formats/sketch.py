@@ -9,7 +9,7 @@ from pycocotools import mask as coco
 
 from segcast import labels, limits
 from segcast.errors import InputError
-from segcast.marking.drawings import Drawing, Drawings
+from segcast.project.drawings import Drawing, Drawings
 from segcast.prompters import lines
 from segcast.wire import Rle
 
@@ -62,7 +62,7 @@ class Sketch:
     def drawings(self) -> Drawings:
         frames = {at: {label: Drawing(mask) for label, mask in masks.items()} for at, masks in self._frames.items()}
         drawings = Drawings.named(frames, {label: name for name, label in self._ids.items()}, self._curves)
-        report_skipped(self._path, list(self._skipped), bool(drawings.roster.serials))
+        report_skipped(self._path, list(self._skipped), bool(drawings.registry.serials))
         return drawings
 
     def _id(self, name: str) -> int:

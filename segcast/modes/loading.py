@@ -13,8 +13,8 @@ from segcast.engine.backends import load_engines, load_extractors
 from segcast.engine.sam import Sam
 from segcast.modes.track.model import TrackModel
 from segcast.modes.track.oralsam import OralSamModel
-from segcast.tracking.state import Model
 from segcast.tracking.student import Student
+from segcast.tracking.track import Model
 
 
 @dataclass

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from segcast.prompters import lines
-from segcast.prompters.geometry import FIELD_LIMIT_PX, Window, field_of, warp_at
+from segcast.prompters.geometry import SDF_LIMIT_PX, Window, sdf_of, warp_at
 
 POINTS = 2 * lines.POINTS
 """Around an outline, or along a curve and back."""
@@ -178,7 +178,7 @@ def _mean(values: np.ndarray, spread: float) -> np.ndarray:
 
 def _lowered(field: np.ndarray, points: np.ndarray, depths: np.ndarray, cell_px: int) -> np.ndarray:
     """Each place near the outline is lowered by the depth at the nearest point."""
-    window = Window.around(field > -FIELD_LIMIT_PX / 2)
+    window = Window.around(field > -SDF_LIMIT_PX / 2)
     part, size = field[window.slices], (-(-window.height // cell_px), -(-window.width // cell_px))
     columns, rows = np.clip((points + 0.5 - window[:2]) // cell_px, 0, np.array(size[::-1]) - 1).astype(int).T
     elsewhere = np.ones(size, np.uint8)
@@ -188,8 +188,8 @@ def _lowered(field: np.ndarray, points: np.ndarray, depths: np.ndarray, cell_px:
     means = (np.bincount(seeds, depths) / np.maximum(np.bincount(seeds), 1)).astype(np.float32)
     change = cv2.resize(cv2.blur(means[nearest], (3, 3)), None, fx=cell_px, fy=cell_px)[: window.height, : window.width]
     lowered = field.copy()
-    lowered[window.slices] = part - change * np.clip(2 - abs(part) * (4 / FIELD_LIMIT_PX), 0, 1)
+    lowered[window.slices] = part - change * np.clip(2 - abs(part) * (4 / SDF_LIMIT_PX), 0, 1)
     if lowered.max() <= 0:
         return field
-    distances = field_of(lowered > 0)  # Frame upon frame of this would else hollow the field out.
+    distances = sdf_of(lowered > 0)  # Frame upon frame of this would else hollow the field out.
     return np.clip(lowered, distances - np.float32(0.5), distances + np.float32(0.49))

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from segcast.prompters.dilation import missed_dilation
 from segcast.prompters.geometry import Window, pixel_grid, pull, resize, warp_at
+from segcast.prompters.scale_change import missed_dilation
 
 GRID_PX = 256
 """The longer side of the pictures that flow sees. Finer grids follow speckle that does not last."""

@@ -15,7 +15,7 @@ import numpy as np
 Size = tuple[int, int]
 """Height and width."""
 
-FIELD_LIMIT_PX = 16.0
+SDF_LIMIT_PX = 16.0
 """Fields are clipped here. Only the neighbourhood of the outline matters."""
 SECOND_ORDER_PX = 5.0
 """Within this distance of the outline, a field is moved with care."""
@@ -85,7 +85,7 @@ def sample(image: np.ndarray, grid: tuple[int, ...], window: Window, size: tuple
     return cv2.warpAffine(image, matrix, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
-def field_of(mask: np.ndarray, limit_px: float = FIELD_LIMIT_PX) -> np.ndarray:
+def sdf_of(mask: np.ndarray, limit_px: float = SDF_LIMIT_PX) -> np.ndarray:
     field = np.full(mask.shape, -limit_px, np.float32)
     if mask.any():
         near = Window.around(mask).grown(limit_px, mask.shape).slices
@@ -136,10 +136,10 @@ def chain(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
     return later + pull(earlier, later)
 
 
-def carry_field(field: np.ndarray, warp: np.ndarray) -> np.ndarray:
+def warp_sdf(field: np.ndarray, warp: np.ndarray) -> np.ndarray:
     """Moves a field by a warp of any resolution. Only the part around the object is worked on."""
-    size, moved = field.shape, np.full_like(field, -FIELD_LIMIT_PX)
-    source = Window.around(field > 1 - FIELD_LIMIT_PX)
+    size, moved = field.shape, np.full_like(field, -SDF_LIMIT_PX)
+    source = Window.around(field > 1 - SDF_LIMIT_PX)
     across, down = cv2.split(warp)  # OpenCV is several times faster on single planes.
     across *= size[1] / warp.shape[1]
     down *= size[0] / warp.shape[0]
@@ -154,7 +154,7 @@ def carry_field(field: np.ndarray, warp: np.ndarray) -> np.ndarray:
         if source.grown(1, size)[2:] != (source.width + 2, source.height + 2):
             # The field falls on beyond the picture's edge. Else an object that once touched it would trail back to it.
             beyond = np.maximum(np.maximum(-x, x + 1 - source.width), np.maximum(-y, y + 1 - source.height))
-            moved[window.slices] = np.maximum(moved[window.slices] - np.maximum(beyond, 0), -FIELD_LIMIT_PX)
+            moved[window.slices] = np.maximum(moved[window.slices] - np.maximum(beyond, 0), -SDF_LIMIT_PX)
     return moved
 
 

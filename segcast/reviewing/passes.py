@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segcast.follower import Follower
-from segcast.marking.drawings import Drawings
-from segcast.marking.roster import Roster
+from segcast.project.drawings import Drawings
+from segcast.project.registry import Registry
+from segcast.project.session import TrackingSession
 from segcast.prompters.geometry import dice
 from segcast.reviewing.sightings import Sighting, between
 from segcast.tracking.confidence import FLOOR
@@ -79,7 +79,7 @@ class Passes:
         """The positions on which each object is to be tracked, by serial."""
 
     def want(self, drawings: Drawings, first: int, last: int) -> None:
-        for serial in drawings.roster.serials.values():
+        for serial in drawings.registry.serials.values():
             known = self.wanted.get(serial) or range(first, last + 1)
             self.wanted[serial] = range(min(first, known.start), max(last + 1, known.stop))
 
@@ -92,7 +92,7 @@ class Passes:
     def errands(self, drawings: Drawings) -> list[Errand]:
         """All that is left to do."""
         ways: dict[tuple[int, int, int], dict[int, Pass]] = {}
-        for label, serial in drawings.roster.serials.items():
+        for label, serial in drawings.registry.serials.items():
             keys, wanted = drawings.positions(label), self.wanted.get(serial, range(0))
             for before, key, after in zip([-1, *keys], keys, [*keys[1:], END + 1], strict=False):
                 for step, stop in ((1, min(after, wanted.stop) - 1), (-1, max(before + 1, wanted.start))):
@@ -104,7 +104,7 @@ class Passes:
 
     def sighting(self, drawings: Drawings, label: int, position: int) -> Sighting | None:
         """None where no pass has come, or the object is drawn."""
-        serial, keys = drawings.roster.serials[label], drawings.positions(label)
+        serial, keys = drawings.registry.serials[label], drawings.positions(label)
         if position in keys:
             return None
         sides = [
@@ -119,7 +119,7 @@ class Passes:
         nearness = (position - first.origin) / (position - first.origin + lead)
         ahead = _doubted(ahead, nearness) if _denies(second, first.found.get(second.origin - 1)) else ahead
         back = _doubted(back, 1 - nearness) if _denies(first, second.found.get(first.origin + 1)) else back
-        return between(ahead, back, nearness, drawings.roster.is_curve(label))
+        return between(ahead, back, nearness, drawings.registry.is_curve(label))
 
     def _pass(self, drawings: Drawings, serial: int, key: int, step: int) -> Pass:
         drawing, known = drawings.frames[key][serial].mask, self._passes.get((serial, key, step))
@@ -171,14 +171,14 @@ def neighbours(keys: list[int], position: int) -> tuple[int, int]:
 
 def followed(
     errand: Errand,
-    follower: Follower,
-    roster: Roster,
+    follower: TrackingSession,
+    registry: Registry,
     origin: Callable[[], Picture],
     pictures: Iterable[tuple[int, Picture]],
 ) -> Iterator[dict[int, Sighting]]:
     """Runs an errand over the pictures from its start on, with a follower that has no objects yet."""
     follower.advance(drawn_on := origin(), 0)
-    follower.annotate({label: made.drawing.decode() for label, made in errand.passes.items()}, drawn_on, roster)
+    follower.annotate({label: made.drawing.decode() for label, made in errand.passes.items()}, drawn_on, registry)
     follower.settle()
     for position, picture in pictures:
         resumed = errand.origin != position == errand.start
@@ -187,11 +187,11 @@ def followed(
             resume(follower, {label: made.found[position] for label, made in errand.passes.items()})
         follower.settle()
         lost = dict.fromkeys(errand.passes, Sighting(Rle.empty(picture.size), 0.0))
-        result = follower.result(roster, None, run="", captured_at=0)
+        result = follower.result(registry, None, run="", captured_at=0)
         yield lost | {found.id: Sighting.of(found) for found in result.objects}
 
 
-def resume(follower: Follower, sightings: Mapping[int, Sighting]) -> None:
+def resume(follower: TrackingSession, sightings: Mapping[int, Sighting]) -> None:
     """Puts objects where they were sighted on the present frame."""
     for label, (mask, confidence) in sightings.items():
         if confidence:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from msgspec.structs import replace
 
 from segcast.errors import InputError
-from segcast.marking.drawings import Drawings
+from segcast.project.drawings import Drawings
 from segcast.reviewing.passes import Errand, Passes, neighbours
 from segcast.reviewing.sightings import Sighting, laid
 from segcast.reviewing.timeline import Timeline
@@ -37,7 +37,7 @@ class Reel:
 
     def want(self, position: int, to: int) -> None:
         """Asks for every object to be tracked from one position to another."""
-        if not any(map(self.drawings.positions, self.drawings.roster.serials)):
+        if not any(map(self.drawings.positions, self.drawings.registry.serials)):
             raise InputError("there is nothing to track from; draw an object on a frame of this file first")
         self._passes.want(self.drawings, min(position, to), max(position, to))
         self._focus = position
@@ -53,23 +53,23 @@ class Reel:
     def edited(self, drawings: Drawings) -> None:
         """A changed object is redone between its drawings on either side of the change."""
         before, self.drawings = self.drawings, drawings
-        if (before.calibration, before.roster.serials) != (drawings.calibration, drawings.roster.serials):
+        if (before.calibration, before.registry.serials) != (drawings.calibration, drawings.registry.serials):
             self.outdated |= {position: self.outdated[position] for position in self._tracked}
-        for label, serial in drawings.roster.serials.items():
+        for label, serial in drawings.registry.serials.items():
             for key in {*before.frames, *drawings.frames}:
                 if before.frames.get(key, {}).get(serial) != drawings.frames.get(key, {}).get(serial):
                     (first, last), self._focus = neighbours(drawings.positions(label), key), key
                     for position in filter(range(first + 1, last).__contains__, self._tracked):
                         self.outdated[position].add(serial)
-                    if serial in before.roster.serials.values():  # Else its removal is being undone.
+                    if serial in before.registry.serials.values():  # Else its removal is being undone.
                         self._supersede(serial, range(key + 1, last))
-        if (before.frames, before.roster.serials) != (drawings.frames, drawings.roster.serials):
+        if (before.frames, before.registry.serials) != (drawings.frames, drawings.registry.serials):
             self.plan()
 
     def settle(self, position: int, labels: Collection[int] = ()) -> None:
         """Takes in what the passes of these objects have found on a frame, and of those that are outdated there."""
         tracked, outdated = self._tracked.setdefault(position, {}), self.outdated.pop(position, set())
-        for label, serial in self.drawings.roster.serials.items():
+        for label, serial in self.drawings.registry.serials.items():
             changed = label in labels or serial in outdated
             if changed and (sighting := self._passes.sighting(self.drawings, label, position)):
                 tracked[serial] = sighting
@@ -93,7 +93,7 @@ class Reel:
 
     def play(self, result: Result, position: int) -> Result:
         """The fast lane's result with the masks that stand. The others are noted as played."""
-        result = laid(result, self.standing(position), self.drawings.roster)
+        result = laid(result, self.standing(position), self.drawings.registry)
         fixed = {*self._tracked.get(position, ()), *self.drawings.frames.get(position, ())}
         played = {found.serial: Sighting.of(found) for found in result.objects if found.serial not in fixed}
         for serial, sighting in played.items():
@@ -108,9 +108,11 @@ class Reel:
 
     def calipered(self, position: int) -> tuple[Object, ...]:
         """Of the present objects that have a mask there."""
-        roster, placed = self.drawings.roster, {*self.known(position), *self.drawings.on(position)}
-        present = (found for found in self._calipered.get(position, ()) if roster.serials.get(found.id) == found.serial)
-        return tuple(replace(found, name=roster.name(found.id)) for found in present if found.id in placed)
+        registry, placed = self.drawings.registry, {*self.known(position), *self.drawings.on(position)}
+        present = (
+            found for found in self._calipered.get(position, ()) if registry.serials.get(found.id) == found.serial
+        )
+        return tuple(replace(found, name=registry.name(found.id)) for found in present if found.id in placed)
 
     def forget_played(self) -> None:
         for position, played in self._played.items():
@@ -122,7 +124,7 @@ class Reel:
     def _by_id(self, position: int, sightings: Mapping[int, Sighting]) -> dict[int, Sighting]:
         """Of the present objects that are not drawn there."""
         left = sightings.keys() - self.drawings.frames.get(position, {}).keys()
-        return {label: sightings[serial] for label, serial in self.drawings.roster.serials.items() if serial in left}
+        return {label: sightings[serial] for label, serial in self.drawings.registry.serials.items() if serial in left}
 
     def _supersede(self, serial: int, positions: range) -> None:
         """The masks stay, as they do in the output folder, until the correction is followed to their frames."""

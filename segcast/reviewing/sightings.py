@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from segcast.marking.roster import Roster
-from segcast.measures.objects import listed, remeasured
-from segcast.prompters.geometry import dice, field_of
+from segcast.project.registry import Registry
+from segcast.project.results import listed, remeasured
+from segcast.prompters.geometry import dice, sdf_of
 from segcast.wire import Object, Result, Rle
 
 AKIN = 0.3
@@ -42,21 +42,21 @@ def between(ahead: Sighting | None, back: Sighting | None, nearness: float, curv
 
 def _mean(first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:
     """The mean of two fields loses the corners that they do not share, so it is cut where its area is their mean."""
-    field = (1 - share) * field_of(first) + share * field_of(second)
+    field = (1 - share) * sdf_of(first) + share * sdf_of(second)
     area, either = round((1 - share) * first.sum() + share * second.sum()), np.flatnonzero(first | second)
     mask = np.zeros(first.shape, bool)
     mask.flat[either[np.argsort(field.flat[either], kind="stable")[-area:]]] = True
     return mask
 
 
-def laid(result: Result, sightings: Mapping[int, Sighting], roster: Roster) -> Result:
+def laid(result: Result, sightings: Mapping[int, Sighting], registry: Registry) -> Result:
     """The result with these objects, by id, where they were sighted. Of masks that overlap, the surer stays whole."""
     if not sightings:
         return result
     objects, free = {found.id: found for found in result.objects}, np.ones(result.size, bool)
     everything = {label: Sighting.of(found) for label, found in objects.items()} | dict(sightings)
     for label, (packed, confidence) in sorted(everything.items(), key=lambda pair: (-pair[1].confidence, pair[0])):
-        found, mask = objects.get(label) or listed(label, roster, packed, None), packed.decode() & free
+        found, mask = objects.get(label) or listed(label, registry, packed, None), packed.decode() & free
         if not found.drawn:
             objects[label] = remeasured(replace(found, confidence=confidence), mask, result.spacing)
         free &= ~mask

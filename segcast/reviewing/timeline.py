@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from segcast.marking.drawings import Drawings
+from segcast.project.drawings import Drawings
 from segcast.wire.requests import Lane
 
 CELLS = 600
@@ -31,17 +31,17 @@ class Timeline:
 
     def lanes(self, drawings: Drawings, frames: range) -> tuple[Lane, ...]:
         lanes = []
-        for label in sorted(drawings.roster.serials):
+        for label in sorted(drawings.registry.serials):
             values, keys = self._along(drawings, label, frames), drawings.positions(label)
             cells = np.fmin.reduceat(values, np.unique(np.arange(CELLS) * len(values) // CELLS))
             shown = tuple(None if np.isnan(cell) else round(cell, 2) for cell in cells.tolist())
-            lanes.append(Lane(label, drawings.roster.name(label), tuple(keys), _absent(drawings, label), shown))
+            lanes.append(Lane(label, drawings.registry.name(label), tuple(keys), _absent(drawings, label), shown))
         return tuple(lanes)
 
     def most_doubtful(self, drawings: Drawings, frames: range, besides: Collection[int] = ()) -> int | None:
         """Frames that the user has looked at count as drawn. None if no other frame has a result."""
         best: list[tuple[float, int]] = []
-        for label in drawings.roster.serials:
+        for label in drawings.registry.serials:
             absent = [key - frames.start for key in (*_absent(drawings, label), *besides) if key in frames]
             doubts = _doubts(self._along(drawings, label, frames), absent)
             keys = {key - frames.start for key in (*drawings.positions(label), *besides) if key in frames}
@@ -52,7 +52,7 @@ class Timeline:
         return max(best)[1] if best else None
 
     def _along(self, drawings: Drawings, label: int, frames: range) -> np.ndarray:
-        known = self._confidences.get(drawings.roster.serials[label], np.empty(0, np.float32))
+        known = self._confidences.get(drawings.registry.serials[label], np.empty(0, np.float32))
         values = _padded(known[frames.start : frames.stop], len(frames))
         values[[key - frames.start for key in drawings.positions(label) if key in frames]] = 1
         return values

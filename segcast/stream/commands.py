@@ -12,20 +12,20 @@ from segcast.formats.output_folder import VIDEOS
 from segcast.stream.control import Handling
 from segcast.stream.editing import Steps
 from segcast.stream.pipeline import Pipeline
-from segcast.stream.plan import Shelf
+from segcast.stream.plan import Playlist
 from segcast.stream.review import Review
 from segcast.wire import Result, Rle, requests
 from segcast.wire.requests import Reply
 
 
 class Commands:
-    def __init__(self, pipeline: Pipeline, review: Review | None, shelf: Shelf | None) -> None:
-        self._pipeline, self._editor, self._review, self._shelf = pipeline, pipeline.editor, review, shelf
+    def __init__(self, pipeline: Pipeline, review: Review | None, playlist: Playlist | None) -> None:
+        self._pipeline, self._editor, self._review, self._playlist = pipeline, pipeline.editor, review, playlist
 
     def handle(self, request: requests.AnyRequest, check_awaited: Callable[[], None]) -> Handling:
         """`check_awaited` raises if the client has given up."""
         pipeline, lanes, reply = self._pipeline, self._pipeline.lanes, Reply()
-        if request.run not in (None, pipeline.outlet.last.run):
+        if request.run not in (None, pipeline.sink.last.run):
             raise InputError("that was meant for an earlier run, and was not carried out")
         match request:
             case requests.Pin(frame):
@@ -37,7 +37,7 @@ class Commands:
                 moment = pipeline.held(frame)
                 return (yield lanes.urgently(lambda: _reference(moment.captured.frame.rgb, replace(moment.result))))
             case requests.Record(on):
-                pipeline.outlet.recording().filming = set(VIDEOS) if on else set()
+                pipeline.sink.recording().filming = set(VIDEOS) if on else set()
             case requests.Pause(on):
                 pipeline.feed.pause(on)
             case requests.Seek(position):
@@ -62,10 +62,10 @@ class Commands:
 
     def _next(self, clip: int | None) -> Steps:
         """It waits its turn, so that the edits before it are saved."""
-        if not self._shelf:
+        if not self._playlist:
             raise InputError("there is no next clip; that is for `segcast annotate`")
         if not self._pipeline.stop.is_set():
-            self._shelf.turn_to(clip)
+            self._playlist.turn_to(clip)
             self._pipeline.stop.set()
         yield from ()
 
@@ -75,28 +75,28 @@ class Commands:
         return self._review
 
     def _state(self) -> requests.State:
-        pipeline, review, shelf, teacher = self._pipeline, self._review, self._shelf, self._editor.teacher
-        feed, models, recorder = pipeline.feed, pipeline.follower.models, pipeline.outlet.recorder
+        pipeline, review, playlist, teacher = self._pipeline, self._review, self._playlist, self._editor.teacher
+        feed, models, recorder = pipeline.feed, pipeline.follower.models, pipeline.sink.recorder
         return requests.State(
             source=feed.source.label,
             mode=models.settings.mode,
             backend=models.sam.backend,
-            position=None if feed.source.live else pipeline.outlet.last.position or 0,
+            position=None if feed.source.live else pipeline.sink.last.position or 0,
             count=review.frames.stop if review else feed.source.count,
             paused=feed.paused,
             recording=bool(recorder.filming) if recorder else None,
             takes=len(self._editor.takes),
-            annotating=shelf is not None,
+            annotating=playlist is not None,
             undoable=self._editor.undoable,
             reviewable=review is not None,
             start=feed.source.start,
             progress=teacher.progress if teacher else review.progress if review else None,
             waiting_s=round(pipeline.lanes.waiting_s, 1),
             take_names=tuple(self._editor.takes),
-            clips=tuple(shelf.entries) if shelf else (),
-            clip=shelf.at if shelf else None,
+            clips=tuple(playlist.entries) if playlist else (),
+            clip=playlist.at if playlist else None,
             crop=pipeline.follower.crop,
-            picture=pipeline.outlet.current.captured.frame.name if pipeline.outlet.current else None,
+            picture=pipeline.sink.current.captured.frame.name if pipeline.sink.current else None,
         )
 
 

@@ -2,22 +2,22 @@
 
 import time
 
-from segcast.follower import Follower
-from segcast.marking.drawings import Drawings
+from segcast.project.drawings import Drawings
+from segcast.project.session import TrackingSession
 from segcast.reviewing.reel import Reel
 from segcast.stream.backward import Backward
 from segcast.stream.feed import Captured, Feed
-from segcast.stream.outlet import HEARTBEAT_S, Outlet
 from segcast.stream.pacing import KEEPS_UP, Looks
 from segcast.stream.pipeline import Pipeline
+from segcast.stream.sink import HEARTBEAT_S, Sink
 from segcast.wire import Result
 
 
 class LivePipeline(Pipeline):
     """No frame waits for a slow model."""
 
-    def __init__(self, feed: Feed, follower: Follower, drawings: Drawings, outlet: Outlet) -> None:
-        super().__init__(feed, follower, drawings, outlet)
+    def __init__(self, feed: Feed, follower: TrackingSession, drawings: Drawings, sink: Sink) -> None:
+        super().__init__(feed, follower, drawings, sink)
         self._looks = Looks(feed.source.fps, feed.source.pushed)
         self.reel = None if feed.source.live else Reel(drawings)
 
@@ -38,7 +38,7 @@ class LivePipeline(Pipeline):
             self._deliver(
                 earlier, self._tracked(earlier, tracker.on_the_way(earlier.index, number / (len(passed) + 1)))
             )
-            self.outlet.stats.interpolated += 1
+            self.sink.stats.interpolated += 1
         self.lanes.collect()
         self._looks.before_publishing(tracker, captured.at)
         if self.lanes.infer_s < (patience_s := KEEPS_UP / self.feed.source.fps):
@@ -64,8 +64,10 @@ class LivePipeline(Pipeline):
 class EveryFramePipeline(Pipeline):
     """Each frame waits for the model, and is blended with what tracking back from later drawings found."""
 
-    def __init__(self, feed: Feed, follower: Follower, drawings: Drawings, outlet: Outlet, backward: Backward) -> None:
-        super().__init__(feed, follower, drawings, outlet)
+    def __init__(
+        self, feed: Feed, follower: TrackingSession, drawings: Drawings, sink: Sink, backward: Backward
+    ) -> None:
+        super().__init__(feed, follower, drawings, sink)
         self._backward = backward
 
     def _work(self, taken: list[Captured]) -> None:
@@ -76,5 +78,5 @@ class EveryFramePipeline(Pipeline):
             self._deliver(captured, self._result(captured))
 
     def _result(self, captured: Captured) -> Result:
-        blended = self._backward.blended(self._tracked(captured), captured.position, self.drawings.roster)
+        blended = self._backward.blended(self._tracked(captured), captured.position, self.drawings.registry)
         return self._overdrawn(blended, captured)

@@ -13,15 +13,15 @@ from msgspec.structs import replace
 
 from segcast import labels
 from segcast.errors import InputError
-from segcast.marking.drawings import Calibration, Drawings
-from segcast.marking.roster import Roster
 from segcast.measures import calipers
+from segcast.project.drawings import Calibration, Drawings
+from segcast.project.registry import Registry
 from segcast.stream.control import Handling
-from segcast.stream.history import Moment
+from segcast.stream.history import CachedFrame
 from segcast.stream.pipeline import Pipeline
 from segcast.stream.plan import Saver
 from segcast.tracking.picture import Picture
-from segcast.tracking.state import Track
+from segcast.tracking.track import Track
 from segcast.wire import Mark, Result, Spacing, requests
 from segcast.wire.marks import Point
 from segcast.wire.requests import Reply
@@ -43,7 +43,7 @@ class Before(NamedTuple):
     drawings: Drawings
     tracks: dict[int, Track]
     picture: Picture
-    shown: tuple[Moment, Result] | None
+    shown: tuple[CachedFrame, Result] | None
     """The frame that was marked, and its result."""
     redrawn: frozenset[int]
 
@@ -73,29 +73,29 @@ class Editor:
 
     def edit(self, request: requests.AnyRequest, check_awaited: Callable[[], None]) -> Handling:
         check_awaited()
-        pipeline, drawings, roster = self._pipeline, self._pipeline.drawings, self._pipeline.drawings.roster
+        pipeline, drawings, registry = self._pipeline, self._pipeline.drawings, self._pipeline.drawings.registry
         match request:
             case requests.Annotate(frame, marks):
                 return (yield from self._mark(pipeline.held(frame), marks, check_awaited))
             case requests.Correct(frame, mark):
-                roster.check_has(mark.id or 0)
+                registry.check_has(mark.id or 0)
                 return (yield from self._mark(pipeline.held(frame), (mark,), check_awaited))
             case requests.Absent(frame, label):
-                roster.check_has(label)
+                registry.check_has(label)
                 moment = pipeline.held(frame)
-                return (yield from self.draw(moment, {label: np.zeros(moment.result.size, bool)}, roster))
+                return (yield from self.draw(moment, {label: np.zeros(moment.result.size, bool)}, registry))
             case requests.PlaceCaliper(frame, start, end):
                 return self._place_caliper(pipeline.held(frame), np.array([start, end], float))
             case requests.Take(name, frame, revision):
                 return (yield from self._take(name, pipeline.held(frame), revision))
             case requests.Rename(label, name):
-                roster.check_has(label)
-                yield from self.change(dataclasses.replace(drawings, roster=roster.including({label: name})))
+                registry.check_has(label)
+                yield from self.change(dataclasses.replace(drawings, registry=registry.including({label: name})))
             case requests.Drop(label):
-                roster.check_has(label)
+                registry.check_has(label)
                 yield from self.change(drawings.erased([label]))
             case requests.Reset():
-                yield from self._clear(drawings.erased(roster.serials))
+                yield from self._clear(drawings.erased(registry.serials))
             case requests.Calibrate(start, end, mm, frame):
                 yield from self.change(dataclasses.replace(drawings, calibration=self._scale(start, end, mm, frame)))
             case requests.Undo():
@@ -107,20 +107,20 @@ class Editor:
         pipeline.republish()
         return Reply()
 
-    def draw(self, moment: Moment, masks: Mapping[int, np.ndarray], roster: Roster) -> Handling:
+    def draw(self, moment: CachedFrame, masks: Mapping[int, np.ndarray], registry: Registry) -> Handling:
         """The one way in for a drawing."""
         pipeline = self._pipeline
         self._follower.framing.cut_masks(masks)
-        drawings = pipeline.drawings.drawn(moment.captured.position, masks, roster)
+        drawings = pipeline.drawings.drawn(moment.captured.position, masks, registry)
         drawings = self.teacher.kept(moment, drawings) if self.teacher and masks else drawings
         yield from self.change(drawings, (moment, moment.result), frozenset(masks))
         if not self.teacher:
-            self._follower.annotate(masks, pipeline.canvas(moment).picture, roster)
+            self._follower.annotate(masks, pipeline.canvas(moment).picture, registry)
         pipeline.revise(moment, moment.result)
         return Reply(result=moment.result, ids=tuple(masks))
 
     def change(
-        self, drawings: Drawings, shown: tuple[Moment, Result] | None = None, redrawn: frozenset[int] = frozenset()
+        self, drawings: Drawings, shown: tuple[CachedFrame, Result] | None = None, redrawn: frozenset[int] = frozenset()
     ) -> Steps:
         """An edit that can be undone."""
         tracker = self._follower.tracker
@@ -128,14 +128,14 @@ class Editor:
         yield from self._adopt(drawings)
         self._done.append(before)
 
-    def _mark(self, moment: Moment, marks: tuple[Mark, ...], check_awaited: Callable[[], None]) -> Handling:
+    def _mark(self, moment: CachedFrame, marks: tuple[Mark, ...], check_awaited: Callable[[], None]) -> Handling:
         pipeline = self._pipeline
-        read = partial(pipeline.canvas(moment).read, marks, pipeline.drawings.roster)
-        masks, roster = yield pipeline.lanes.urgently(read)
+        read = partial(pipeline.canvas(moment).read, marks, pipeline.drawings.registry)
+        masks, registry = yield pipeline.lanes.urgently(read)
         check_awaited()
-        return (yield from self.draw(moment, masks, roster))
+        return (yield from self.draw(moment, masks, registry))
 
-    def _place_caliper(self, moment: Moment, ends: np.ndarray) -> Reply:
+    def _place_caliper(self, moment: CachedFrame, ends: np.ndarray) -> Reply:
         framing, result = self._follower.framing, replace(moment.result)
         labels.check_fit(result.labels, framing.size, "that frame")
         label = calipers.object_under(result.labels, ends)
@@ -147,8 +147,8 @@ class Editor:
         self._pipeline.revise(moment, replace(result, objects=objects))
         return Reply(result=moment.result)
 
-    def _take(self, name: str, moment: Moment, revision: int | None) -> Handling:
-        pipeline, recorder = self._pipeline, self._pipeline.outlet.recording()
+    def _take(self, name: str, moment: CachedFrame, revision: int | None) -> Handling:
+        pipeline, recorder = self._pipeline, self._pipeline.sink.recording()
         shown = next((seen for seen in reversed(moment.revisions) if revision in (None, seen.revision)), None)
         if shown is None or pipeline.amended(shown, moment.captured) != shown:
             raise InputError(
@@ -156,7 +156,7 @@ class Editor:
             )
         if not any(found.measures for found in shown.objects):
             raise InputError(f"frame {moment.captured.position} has no tracked object to accept")
-        ending = () if self.teacher else tuple(pipeline.drawings.roster.serials.values())
+        ending = () if self.teacher else tuple(pipeline.drawings.registry.serials.values())
         yield recorder.take(name, moment.captured, shown, ending)
         self.takes.append(name)
         yield from self._clear(pipeline.drawings.ended())
@@ -168,7 +168,7 @@ class Editor:
         if not SHORTEST_SCALE_PX <= (length_px := math.dist(start, end)) < math.inf:
             raise InputError(f"the two points must be at least {SHORTEST_SCALE_PX} pixels apart")
         pipeline = self._pipeline
-        early = not (pipeline.outlet.current or pipeline.feed.source.pushed)
+        early = not (pipeline.sink.current or pipeline.feed.source.pushed)
         shown = pipeline.feed.first if early else pipeline.held(frame).captured.frame
         return Calibration(Spacing(mm / length_px, mm / length_px, "calibration"), shown.rgb.shape[:2], shown.spacing)
 
@@ -183,8 +183,8 @@ class Editor:
         if not self._done:
             raise InputError("there is nothing to undo")
         before, tracker = self._done[-1], self._follower.tracker
-        roster = self._pipeline.drawings.roster.back_to(before.drawings.roster)
-        yield from self._adopt(dataclasses.replace(before.drawings, roster=roster))
+        registry = self._pipeline.drawings.registry.back_to(before.drawings.registry)
+        yield from self._adopt(dataclasses.replace(before.drawings, registry=registry))
         self._done.pop()
         changed = before.redrawn | (before.tracks.keys() - tracker.tracks.keys())
         tracker.restore({label: track for label, track in before.tracks.items() if label in changed}, before.picture)

@@ -31,7 +31,7 @@ class Embedded:
     @contextmanager
     def running(self, pipeline: Pipeline) -> Iterator[None]:
         pipeline.on_tick.append(self._serve)
-        pipeline.outlet.on_result.append(self._hear)
+        pipeline.sink.on_result.append(self._hear)
         with ThreadPoolExecutor(1, "fast lane") as thread:
             self._run = thread.submit(pipeline.run)
             try:

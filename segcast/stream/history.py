@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from segcast.errors import InputError
-from segcast.marking.clicks import Canvas
+from segcast.project.marking import Canvas
 from segcast.stream.feed import Captured
 from segcast.wire import Result
 
@@ -16,7 +16,7 @@ REVISIONS = 16
 
 
 @dataclass
-class Moment:
+class CachedFrame:
     captured: Captured
     revisions: deque[Result] = field(default_factory=lambda: deque(maxlen=REVISIONS))
     """Its results, as a screen may still show them."""
@@ -37,17 +37,17 @@ class Moment:
 
 class History:
     def __init__(self) -> None:
-        self._recent: OrderedDict[int, Moment] = OrderedDict()
-        self._pinned: OrderedDict[int, Moment] = OrderedDict()
+        self._recent: OrderedDict[int, CachedFrame] = OrderedDict()
+        self._pinned: OrderedDict[int, CachedFrame] = OrderedDict()
 
-    def add(self, captured: Captured, result: Result) -> Moment:
-        self._recent[captured.index] = moment = Moment(captured)
+    def add(self, captured: Captured, result: Result) -> CachedFrame:
+        self._recent[captured.index] = moment = CachedFrame(captured)
         moment.revise(result)
         while len(self._recent) > min(RECENT_FRAMES, max(2, RECENT_BYTES // captured.frame.rgb.nbytes)):
             self._recent.popitem(last=False)
         return moment
 
-    def pin(self, frame: int) -> Moment:
+    def pin(self, frame: int) -> CachedFrame:
         if not (moment := self._pinned.pop(frame, None) or self._recent.get(frame)):
             raise InputError(f"frame {frame} is not held any more; freeze or pin a frame soon after it is shown")
         self._pinned[frame] = moment

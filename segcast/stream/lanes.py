@@ -12,9 +12,9 @@ import cv2
 import torch
 
 from segcast.configs import Settings
-from segcast.follower import Follower
 from segcast.modes.loading import Models, cores
-from segcast.tracking.state import Answer, Job, Learnt, Track
+from segcast.project.session import TrackingSession
+from segcast.tracking.track import Answer, Job, Learnt, Track
 
 ANSWERS_BEFORE_FITTING = 4
 """Live, a fit waits for a few real frames to learn from."""
@@ -64,7 +64,7 @@ def load_models(settings: Settings, fps: float | None, reserved: int | None = No
 class Lanes:
     """Only the fast lane calls these methods. An error on a slow lane is raised there, and so ends the run."""
 
-    def __init__(self, follower: Follower, stop: threading.Event) -> None:
+    def __init__(self, follower: TrackingSession, stop: threading.Event) -> None:
         self._tracker, self._models, self._stop = follower.tracker, follower.models, stop
         self._model, self._fitting = background("model"), background("fitting")
         self._asked = ThreadPoolExecutor(1, "user")

@@ -10,18 +10,18 @@ import msgspec
 from msgspec.structs import replace
 
 from segcast.errors import InputError
-from segcast.follower import Follower
-from segcast.marking.clicks import Canvas
-from segcast.marking.drawings import Drawings
 from segcast.measures.beats import Hearts
-from segcast.measures.objects import overdrawn, rescaled
+from segcast.project.drawings import Drawings
+from segcast.project.marking import Canvas
+from segcast.project.results import overdrawn, rescaled
+from segcast.project.session import TrackingSession
 from segcast.reviewing.passes import resume
 from segcast.reviewing.reel import Reel
 from segcast.reviewing.sightings import laid
 from segcast.stream.feed import Captured, Feed
-from segcast.stream.history import Moment
+from segcast.stream.history import CachedFrame
 from segcast.stream.lanes import Lanes
-from segcast.stream.outlet import Outlet
+from segcast.stream.sink import Sink
 from segcast.stream.sources import Frame
 from segcast.tracking.picture import Picture
 from segcast.tracking.tracker import Tracker
@@ -38,8 +38,8 @@ IDLE_S = 0.01
 class Pipeline(ABC):
     editor: "Editor"
 
-    def __init__(self, feed: Feed, follower: Follower, drawings: Drawings, outlet: Outlet) -> None:
-        self.feed, self.follower, self.drawings, self.outlet = feed, follower, drawings, outlet
+    def __init__(self, feed: Feed, follower: TrackingSession, drawings: Drawings, sink: Sink) -> None:
+        self.feed, self.follower, self.drawings, self.sink = feed, follower, drawings, sink
         self.stop, self.scene_mode = threading.Event(), follower.models.settings.mode == "scene"
         self.lanes = Lanes(follower, self.stop)
         self.on_tick: list[Callable[[], None]] = []
@@ -54,7 +54,7 @@ class Pipeline(ABC):
 
     @abstractmethod
     def _work(self, taken: list[Captured]) -> None:
-        """Takes frames from the source to the outlet. With none, there was nothing new for a moment."""
+        """Takes frames from the source to the sink. With none, there was nothing new for a moment."""
 
     def run(self, duration_s: float | None = None) -> None:
         """Until the source ends, `stop` is set, or the time is up."""
@@ -73,7 +73,7 @@ class Pipeline(ABC):
 
     def adopt(self, drawings: Drawings) -> None:
         self.drawings = drawings
-        self.follower.keep(drawings.roster)
+        self.follower.keep(drawings.registry)
         if self.reel:
             self.reel.edited(drawings)
 
@@ -82,42 +82,42 @@ class Pipeline(ABC):
             self.hearts.pulses |= counted.pulses
             self.republish()
 
-    def held(self, frame: int | None) -> Moment:
+    def held(self, frame: int | None) -> CachedFrame:
         """Pins a frame, or the newest."""
         if frame is None:
-            if self.outlet.current is None or self.outlet.last.feed == "disconnected":
-                raise InputError("the feed is disconnected" if self.outlet.current else "no frame has come yet")
-            frame = self.outlet.current.captured.index
-        moment = self.outlet.history.pin(frame)
+            if self.sink.current is None or self.sink.last.feed == "disconnected":
+                raise InputError("the feed is disconnected" if self.sink.current else "no frame has come yet")
+            frame = self.sink.current.captured.index
+        moment = self.sink.history.pin(frame)
         moment.revise(self.amended(moment.result, moment.captured))
         return moment
 
-    def canvas(self, moment: Moment) -> Canvas:
+    def canvas(self, moment: CachedFrame) -> Canvas:
         moment.canvas = moment.canvas or Canvas(self.follower.models.sam, Picture(moment.captured.frame.rgb))
         return moment.canvas
 
     def republish(self) -> None:
         """Sends the newest frame again, if its objects have changed."""
-        if (moment := self.outlet.current) and moment.captured is self._latest:
+        if (moment := self.sink.current) and moment.captured is self._latest:
             result = self._result(moment.captured)
-            self.outlet.revise(moment, self.hearts.shown(result) if self.hearts else result)
+            self.sink.revise(moment, self.hearts.shown(result) if self.hearts else result)
 
-    def revise(self, moment: Moment, result: Result) -> None:
+    def revise(self, moment: CachedFrame, result: Result) -> None:
         """Gives a frame that the tracker has left another result. On the present one, the tracker has the word."""
         if moment.captured is not self._latest:
-            self.outlet.revise(moment, self.amended(result, moment.captured))
+            self.sink.revise(moment, self.amended(result, moment.captured))
         self.republish()
 
     def amended(self, result: Result, captured: Captured) -> Result:
         """A frame's result under the objects, names, spacing and drawings as they are now."""
-        roster = self.drawings.roster
-        present = (found for found in result.objects if roster.serials.get(found.id) == found.serial)
-        result = replace(result, objects=tuple(replace(found, name=roster.name(found.id)) for found in present))
+        registry = self.drawings.registry
+        present = (found for found in result.objects if registry.serials.get(found.id) == found.serial)
+        result = replace(result, objects=tuple(replace(found, name=registry.name(found.id)) for found in present))
         tracked = self.reel.tracked(captured.position) if self.reel else {}
-        return self._overdrawn(laid(rescaled(result, self._spacing(captured)), tracked, roster), captured)
+        return self._overdrawn(laid(rescaled(result, self._spacing(captured)), tracked, registry), captured)
 
     def summary(self) -> dict[str, Any]:
-        feed, stats = self.feed, self.outlet.stats
+        feed, stats = self.feed, self.sink.stats
         return {
             "source": feed.source.label,
             "ended_early": feed.ended_early,
@@ -128,7 +128,7 @@ class Pipeline(ABC):
             "interpolated": stats.interpolated,
             "model_frames": self.lanes.answers,
             "latency_ms": stats.latency_ms(),
-            "spacing": msgspec.to_builtins(self.outlet.last.spacing),
+            "spacing": msgspec.to_builtins(self.sink.last.spacing),
             **(self.hearts.summary() if self.hearts else {}),
             "crop": self.follower.crop,
             **self.follower.models.describe(),
@@ -146,7 +146,7 @@ class Pipeline(ABC):
         if not self.scene_mode:
             if cut:
                 self._catch_up(captured.position)
-            follower.annotate(self.drawings.masks(captured.position), picture, self.drawings.roster)
+            follower.annotate(self.drawings.masks(captured.position), picture, self.drawings.registry)
         if self.reel:
             self.reel.arrive(captured.position, captured.sought, cut)
             resume(follower, self.reel.standing(captured.position) if captured.sought else {})
@@ -156,20 +156,20 @@ class Pipeline(ABC):
 
     def _deliver(self, captured: Captured, result: Result) -> None:
         if self.hearts:
-            before = self.outlet.current.captured if self.outlet.current else None
+            before = self.sink.current.captured if self.sink.current else None
             onward = before is not None and captured.continues(before) and captured.number > before.number
             result = self.hearts.noted(result, captured.number, captured.clock_s, cut=not onward)
-        self.outlet.deliver(captured, result)
+        self.sink.deliver(captured, result)
 
     def _catch_up(self, position: int) -> None:
         """Starts on the objects whose first drawing a seek has jumped over."""
-        for label in self.drawings.roster.serials.keys() - self.follower.tracker.tracks.keys():
+        for label in self.drawings.registry.serials.keys() - self.follower.tracker.tracks.keys():
             passed = [
                 at for at in self.drawings.positions(label) if at < position and self.drawings.on(at)[label].mask.area()
             ]
             if passed:
                 picture = Picture(self.feed.source.frame_at(passed[-1]).rgb)
-                self.follower.annotate({label: self.drawings.masks(passed[-1])[label]}, picture, self.drawings.roster)
+                self.follower.annotate({label: self.drawings.masks(passed[-1])[label]}, picture, self.drawings.registry)
 
     def _check_unmarked(self, positions: range, cause: str) -> None:
         if positions and (marked := [position for position in self.drawings.frames if position in positions]):
@@ -180,10 +180,10 @@ class Pipeline(ABC):
 
     def _tracked(self, captured: Captured, passed: Tracker | None = None) -> Result:
         result = self.follower.result(
-            self.drawings.roster,
+            self.drawings.registry,
             self._spacing(captured),
             passed,
-            run=self.outlet.last.run,
+            run=self.sink.last.run,
             position=None if self.feed.source.live else captured.position,
             source_time=captured.frame.time,
             source_id=captured.frame.id,
@@ -193,15 +193,15 @@ class Pipeline(ABC):
         return self.reel.play(result, captured.position) if self.reel else result
 
     def _overdrawn(self, result: Result, captured: Captured) -> Result:
-        return overdrawn(result, self.drawings.masks(captured.position), self.drawings.roster)
+        return overdrawn(result, self.drawings.masks(captured.position), self.drawings.registry)
 
     def _spacing(self, captured: Captured) -> Spacing | None:
         return self.drawings.spacing(captured.frame.rgb.shape, captured.frame.spacing)
 
     def _tick(self) -> None:
-        self.outlet.beat(state := self._state())
+        self.sink.beat(state := self._state())
         if state == "disconnected":
-            self.outlet.history.forget_unpinned()
+            self.sink.history.forget_unpinned()
         for callback in self.on_tick:
             callback()
 

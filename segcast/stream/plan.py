@@ -14,7 +14,7 @@ from segcast.configs import Settings
 from segcast.errors import InputError
 from segcast.formats.files import check_empty
 from segcast.labels import LabelledPicture
-from segcast.marking.drawings import Calibration, Drawings
+from segcast.project.drawings import Calibration, Drawings
 from segcast.stream.sources import Frame, Source
 from segcast.wire import Spacing
 from segcast.wire.address import Address
@@ -23,7 +23,7 @@ from segcast.wire.requests import Entry
 Saver = Callable[[Drawings], Future]
 
 
-class Shelf(Protocol):
+class Playlist(Protocol):
     """The clips that a user goes through."""
 
     entries: list[Entry]
@@ -39,7 +39,7 @@ class Plan:
     settings: Settings = field(default_factory=Settings)
     drawings: Drawings = field(default_factory=Drawings)
     references: Sequence[LabelledPicture] = ()
-    """Pictures that are not frames of the source. The roster of the `drawings` names their objects."""
+    """Pictures that are not frames of the source. The registry of the `drawings` names their objects."""
     profile: Path | None = None
     crop: tuple[int, int, int, int] | None = None
     spacing: Spacing | None = None
@@ -51,7 +51,7 @@ class Plan:
     igtl: tuple[str, int] | None = None
     save: Saver | None = None
     """Where edited drawings go, if not to the output folder."""
-    shelf: Shelf | None = None
+    playlist: Playlist | None = None
     attended: bool = False
     """Whether a person works on it in the viewer. A file then waits for them at its end, and until it is marked."""
 
@@ -87,7 +87,7 @@ class Plan:
         if self.filming and not self.out:
             raise InputError("recording needs --out")
         limits.check_references(len(self.references) + len(self.drawings.frames) if scene else 0)
-        limits.check_count(len(self.drawings.roster.serials))
+        limits.check_count(len(self.drawings.registry.serials))
         if source.count and (last := max(self.drawings.frames, default=0)) >= source.count:
             source.frame_at(last)  # The count may be an estimate.
         if self.out:

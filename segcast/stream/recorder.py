@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from segcast.formats import coco
 from segcast.formats.journal import Record
 from segcast.formats.output_folder import OutputFolder
-from segcast.marking.drawings import Drawings
 from segcast.measures import beats
 from segcast.measures.beats import Hearts
+from segcast.project.drawings import Drawings
 from segcast.stream.feed import Captured
 from segcast.wire import Result
 
@@ -64,7 +64,7 @@ class Recorder:
 
     def save(self, drawings: Drawings) -> Future:
         """A disk that fails is reported, and does not stop the user from marking."""
-        self._disk.submit(self._folder.rename, drawings.roster.names)
+        self._disk.submit(self._folder.rename, drawings.registry.names)
         return self._disk.submit(self._attempt, coco.write_drawings, self._folder.path / "drawings.json", drawings)
 
     def tick(self) -> None:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from segcast.errors import InputError
-from segcast.follower import Follower
-from segcast.marking.drawings import Drawings
 from segcast.measures.beats import Hearts
-from segcast.measures.objects import overdrawn
+from segcast.project.drawings import Drawings
+from segcast.project.results import overdrawn
+from segcast.project.session import TrackingSession
 from segcast.reviewing.passes import END, Errand, followed, resume
 from segcast.reviewing.reel import Reel
 from segcast.reviewing.sightings import Sighting, laid
@@ -50,7 +50,7 @@ class Review:
     @property
     def frames(self) -> range:
         """The positions that are played, as far as is known."""
-        self._farthest = max(self._farthest, self._pipeline.outlet.last.position or 0)
+        self._farthest = max(self._farthest, self._pipeline.sink.last.position or 0)
         count = self._pipeline.feed.length or max(self._source.count or 0, self._farthest + 1)
         return range(self._source.start, min(count, self._source.stop or count))
 
@@ -110,7 +110,7 @@ class Review:
 
     def _steps(self, errand: Errand) -> Iterator[Step]:
         source, live = self._source, self._pipeline.follower
-        follower, roster = Follower(live.models, live.crop), self.reel.drawings.roster
+        follower, registry = TrackingSession(live.models, live.crop), self.reel.drawings.registry
         frames: dict[int, Frame] = {}
 
         def pictures() -> Iterator[tuple[int, Picture]]:
@@ -118,24 +118,24 @@ class Review:
                 frames[position] = frame
                 yield position, Picture(frame.rgb, abs(position - errand.origin) / source.fps)
 
-        found = followed(errand, follower, roster, lambda: Picture(source.frame_at(errand.origin).rgb), pictures())
+        found = followed(errand, follower, registry, lambda: Picture(source.frame_at(errand.origin).rgb), pictures())
         return (Step(*frames.popitem(), sightings) for sightings in found)
 
     def _without_picture(self, step: Step) -> Captured:
-        current = self._pipeline.outlet.current
+        current = self._pipeline.sink.current
         looped = current.captured.number - current.captured.position if current else 0
         blank = dataclasses.replace(step.frame, rgb=np.broadcast_to(np.uint8(0), step.frame.rgb.shape))
         clock_s = step.position / self._source.fps if blank.time is None else blank.time
         return Captured(0, step.position, looped + step.position, blank, 0, clock_s, 0)
 
     def _write(self, position: int, labels: Collection[int] = ()) -> None:
-        pipeline, current = self._pipeline, self._pipeline.outlet.current
+        pipeline, current = self._pipeline, self._pipeline.sink.current
         self.reel.settle(position, labels)
         self._done += 1
-        if pipeline.outlet.recorder:
+        if pipeline.sink.recorder:
             captured, known = self._seen[position], self.reel.known(position)
             result = self._result(captured, known, self.reel.drawings, self.reel.calipered(position))
-            pipeline.outlet.recorder.revise(captured, result)
+            pipeline.sink.recorder.revise(captured, result)
         if current and current.captured.position == position:
             resume(pipeline.follower, self.reel.tracked(position))
             pipeline.republish()
@@ -145,7 +145,7 @@ class Review:
     ) -> Result:
         frame, masks = captured.frame, drawings.masks(captured.position)
         blank = Result(
-            run=self._pipeline.outlet.last.run,
+            run=self._pipeline.sink.last.run,
             frame=captured.number,
             position=captured.position,
             size=frame.rgb.shape[:2],
@@ -154,7 +154,7 @@ class Review:
             objects=calipered,
             spacing=drawings.spacing(frame.rgb.shape, frame.spacing),
         )
-        return overdrawn(laid(blank, sightings, drawings.roster), masks, drawings.roster)
+        return overdrawn(laid(blank, sightings, drawings.registry), masks, drawings.registry)
 
     def _beat_counter(self) -> Callable[[], Hearts]:
         """Finds the beats in the frames as they are tracked now, and may do so on another thread."""

@@ -1,61 +1,94 @@
-"""Gives a follower all that a plan knows before the first frame."""
+"""Puts a run together. All that can be refused is checked before the model is loaded."""
 
-import ctypes
-import platform
-from dataclasses import replace
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from time import time
+from typing import TYPE_CHECKING
 
-from segcast import labels
-from segcast.engine.fitting import Progress
-from segcast.follower import Follower
-from segcast.marking.drawings import Drawings
-from segcast.stream.backward import Backward
-from segcast.stream.drivers import EveryFramePipeline, LivePipeline
+import zmq
+
+from segcast.errors import InputError
+from segcast.stream.control import ControlServer
 from segcast.stream.feed import Feed
-from segcast.stream.outlet import Outlet
-from segcast.stream.pipeline import Pipeline
+from segcast.stream.igtl import MaskServer
 from segcast.stream.plan import Plan
-from segcast.tracking.picture import Picture
+from segcast.stream.publisher import Publisher
+from segcast.wire import Result
+from segcast.wire.sockets import serving
+
+if TYPE_CHECKING:
+    from segcast.modes.loading import Models
+    from segcast.stream.commands import Commands
+    from segcast.stream.pipeline import Pipeline
 
 
-def prepare(follower: Follower, plan: Plan, feed: Feed, outlet: Outlet, progress: Progress) -> Pipeline:
-    picture = Picture(plan.references[0].rgb if plan.source.pushed and plan.references else feed.first.rgb)
-    if picture.rgb.size:
-        follower.advance(picture, 0)
-    drawings = plan.drawings
-    if plan.settings.mode == "scene":
-        drawings = _teach(follower, plan, progress) if plan.marked else drawings
-    else:
-        for position in drawings.frames if plan.crop else ():
-            follower.framing.cut_masks(drawings.masks(position))
-        follower.annotate(drawings.masks(plan.source.start + feed.first.skipped), picture, drawings.roster)
-        for rgb, image in plan.references:
-            follower.annotate(labels.masks(image), Picture(rgb), drawings.roster)
-    if plan.waits:
-        backward = Backward(Follower(follower.models, plan.crop), drawings, plan.source)
-        pipeline: Pipeline = EveryFramePipeline(feed, follower, drawings, outlet, backward)
-    else:
-        follower.settle(fit=False)
-        pipeline = LivePipeline(feed, follower, drawings, outlet)
-    if plan.source.pushed:
-        pipeline.on_first = lambda frame: _fit_late(pipeline, plan.fitted(frame))
-    if platform.libc_ver()[0] == "glibc":  # It would keep all that loading and fitting have freed.
-        ctypes.CDLL(None).malloc_trim(0)
-    return pipeline
+@contextmanager
+def open_run(
+    plan: Plan, models: "Models | None" = None, progress: Callable[[float], None] = lambda _: None
+) -> Iterator["Pipeline"]:
+    """A warmed-up pipeline. Leaving the block completes its output and frees its ports.
+
+    `models` that are already loaded can be lent to it. `progress` hears how far scene mode's fit has come.
+    """
+    plan.check()
+    with ExitStack() as stack:
+        feed = Feed(plan.source, plan.waits, plan.loop, holds=plan.attended and not plan.waits)
+        stack.callback(feed.close)
+        plan = plan if plan.source.pushed else plan.fitted(feed.first)
+        publisher = control = masks = None
+        if plan.address:
+            context = stack.enter_context(serving(plan.address))
+            publisher, control = Publisher(context, plan.address), ControlServer(context, plan.address)
+        if plan.igtl:
+            stack.callback((context := zmq.Context()).destroy)
+            masks = MaskServer(context, *plan.igtl)
+
+        from segcast.project.session import TrackingSession
+        from segcast.stream import lanes, prepare
+        from segcast.stream.recorder import Recorder
+        from segcast.stream.sink import Sink
+
+        models = models or lanes.load_models(plan.settings, None if plan.waits else plan.source.fps)
+        waiting = Result(run=uuid.uuid4().hex[:12], frame=None, size=feed.first.rgb.shape[:2], captured_at=time())
+        sink = Sink(waiting, publisher)
+        pipeline = prepare.prepare(TrackingSession(models.fork(), plan.crop), plan, feed, sink, progress)
+        if plan.out:
+            sink.recorder = recorder = Recorder(plan.out, plan.waits, plan.filming)
+            recorder.summary, recorder.hearts = pipeline.summary, pipeline.hearts
+            recorder.save(pipeline.drawings)
+        stack.push(lambda _, failure, __: sink.close(failure and _cause(failure)))
+        commands = _steering(pipeline, plan, stack)
+        if control:
+            pipeline.on_tick.append(lambda: control.serve(commands.handle))
+        if masks:
+            sink.on_result.append(masks.send)
+        if pipeline.reel and plan.attended and (plan.playlist or not plan.marked):
+            feed.pause(True)
+            feed.seek(min(plan.drawings.frames, default=plan.source.start))
+        yield pipeline
 
 
-def _fit_late(pipeline: Pipeline, fitted: Plan) -> None:
-    if fitted.drawings.calibration:
-        pipeline.adopt(replace(pipeline.drawings, calibration=fitted.drawings.calibration))
+def _steering(pipeline: "Pipeline", plan: Plan, stack: ExitStack) -> "Commands":
+    """All that a user can do to a pipeline. Its threads end with the stack."""
+    from segcast.stream import commands, editing, review
+
+    teacher = reviewing = None
+    if pipeline.scene_mode:
+        from segcast.stream.teaching import Teacher
+
+        teacher = stack.enter_context(
+            closing(Teacher(pipeline, None if plan.profile or plan.waits else plan.references))
+        )
+        pipeline.on_tick.append(teacher.tick)
+    if pipeline.reel:
+        reviewing = stack.enter_context(closing(review.Review(pipeline, pipeline.reel)))
+        pipeline.on_tick.append(reviewing.tick)
+    recorder = pipeline.sink.recorder
+    pipeline.editor = editing.Editor(pipeline, plan.save or (recorder.save if recorder else None), teacher)
+    return commands.Commands(pipeline, reviewing, plan.playlist)
 
 
-def _teach(follower: Follower, plan: Plan, progress: Progress) -> Drawings:
-    """Where a user can draw more, the drawings stay. Else they only teach the classes, and do not fix their frames."""
-    from segcast.engine.profile import Profile
-    from segcast.modes.scene.teaching import taught
-
-    drawings, size = plan.drawings, follower.framing.size
-    if plan.profile:
-        return replace(drawings, roster=follower.use(Profile.load(plan.profile)))
-    references = [*plan.references, *drawings.references(lambda position: plan.source.frame_at(position).rgb)]
-    classes = follower.use(taught(follower.models, references, drawings.roster.names, progress, plan.crop, size))
-    return drawings if plan.address and not plan.waits else replace(drawings, roster=classes, frames={})
+def _cause(failure: BaseException) -> str:
+    """Only segcast's own messages are known to hold no password."""
+    return str(failure) if isinstance(failure, InputError) or type(failure) is OSError else type(failure).__name__

@@ -9,9 +9,9 @@ from segcast import limits
 from segcast.engine.profile import Profile
 from segcast.errors import InputError
 from segcast.labels import LabelledPicture
-from segcast.marking.drawings import Drawings
 from segcast.modes.scene.teaching import scene_of, taught
-from segcast.stream.history import Moment
+from segcast.project.drawings import Drawings
+from segcast.stream.history import CachedFrame
 from segcast.stream.lanes import background
 from segcast.stream.pipeline import Pipeline
 
@@ -31,7 +31,7 @@ class Teacher:
     def progress(self) -> tuple[int, int] | None:
         return (self._percent, 100) if self._learning else None
 
-    def kept(self, moment: Moment, drawings: Drawings) -> Drawings:
+    def kept(self, moment: CachedFrame, drawings: Drawings) -> Drawings:
         """The drawings with a new one on this frame. A mask that the user leaves as the model had it is unlabelled."""
         if self.given is None:
             raise InputError("a run that started from a profile, or that waits for the model, cannot be drawn on")
@@ -39,14 +39,14 @@ class Teacher:
         limits.check_references(len(self.given) + len(drawings.frames))
         if position not in before or position not in self._shown:
             self._shown[position] = LabelledPicture(moment.captured.frame.rgb, moment.result.labels)
-        undrawn = list(drawings.roster.serials.keys() - drawings.on(position))
+        undrawn = list(drawings.registry.serials.keys() - drawings.on(position))
         return drawings.left_open(position, np.isin(self._shown[position].labels, undrawn))
 
     def start(self) -> None:
         drawings, follower = self._pipeline.drawings, self._follower
         if self._learning or not (drawn := drawings.references(self._picture)):
             raise InputError("learning has not finished yet" if self._learning else "draw the classes on a frame first")
-        self._percent, names = 0, {label: drawings.roster.name(label) for label in drawings.roster.serials}
+        self._percent, names = 0, {label: drawings.registry.name(label) for label in drawings.registry.serials}
         references = [*(self.given or ()), *drawn]
         self._learning = self._thread.submit(
             taught, follower.models, references, names, self._report, follower.crop, follower.framing.size
@@ -65,7 +65,7 @@ class Teacher:
         """Those that have been learnt, and that the user has not removed."""
         profile, tracker = scene_of(self._follower.models).profile, self._follower.tracker
         classes = [
-            label for label in (profile.ids if profile else ()) if label in self._pipeline.drawings.roster.serials
+            label for label in (profile.ids if profile else ()) if label in self._pipeline.drawings.registry.serials
         ]
         if {*classes} != tracker.tracks.keys():
             tracker.expect(classes)

@@ -6,7 +6,7 @@ gallery, the student's head with no prior, and SAM with no prompt.
 
 import numpy as np
 
-from segcast.tracking.state import Track
+from segcast.tracking.track import Track
 
 FLOOR = 0.1
 """Below this confidence an object is lost."""

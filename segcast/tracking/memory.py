@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 from segcast.engine.fitting import Example
-from segcast.engine.sam import Glimpse
-from segcast.tracking.gallery import PROBATION_S
+from segcast.engine.sam import MemoryEntry
 from segcast.tracking.picture import Picture
+from segcast.tracking.template_bank import PROBATION_S
 
 APART_S = 0.29
 """The least time between remembered answers. SAM copies its newest memory, errors and all, so one of each frame would
@@ -18,9 +18,9 @@ KEPT_EXAMPLES = 3
 
 @dataclass(frozen=True)
 class Memory:
-    marked: tuple[Glimpse, ...] = ()
+    marked: tuple[MemoryEntry, ...] = ()
     """The annotation seen on a crop and on the whole frame, once SAM has been shown it."""
-    answers: tuple[tuple[float, Glimpse], ...] = ()
+    answers: tuple[tuple[float, MemoryEntry], ...] = ()
     """With their times, newest first."""
     examples: tuple[Example, ...] = ()
     """Real frames, for a fit's self-correction."""
@@ -33,13 +33,13 @@ class Memory:
     misses: int = 0
     """Answers in a row that did not see it."""
 
-    def glimpses(self, whole_frame: bool) -> tuple[Glimpse, ...]:
+    def memories(self, whole_frame: bool) -> tuple[MemoryEntry, ...]:
         return self.marked[whole_frame], *(glimpse for _, glimpse in self.answers)
 
     def has_room(self, clock_s: float, error_px: float) -> bool:
         return not self.answers or clock_s - self.answers[0][0] >= APART_S or error_px >= CHANGED_PX
 
-    def seen(self, picture: Picture, glimpse: Glimpse | None, example: Example | None) -> "Memory":
+    def seen(self, picture: Picture, glimpse: MemoryEntry | None, example: Example | None) -> "Memory":
         answers = ((picture.clock_s, glimpse), *self.answers) if glimpse else self.answers
         examples = (example, *self.examples)[:KEPT_EXAMPLES] if example else ()
         return replace(self, answers=answers[:KEPT], examples=examples, picture=picture)

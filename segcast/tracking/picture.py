@@ -8,9 +8,9 @@ import numpy as np
 
 from segcast import limits
 from segcast.prompters import flow
-from segcast.prompters.geometry import FIELD_LIMIT_PX, Size, Window, field_of, fitted, resize
+from segcast.prompters.geometry import SDF_LIMIT_PX, Size, Window, fitted, resize, sdf_of
 
-FIELD_GRID_PX = 512
+SDF_GRID_PX = 512
 """The longer side of the grid that shapes are kept on."""
 
 
@@ -31,8 +31,8 @@ class Picture:
         return self.rgb.shape[0], self.rgb.shape[1]
 
     @property
-    def field_size(self) -> Size:
-        return fitted(self.size, FIELD_GRID_PX)
+    def sdf_size(self) -> Size:
+        return fitted(self.size, SDF_GRID_PX)
 
     @cached_property
     def grey(self) -> np.ndarray:
@@ -42,23 +42,23 @@ class Picture:
     @cached_property
     def fine(self) -> np.ndarray:
         """In grey, on the field grid."""
-        return resize(cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY), self.field_size)
+        return resize(cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY), self.sdf_size)
 
     @cached_property
     def coarse(self) -> np.ndarray:
         """In grey, on half the flow grid, with the speckle blurred away."""
         return cv2.GaussianBlur(cv2.pyrDown(self.grey), (0, 0), 1)
 
-    def field_of(self, mask: np.ndarray) -> np.ndarray:
+    def sdf_of(self, mask: np.ndarray) -> np.ndarray:
         """A mask of this picture as a field on its grid."""
-        scale = self.field_size[1] / self.size[1]
-        field = resize(field_of(mask, FIELD_LIMIT_PX / scale), self.field_size) * np.float32(scale)
+        scale = self.sdf_size[1] / self.size[1]
+        field = resize(sdf_of(mask, SDF_LIMIT_PX / scale), self.sdf_size) * np.float32(scale)
         # An object thinner than a cell of the grid keeps its best cells.
         return field + np.float32(max(0.0, 0.25 - field.max()))
 
     def crop(self, window: Window, size: Size | None) -> np.ndarray:
         """A window of the field grid, cut from the full picture and stretched to `size`."""
-        across, down = self.size[1] / self.field_size[1], self.size[0] / self.field_size[0]
+        across, down = self.size[1] / self.sdf_size[1], self.size[0] / self.sdf_size[0]
         rows = slice(round(window.y * down), round((window.y + window.height) * down))
         part = self.rgb[rows, round(window.x * across) : round((window.x + window.width) * across)]
         return resize(part, size) if size else part

@@ -17,7 +17,7 @@ from torch.nn import functional
 from segcast.engine import mobilenet
 from segcast.engine.stage import Runner
 from segcast.prompters import flow
-from segcast.prompters.geometry import Window, dice, field_of, mask_on, resize, sample
+from segcast.prompters.geometry import Window, dice, mask_on, resize, sample, sdf_of
 from segcast.tracking.picture import Picture
 
 GRID = mobilenet.SIZE[0] // 2, mobilenet.SIZE[1] // 2
@@ -144,7 +144,7 @@ def field_from(score: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
     if (inside := score > 0).any():
         window = Window.around(inside).grown(1, GRID).scaled(GRID, grid)
         mask[window.slices] = sample(score, grid, window) > 0
-    return field_of(mask)
+    return sdf_of(mask)
 
 
 def _prior(distances: np.ndarray) -> np.ndarray:
@@ -152,7 +152,7 @@ def _prior(distances: np.ndarray) -> np.ndarray:
 
 
 def _distances(mask: np.ndarray) -> np.ndarray:
-    return field_of(mask, 32)
+    return sdf_of(mask, 32)
 
 
 def _moments(view: View, field: np.ndarray, distances: np.ndarray) -> Tensor:

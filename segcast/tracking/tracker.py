@@ -10,13 +10,13 @@ import numpy as np
 from segcast.configs import TrackSettings
 from segcast.prompters import flow
 from segcast.prompters.geometry import labels_of, resize
-from segcast.tracking import following
+from segcast.tracking import motion as following
 from segcast.tracking.confidence import confidence
-from segcast.tracking.following import Drift
+from segcast.tracking.keyframes import Returns
+from segcast.tracking.motion import Drift
 from segcast.tracking.picture import Picture
-from segcast.tracking.returning import Returns
-from segcast.tracking.state import Anchor, Answer, Job, Learnt, Track
 from segcast.tracking.student import Student, View
+from segcast.tracking.track import Answer, Job, Keyframe, Learnt, Track
 
 NOISE_LEVELS = 1
 """Pictures that differ nowhere by more than this, on the flow grid, are one picture: a codec does that much."""
@@ -186,10 +186,10 @@ class Tracker:
                     changed[label] = replace(known.placed(None), drawn_on=self.picture)
             elif not here:
                 changed[label] = self._brought_over(
-                    self._redrawn(known, self._refitted(Anchor(picture, mask, label in curves)))
+                    self._redrawn(known, self._refitted(Keyframe(picture, mask, label in curves)))
                 )
             elif not known or not (again := [old for old in known.anchors if _is_drawing(old, picture, mask)]):
-                changed[label] = self._as_drawn(self._redrawn(known, Anchor(self.picture, mask, label in curves)))
+                changed[label] = self._as_drawn(self._redrawn(known, Keyframe(self.picture, mask, label in curves)))
             elif known.field is not again[0].field or not known.is_drawn_on(self.picture):  # A file has come round.
                 others = tuple(old for old in known.anchors if old is not again[0])
                 changed[label] = self._as_drawn(replace(known, anchor=again[0], earlier=others))
@@ -209,7 +209,7 @@ class Tracker:
     def place(self, label: int, mask: np.ndarray, quality: float) -> None:
         """Puts an object where it is known to be on the present picture. It is no drawing, and teaches nothing."""
         if (track := self.tracks.get(label)) and mask.any():
-            self._restart(self.tracks | {label: _afresh(track, self.picture.field_of(mask), quality)})
+            self._restart(self.tracks | {label: _afresh(track, self.picture.sdf_of(mask), quality)})
 
     def keep(self, ids: Collection[int]) -> None:
         if not self.tracks.keys() <= set(ids):
@@ -250,15 +250,15 @@ class Tracker:
         self.tracks, self._legs = tracks, None
         self.adopt({})
 
-    def _refitted(self, anchor: Anchor) -> Anchor:
+    def _refitted(self, anchor: Keyframe) -> Keyframe:
         """The anchor at the present frame's size."""
         size = self.picture.size
         if anchor.picture.size == size:
             return anchor
         shares = resize(anchor.mask.astype(np.float32), size)
-        return Anchor(Picture(resize(anchor.picture.rgb, size)), shares >= shares.max() / 2, anchor.curve)
+        return Keyframe(Picture(resize(anchor.picture.rgb, size)), shares >= shares.max() / 2, anchor.curve)
 
-    def _redrawn(self, known: Track | None, anchor: Anchor) -> Track:
+    def _redrawn(self, known: Track | None, anchor: Keyframe) -> Track:
         """A new drawing replaces an earlier one of the same picture, and all that was learnt."""
         earlier = [
             old
@@ -293,7 +293,7 @@ def _afresh(track: Track, field: np.ndarray | None, quality: float, error_px: fl
     return replace(track.placed(field, quality, error_px), resemblance=1.0, agreement=1.0, memory=memory)
 
 
-def _is_drawing(anchor: Anchor, picture: Picture, mask: np.ndarray) -> bool:
+def _is_drawing(anchor: Keyframe, picture: Picture, mask: np.ndarray) -> bool:
     return _same(anchor.picture, picture) and np.array_equal(anchor.mask, mask)
 
 

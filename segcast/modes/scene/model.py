@@ -19,11 +19,11 @@ from segcast.engine.sam import Query, Sam
 from segcast.engine.stage import Runner
 from segcast.errors import InputError
 from segcast.prompters import cycle_select
-from segcast.prompters.geometry import field_of, resize
+from segcast.prompters.geometry import resize, sdf_of
 from segcast.prompters.scope import field_of_view
-from segcast.tracking import following
-from segcast.tracking.state import Answer, Job, Learnt, Track
+from segcast.tracking import motion as following
 from segcast.tracking.student import Student
+from segcast.tracking.track import Answer, Job, Learnt, Track
 
 SAM_WEIGHT, SAM_LIMIT = 0.7, 6.0
 """SAM's logits, clipped to the limit and weighted, are added to the head's."""
@@ -66,7 +66,7 @@ class SceneModel:
         self.profile = profile.to(self.sam.device)
 
     def infer(self, job: Job) -> Answer:
-        profile, grid = self.profile, job.picture.field_size
+        profile, grid = self.profile, job.picture.sdf_size
         assert profile is not None
         rgb = resize(job.picture.rgb, self.size)
         findings = self.findings(profile, rgb, self.features(rgb))
@@ -87,7 +87,7 @@ class SceneModel:
             tracks[label] = job.tracks[label].placed(None)
             if (mask := winners == row).any():
                 # The references vouch for each answer, so its gallery starts afresh.
-                found = Track(None, field_of(mask), sureness * float(chances[mask].mean()), head=tracks[label].head)
+                found = Track(None, sdf_of(mask), sureness * float(chances[mask].mean()), head=tracks[label].head)
                 tracks[label] = following.studied(found, view, job.picture.clock_s)
         return Answer(job.frame, job.epoch, tracks)
 

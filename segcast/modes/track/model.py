@@ -6,19 +6,19 @@ import numpy as np
 
 from segcast.configs import Settings
 from segcast.engine import fitting
-from segcast.engine.sam import Features, Glimpse, Query, Sam
-from segcast.modes.track import finding, fusion
-from segcast.modes.track.lessons import rehearse
+from segcast.engine.sam import Features, MemoryEntry, Query, Sam
+from segcast.modes.track.augmentation import augment
 from segcast.modes.track.revisit import by_picture, revisited
 from segcast.prompters.flow import radius_px
 from segcast.prompters.geometry import Window, resize
 from segcast.prompters.self_prompts import NO_POINTS, crop_around, deepest_point
-from segcast.tracking import following
+from segcast.tracking import fusion, redetection
+from segcast.tracking import motion as following
 from segcast.tracking.confidence import confidence
 from segcast.tracking.memory import Memory
 from segcast.tracking.picture import Picture
-from segcast.tracking.state import Anchor, Answer, Job, Learnt, Track
 from segcast.tracking.student import Student, View
+from segcast.tracking.track import Answer, Job, Keyframe, Learnt, Track
 
 PROMPT_ERROR = 0.1
 """SAM is prompted while the outline's likely error is under this share of its radius. A rougher prompt misleads."""
@@ -59,7 +59,7 @@ class TrackModel:
             window = self._marked_window(picture, anchors)
             fields = [resize(anchor.field[window.slices], side) for anchor in anchors.values()]
             memories = [tracks[label].memory for label in anchors]
-            views = rehearse(
+            views = augment(
                 self.sam,
                 picture.crop(window, side),
                 fields,
@@ -81,7 +81,7 @@ class TrackModel:
 
         Those in view share one crop. Lost ones get another: by turns their likeliest place, and the whole frame.
         """
-        grid, times = picture.field_size, self.settings.track.crop
+        grid, times = picture.sdf_size, self.settings.track.crop
         windows: dict[Window, dict[int, Track]] = {}
         if placed := [track.field > 0 for track in tracks.values() if track.field is not None]:
             group = {label: track for label, track in tracks.items() if track.field is not None}
@@ -91,7 +91,7 @@ class TrackModel:
             window, wanted = Window.whole(grid), np.zeros(grid, bool)
             if window not in windows and not min(track.memory.misses for track in lost.values()) % 2:
                 for track in lost.values():
-                    wanted[finding.likeliest(track, view, grid).slices] = True
+                    wanted[redetection.likeliest(track, view, grid).slices] = True
                 window = crop_around(Window.around(wanted), grid, times)
             windows[window] = windows.get(window, {}) | lost
         return windows
@@ -105,21 +105,21 @@ class TrackModel:
         updated = self._taken(tracks, opinions, picture, view)
         seen = {label: t.field for label, t in updated.items() if t.field is not None and not t.memory.misses}
         pointers = {label: opinion.pointer for label, opinion in zip(tracks, opinions, strict=True)}
-        glimpses = {}
+        memories = {}
         if kept := [label for label in seen if tracks[label].memory.has_room(picture.clock_s, tracks[label].error_px)]:
             masks = np.stack([self._soft_mask(seen[label], window) for label in kept])
             remembered = self.sam.remember(features, masks, [pointers[label] for label in kept])
-            glimpses = dict(zip(kept, remembered, strict=True))
+            memories = dict(zip(kept, remembered, strict=True))
         for label, query in zip(tracks, queries, strict=True):
             track, prior, example = updated[label], tracks[label].field, None
             if label in seen:
                 if self.settings.fit.steps and prior is not None and track.anchor not in job.learnt:
                     example = fitting.Example(features, query, None, self._logits(prior, window))
-                updated[label] = replace(track, memory=track.memory.seen(picture, glimpses.get(label), example))
+                updated[label] = replace(track, memory=track.memory.seen(picture, memories.get(label), example))
         return updated
 
     def _taken(
-        self, tracks: dict[int, Track], opinions: list[fusion.Opinion], picture: Picture, view: View
+        self, tracks: dict[int, Track], opinions: list[fusion.Prediction], picture: Picture, view: View
     ) -> dict[int, Track]:
         """The tracks with SAM's opinions weighed in. The student learns only from those that SAM saw."""
         updated = {}
@@ -131,26 +131,26 @@ class TrackModel:
 
     def _opinions(
         self, features: Features, queries: list[Query], tracks: dict[int, Track], window: Window, job: Job
-    ) -> list[fusion.Opinion]:
+    ) -> list[fusion.Prediction]:
         priors = [track.field for track in tracks.values()]
         answers, threshold = self.sam.segment(features, queries), self.settings.track.threshold
-        opinions = fusion.opinions(answers, priors, window, job.picture.field_size, threshold)
+        opinions = fusion.opinions(answers, priors, window, job.picture.sdf_size, threshold)
         return [replace(o, prompted=q.points is not NO_POINTS) for o, q in zip(opinions, queries, strict=True)]
 
-    def _judged(self, track: Track, opinion: fusion.Opinion, picture: Picture, view: View) -> Track:
+    def _judged(self, track: Track, opinion: fusion.Prediction, picture: Picture, view: View) -> Track:
         trust = np.inf if self.settings.track.method == "sam" else self.settings.track.model_trust
         return fusion.judged(track, opinion, view, trust, picture.clock_s)
 
-    def _marked_window(self, picture: Picture, anchors: dict[int, Anchor]) -> Window:
+    def _marked_window(self, picture: Picture, anchors: dict[int, Keyframe]) -> Window:
         marked = np.any([anchor.field > 0 for anchor in anchors.values()], axis=0)
-        return crop_around(Window.around(marked), picture.field_size, self.settings.track.crop)
+        return crop_around(Window.around(marked), picture.sdf_size, self.settings.track.crop)
 
     def _query(self, track: Track, window: Window, job: Job) -> Query:
         points = NO_POINTS
         if track.field is not None and self._prompts(track, track.field):
             points = self._points(track.field[window.slices], job.frame)
-        glimpses = track.memory.glimpses(whole_frame=window == Window.whole(job.picture.field_size))
-        return Query(points, None, glimpses, job.learnt.get(track.anchor) if track.anchor else None)
+        memories = track.memory.memories(whole_frame=window == Window.whole(job.picture.sdf_size))
+        return Query(points, None, memories, job.learnt.get(track.anchor) if track.anchor else None)
 
     def _prompts(self, track: Track, field: np.ndarray) -> bool:
         """Where flow is sure or SAM has lost sight of the object, but never twice running: the answer between them
@@ -168,17 +168,17 @@ class TrackModel:
         for picture, anchors in by_picture(
             {label: track for label, track in tracks.items() if not track.memory.marked}
         ):
-            windows = self._marked_window(picture, anchors), Window.whole(picture.field_size)
-            glimpses = {window: self._glimpses(picture, window, list(anchors.values())) for window in set(windows)}
+            windows = self._marked_window(picture, anchors), Window.whole(picture.sdf_size)
+            memories = {window: self._glimpses(picture, window, list(anchors.values())) for window in set(windows)}
             view = self.student.see(picture)
-            for (label, anchor), near, far in zip(anchors.items(), *(glimpses[w] for w in windows), strict=True):
+            for (label, anchor), near, far in zip(anchors.items(), *(memories[w] for w in windows), strict=True):
                 drawn = following.studied(Track(anchor, anchor.field), view, picture.clock_s)
                 tracks[label] = replace(
                     tracks[label], memory=Memory((near, far)), head=drawn.head, gallery=drawn.gallery
                 )
         return tracks
 
-    def _glimpses(self, picture: Picture, window: Window, anchors: list[Anchor]) -> list[Glimpse]:
+    def _glimpses(self, picture: Picture, window: Window, anchors: list[Keyframe]) -> list[MemoryEntry]:
         features = self._encode(picture, window)
         masks = np.stack([self._soft_mask(anchor.field, window) for anchor in anchors])
         answers = self.sam.segment(features, [Query(NO_POINTS, self._logits(a.field, window)) for a in anchors])

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from segcast.archive.manifest import Clip
 from segcast.formats import table
 from segcast.formats.files import write_whole
 from segcast.formats.journal import Journal
 from segcast.formats.plots import Series, plot
 from segcast.measures.discs import volume
 from segcast.stream.sources.source import DEFAULT_FPS
+from segcast.study.manifest import Clip
 
 COLUMNS = (
     "clip",

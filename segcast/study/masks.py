@@ -9,7 +9,6 @@ from typing import NamedTuple
 import msgspec
 
 from segcast import labels
-from segcast.archive.locating import position_in
 from segcast.errors import InputError
 from segcast.formats import coco
 from segcast.formats.annotations import read_drawings
@@ -17,9 +16,10 @@ from segcast.formats.journal import Record
 from segcast.formats.naming import by_number
 from segcast.formats.recorded_run import RecordedRun, filmed_by_run
 from segcast.formats.volumes import is_volume
-from segcast.marking.drawings import Drawings
-from segcast.measures.objects import measured, remeasured, rescaled
+from segcast.project.drawings import Drawings
+from segcast.project.results import measured, remeasured, rescaled
 from segcast.stream.sources import EndedEarly, Frame, open_source
+from segcast.study.locating import position_in
 from segcast.wire import Result, Spacing
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from segcast.archive.masks import Masks, Place, numbered_frames, places_of
 from segcast.errors import InputError
 from segcast.formats import coco, segmentations, table
 from segcast.formats.files import check_empty, check_new
-from segcast.measures.objects import rescaled
+from segcast.project.results import rescaled
+from segcast.study.masks import Masks, Place, numbered_frames, places_of
 from segcast.wire import Result, Spacing
 
 log = logging.getLogger(__name__)

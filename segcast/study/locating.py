@@ -13,7 +13,7 @@ from segcast.errors import InputError
 from segcast.formats.annotations import read_drawings
 from segcast.formats.naming import Named
 from segcast.formats.recorded_run import filmed_by_run
-from segcast.marking.drawings import Drawings
+from segcast.project.drawings import Drawings
 from segcast.prompters.geometry import resize
 from segcast.stream.sources import Source
 
@@ -33,7 +33,7 @@ def drawings_for(annotation: Path, source: Source) -> Drawings:
     if not inside:
         raise InputError(f"{annotation} marks none of the frames that are played")
     if len(inside) < len(drawings.frames):
-        names = {drawings.roster.name(label) for at in drawings.frames.keys() - inside for label in drawings.on(at)}
+        names = {drawings.registry.name(label) for at in drawings.frames.keys() - inside for label in drawings.on(at)}
         log.warning("The drawings of %s that lie outside --frames are not used", ", ".join(sorted(names)))
     return replace(drawings, frames=inside)
 

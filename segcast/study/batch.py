@@ -15,16 +15,16 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from segcast.archive.locating import drawings_for
-from segcast.archive.manifest import Clip
-from segcast.archive.report import plot_areas, plot_volumes, summarise
 from segcast.configs import Settings, values
 from segcast.errors import InputError
 from segcast.formats.annotations import read_drawings
 from segcast.formats.files import check_empty
 from segcast.stream.plan import Plan
-from segcast.stream.session import session
 from segcast.stream.sources import open_source
+from segcast.stream.startup import open_run
+from segcast.study.locating import drawings_for
+from segcast.study.manifest import Clip
+from segcast.study.report import plot_areas, plot_volumes, summarise
 from segcast.wire import Spacing
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ def run_clip(clip: Clip, settings: Settings, out: Path, record: bool, cores: int
     models, scratch, done = _models(settings, cores), out / ".unfinished" / uuid.uuid4().hex, out / "clips" / clip.name
     try:
         plan = replace(_plan(clip, settings, scratch), filming=frozenset({"overlay"} if record else ()))
-        with session(plan, models) as pipeline:
+        with open_run(plan, models) as pipeline:
             pipeline.run()
     except OSError:
         raise
@@ -120,7 +120,7 @@ def _inputs(clip: Clip, settings: Settings) -> str:
     except InputError:
         return ""
     drawings = plan.drawings
-    names = drawings.roster.given
+    names = drawings.registry.given
     marks = [(position, zlib.crc32(drawings.image(position).tobytes()), names) for position in drawings.frames]
     absent = [
         (at, label) for at in drawings.frames for label, drawn in drawings.on(at).items() if not drawn.mask.area()
@@ -177,6 +177,6 @@ def _on_ray(clips: list[Clip], settings: Settings, out: Path, record: bool, addr
 
 def _work(clip: Clip, settings: Settings, out: Path, record: bool, cores: int) -> str | None:
     """Ray sends a task's own code by value. Importing the real one keeps the worker's model between tasks."""
-    from segcast.archive import batch
+    from segcast.study import batch
 
     return batch.run_clip(clip, settings, out, record, cores)

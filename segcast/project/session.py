@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from msgspec.structs import replace
 
-from segcast.marking.roster import Roster
 from segcast.measures.calipers import Calipers
-from segcast.measures.objects import objects_of
 from segcast.modes.loading import Models
+from segcast.project.registry import Registry
+from segcast.project.results import objects_of
 from segcast.tracking.confidence import confidence
 from segcast.tracking.framing import Crop, Framing
 from segcast.tracking.picture import Picture
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from segcast.engine.profile import Profile
 
 
-class Follower:
+class TrackingSession:
     def __init__(self, models: Models, crop: Crop | None = None) -> None:
         self.models, self.crop = models, crop
         self.tracker, self.calipers = Tracker(models.student, models.settings.track), Calipers()
@@ -35,28 +35,28 @@ class Follower:
         if not self.tracker.still:
             self.calipers.follow(self.tracker.warp, self.tracker.picture.size)
 
-    def annotate(self, masks: Mapping[int, np.ndarray], picture: Picture, roster: Roster) -> None:
+    def annotate(self, masks: Mapping[int, np.ndarray], picture: Picture, registry: Registry) -> None:
         """Adds or corrects objects by masks that were drawn on a picture. An empty one says that its object is gone."""
         self.tracker.annotate(
-            self.framing.cut_masks(masks), self.framing.cut(picture), list(filter(roster.is_curve, masks))
+            self.framing.cut_masks(masks), self.framing.cut(picture), list(filter(registry.is_curve, masks))
         )
 
     def place(self, label: int, mask: np.ndarray, confidence: float) -> None:
         if mask.shape == self.framing.size:
             self.tracker.place(label, np.ascontiguousarray(mask[self.framing.window.slices]), confidence)
 
-    def keep(self, roster: Roster) -> None:
+    def keep(self, registry: Registry) -> None:
         """Forgets the objects that are not on it."""
-        self.tracker.keep(roster.serials)
-        self.calipers.keep(roster.serials)
+        self.tracker.keep(registry.serials)
+        self.calipers.keep(registry.serials)
 
-    def use(self, profile: "Profile") -> Roster:
+    def use(self, profile: "Profile") -> Registry:
         """Scene mode: looks for a profile's classes."""
         from segcast.modes.scene.teaching import scene_of
 
         scene_of(self.models).use(profile)
         self.tracker.expect(profile.ids)
-        return Roster().including(profile.header.names)
+        return Registry().including(profile.header.names)
 
     def settle(self, fit: bool = True) -> None:
         """The slow lanes' step, done here and now."""
@@ -68,13 +68,15 @@ class Follower:
         if fit and (unfitted := tracker.unfitted()):
             tracker.adopt(lane.fit(unfitted, lambda _: None))
 
-    def result(self, roster: Roster, spacing: Spacing | None, passed: Tracker | None = None, **stamps: Any) -> Result:
+    def result(
+        self, registry: Registry, spacing: Spacing | None, passed: Tracker | None = None, **stamps: Any
+    ) -> Result:
         """The present state of every object, or that on a frame which the tracker has `passed` on its way."""
         tracker, framing = passed or self.tracker, self.framing
         cropped = tracker.labels()
         calipers = self.calipers.on_the_way(tracker.warp, cropped.shape) if passed else self.calipers
         readings, image = calipers.read(cropped, framing.corner, spacing), framing.placed(cropped)
-        objects = objects_of(image, {label: confidence(t) for label, t in tracker.tracks.items()}, roster, spacing)
+        objects = objects_of(image, {label: confidence(t) for label, t in tracker.tracks.items()}, registry, spacing)
         result = Result(
             frame=tracker.frame,
             size=framing.size,

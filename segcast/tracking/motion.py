@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from segcast.prompters import edges, flow, lines
-from segcast.prompters.geometry import FIELD_LIMIT_PX, carry_field, chain, moved_points
+from segcast.prompters.geometry import SDF_LIMIT_PX, chain, moved_points, warp_sdf
 from segcast.tracking import student
-from segcast.tracking.gallery import PLAINLY, Gallery
 from segcast.tracking.picture import Picture
-from segcast.tracking.state import Track, line_of
 from segcast.tracking.student import View
+from segcast.tracking.template_bank import PLAINLY, TemplateBank
+from segcast.tracking.track import Track, line_of
 
 BROKEN_LIKENESS = 0.5
 """Below this, flow has lost the object. Real jumps stay above 0.75, and unrelated pictures fall below 0.4."""
@@ -75,7 +75,7 @@ def _carried(track: Track, drift: Drift, label: int) -> Track:
 
 def moved(field: np.ndarray | None, warp: np.ndarray) -> np.ndarray | None:
     """None once nothing of it is left in the picture."""
-    field = None if field is None else carry_field(field, warp)
+    field = None if field is None else warp_sdf(field, warp)
     return field if field is not None and field.max() > 0 else None
 
 
@@ -87,7 +87,7 @@ def on_edges(track: Track, picture: Picture, snap: bool) -> Track:
     if track.anchor.curve:
         line = line_of(track.field) if track.line is None else lines.evenly(track.line, lines.POINTS)
         line = edges.snapped_line(line, picture.fine, known) if known else line
-        field = lines.band_depth(line, track.field.shape, lines.band_width_px(track.field.shape), FIELD_LIMIT_PX)
+        field = lines.band_depth(line, track.field.shape, lines.band_width_px(track.field.shape), SDF_LIMIT_PX)
         return replace(track, field=field, line=line) if field.max() > 0 else track.placed(None)
     if known is None:
         return track
@@ -161,7 +161,7 @@ def studied(track: Track, view: View, clock_s: float) -> Track:
     """The track once its field, which is to be believed, has been taught to the student and added to the gallery."""
     assert track.field is not None
     if track.gallery is None:
-        gallery = Gallery.of(view, track.field)
+        gallery = TemplateBank.of(view, track.field)
     else:
         gallery = track.gallery.seen(view, track.field, clock_s) if track.resemblance > PLAINLY else track.gallery
     return witnessed(replace(track, head=student.taught(track.head, view, track.field), gallery=gallery), view)

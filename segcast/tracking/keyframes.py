@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 import cv2
 
 from segcast.prompters import flow
-from segcast.prompters.geometry import Window, carry_field, dice, labels_of, moved_points
+from segcast.prompters.geometry import Window, dice, labels_of, moved_points, warp_sdf
 from segcast.tracking.picture import Picture
-from segcast.tracking.state import Anchor, Track
+from segcast.tracking.track import Keyframe, Track
 
 AROUND, SHIFT_CELLS = 0.15, 4
 """The objects' box is compared with this share more on each side, wherever it fits best within this many cells."""
@@ -52,7 +52,7 @@ class Returns:
 
     def found(self, tracks: dict[int, Track], picture: Picture, seconds: float) -> dict[int, Track]:
         """Those of the tracks whose drawing this picture has come back to, started afresh from it."""
-        drawn: dict[Picture, dict[int, Anchor]] = {}
+        drawn: dict[Picture, dict[int, Keyframe]] = {}
         for label, track in tracks.items():
             for anchor in track.anchors if track.is_curve or (track.field is not None and not track.held) else ():
                 drawn.setdefault(anchor.picture, {})[label] = anchor
@@ -70,7 +70,7 @@ class Returns:
         return returned
 
     def _registered(
-        self, tracks: dict[int, Track], anchors: dict[int, Anchor], marked: Picture, picture: Picture
+        self, tracks: dict[int, Track], anchors: dict[int, Keyframe], marked: Picture, picture: Picture
     ) -> dict[int, Track]:
         labels = labels_of({label: anchor.field for label, anchor in anchors.items()}, marked.grey.shape)
         motion = flow.estimate(marked.grey, picture.grey, labels, self._undamping, flow.grain_of(picture.size))
@@ -78,7 +78,7 @@ class Returns:
         for label, anchor in anchors.items():
             track, field, likeness = (
                 tracks[label],
-                carry_field(anchor.field, motion.warp),
+                warp_sdf(anchor.field, motion.warp),
                 motion.evidence(label).likeness,
             )
             near = -NEAR_CURVE_PX * anchor.curve
@@ -87,17 +87,17 @@ class Returns:
             else:
                 same = dice(field > near, track.field > near) > SAME
             if same and likeness > LIKENESS and field.max() > 0:
-                line = moved_points(anchor.line, motion.warp, picture.field_size) if anchor.curve else None
+                line = moved_points(anchor.line, motion.warp, picture.sdf_size) if anchor.curve else None
                 returned[label] = replace(track, field=field, line=line, error_px=0, unseen_px=0)
         return returned
 
 
-def _unlikeness(marked: Picture, anchors: dict[int, Anchor], picture: Picture) -> float:
+def _unlikeness(marked: Picture, anchors: dict[int, Keyframe], picture: Picture) -> float:
     """1 less the correlation of what is around the drawings with the same place in a picture."""
     size, boxes = picture.coarse.shape, [anchor.box for anchor in anchors.values()]
     left, top = min(box.x for box in boxes), min(box.y for box in boxes)
     right, bottom = max(box.x + box.width for box in boxes), max(box.y + box.height for box in boxes)
-    box = Window(left, top, right - left, bottom - top).scaled(marked.field_size, size)
+    box = Window(left, top, right - left, bottom - top).scaled(marked.sdf_size, size)
     box = box.grown(max(2, AROUND * max(box.width, box.height)), size)
     area = picture.coarse[box.grown(SHIFT_CELLS, size).slices]
     return 1 - float(cv2.matchTemplate(area, marked.coarse[box.slices], cv2.TM_CCOEFF_NORMED).max())

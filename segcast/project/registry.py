@@ -8,7 +8,7 @@ from segcast.errors import InputError
 
 
 @dataclass(frozen=True)
-class Roster:
+class Registry:
     """An id is a value in label images, and a client may use one again. A serial names one object for the whole run.
 
     The two are equal for the first object that has an id. Later ones count on from 256.
@@ -41,21 +41,21 @@ class Roster:
         free = [label for label in range(1, limits.MAX_ID + 1) if label not in self.serials]
         return min(free, key=lambda label: label in self.names)
 
-    def including(self, objects: Mapping[int, str | None], curves: Collection[int] | None = None) -> "Roster":
+    def including(self, objects: Mapping[int, str | None], curves: Collection[int] | None = None) -> "Registry":
         """With these ids present, and renamed where a name is given. If `curves` is given, just those of them are."""
         names, serials = dict(self.names), dict(self.serials)
         for label, name in objects.items():
             serial = serials.setdefault(label, max(255, *names) + 1 if label in names else label)
             names[serial] = name or names.get(serial, f"object {label}")
         if curves is None:
-            return Roster(names, serials, self.curves)
+            return Registry(names, serials, self.curves)
         others = self.curves - {serials[label] for label in objects}
-        return Roster(names, serials, others | {serials[label] for label in curves})
+        return Registry(names, serials, others | {serials[label] for label in curves})
 
-    def back_to(self, earlier: "Roster") -> "Roster":
+    def back_to(self, earlier: "Registry") -> "Registry":
         """That one, but with the serials that have been given since still taken."""
         return replace(earlier, names={**self.names, **earlier.names})
 
-    def without(self, labels: Iterable[int]) -> "Roster":
+    def without(self, labels: Iterable[int]) -> "Registry":
         gone = set(labels)
         return replace(self, serials={label: serial for label, serial in self.serials.items() if label not in gone})

@@ -11,14 +11,14 @@ from segcast.engine.fitting import Progress
 from segcast.prompters import edges, lines
 from segcast.prompters.edges import Edges
 from segcast.prompters.geometry import Window
-from segcast.tracking.gallery import Gallery
 from segcast.tracking.memory import Memory
 from segcast.tracking.picture import Picture
 from segcast.tracking.student import Head, View
+from segcast.tracking.template_bank import TemplateBank
 
 
 @dataclass(frozen=True, eq=False)
-class Anchor:
+class Keyframe:
     """An object as the user marked it."""
 
     picture: Picture
@@ -27,7 +27,7 @@ class Anchor:
 
     @cached_property
     def field(self) -> np.ndarray:
-        return self.picture.field_of(self.mask)
+        return self.picture.sdf_of(self.mask)
 
     @cached_property
     def box(self) -> Window:
@@ -48,7 +48,7 @@ def line_of(field: np.ndarray) -> np.ndarray:
     return lines.centre_line(edges.outline(field, 8 * lines.POINTS)[0])[0]
 
 
-Learnt = dict[Anchor, Tensor | None]
+Learnt = dict[Keyframe, Tensor | None]
 """The adapter that fitting has made of each annotation, or None where it gained nothing."""
 
 
@@ -56,7 +56,7 @@ Learnt = dict[Anchor, Tensor | None]
 class Track:
     """One object on one frame. Errors are an outline's, in pixels of the flow grid."""
 
-    anchor: Anchor | None
+    anchor: Keyframe | None
     field: np.ndarray | None = None
     """Where it is thought to be, or None if nowhere. It is published only with enough confidence."""
     quality: float = 0.0
@@ -76,7 +76,7 @@ class Track:
     head: Head | None = None
     trail: np.ndarray | None = None
     """Where the student saw it lately."""
-    gallery: Gallery | None = None
+    gallery: TemplateBank | None = None
     rival: np.ndarray | None = None
     """The field of a look-alike that has been offered for it."""
     memory: Memory = Memory()  # noqa: RUF009
@@ -84,7 +84,7 @@ class Track:
     """The picture on which a person has placed it, or said that it is absent."""
     line: np.ndarray | None = None
     """A curve's own points, from which its field is drawn. None until they are taken from a new field."""
-    earlier: tuple[Anchor, ...] = ()
+    earlier: tuple[Keyframe, ...] = ()
     """Drawings before the anchor that still count, newest first."""
 
     @property
@@ -92,7 +92,7 @@ class Track:
         return self.anchor is not None and self.anchor.curve
 
     @property
-    def anchors(self) -> tuple[Anchor, ...]:
+    def anchors(self) -> tuple[Keyframe, ...]:
         return (self.anchor, *self.earlier) if self.anchor else ()
 
     def placed(self, field: np.ndarray | None, quality: float = 0, error_px: float = 0) -> "Track":

@@ -8,14 +8,14 @@ import numpy as np
 from torch import Tensor
 
 from segcast.engine.sam import Candidates
-from segcast.modes.track import finding
 from segcast.prompters.flow import GRID_PX, radius_px
-from segcast.prompters.geometry import Size, Window, dice, field_of, resize
+from segcast.prompters.geometry import Size, Window, dice, resize, sdf_of
+from segcast.tracking import redetection
 from segcast.tracking.confidence import confidence, quality
-from segcast.tracking.following import BACKED
-from segcast.tracking.gallery import PLAINLY
-from segcast.tracking.state import Track
+from segcast.tracking.motion import BACKED
 from segcast.tracking.student import View, agreement, unlearnt
+from segcast.tracking.template_bank import PLAINLY
+from segcast.tracking.track import Track
 
 AGREEMENT_WEIGHT = 0.3
 """How much a candidate's overlap with flow's mask counts beside SAM's own estimate of its IoU."""
@@ -51,7 +51,7 @@ to a say for SAM. Below 1, SAM's own error, which repeats from frame to frame, i
 
 
 @dataclass(frozen=True)
-class Opinion:
+class Prediction:
     """SAM's answer for one object, on the field grid."""
 
     field: np.ndarray
@@ -69,7 +69,7 @@ class Opinion:
 
 def opinions(
     answers: Sequence[Candidates], priors: Sequence[np.ndarray | None], window: Window, grid: Size, threshold: float
-) -> list[Opinion]:
+) -> list[Prediction]:
     """What SAM drew in a window of the field grid. A pixel that two objects claim goes to the surer one."""
     size = window.height, window.width
     expected = [np.zeros(size, bool) if prior is None else prior[window.slices] > 0 for prior in priors]
@@ -86,7 +86,9 @@ def opinions(
         mask, clarity = np.zeros(grid, bool), np.ones(grid, np.float32)
         mask[window.slices] = without_specks(claim >= needed, awaited)
         clarity[window.slices] = resize(_edge_slope(answer.logits[pick]) / SHARP_LOGITS, size)
-        found.append(Opinion(field_of(mask), clarity, float(answer.ious[pick]), answer.presence, answer.pointers[pick]))
+        found.append(
+            Prediction(sdf_of(mask), clarity, float(answer.ious[pick]), answer.presence, answer.pointers[pick])
+        )
     return found
 
 
@@ -118,13 +120,13 @@ def _edge_slope(logits: np.ndarray) -> np.ndarray:
     return cv2.GaussianBlur(slope * edge, (0, 0), 2) / (cv2.GaussianBlur(edge, (0, 0), 2) + 1e-4)
 
 
-def judged(track: Track, opinion: Opinion, view: View, trust: float, clock_s: float) -> Track:
+def judged(track: Track, opinion: Prediction, view: View, trust: float, clock_s: float) -> Track:
     """Fuses SAM's mask with the fast lane's if they show one thing. If not, keeps one that can stand alone, or none.
 
     Whatever is kept must also resemble the object, which neither flow nor SAM has a say in.
     """
     assert track.gallery is not None
-    offered, rival = finding.without_rivals(opinion.field, track, view) if opinion.visible else (None, track.rival)
+    offered, rival = redetection.without_rivals(opinion.field, track, view) if opinion.visible else (None, track.rival)
     track, prior = replace(track, rival=rival), track.field
     if offered is not None and offered.max() > 0 and not _spills(opinion, offered, track):
         overlap = 0.0 if prior is None else dice(prior > 0, offered > 0)
@@ -145,19 +147,19 @@ def judged(track: Track, opinion: Opinion, view: View, trust: float, clock_s: fl
     return kept if confidence(kept) else lost(track, clock_s)
 
 
-def _stands(opinion: Opinion, track: Track) -> bool:
+def _stands(opinion: Prediction, track: Track) -> bool:
     """Whether SAM is sure of its mask, or at least surer than the fast lane is of one that it still shows."""
     return opinion.iou > min(SURE_IOU, confidence(track) or SURE_IOU)
 
 
-def _recognised(found: Track, opinion: Opinion, view: View) -> bool:
+def _recognised(found: Track, opinion: Prediction, view: View) -> bool:
     """With no flow to lead to a mask, it must plainly resemble the object, and SAM or the student must say so too."""
     if found.field is None or found.resemblance <= PLAINLY:
         return False
     return opinion.presence > PRESENT or (found.head is not None and agreement(found.head, view, found.field) > BACKED)
 
 
-def _spills(opinion: Opinion, offered: np.ndarray, track: Track) -> bool:
+def _spills(opinion: Prediction, offered: np.ndarray, track: Track) -> bool:
     """Whether SAM has run out into the tissue around, and knows it. Once remembered, it would do so on every frame."""
     if track.field is None or not confidence(track) or _stands(opinion, track):
         return False

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from segcast import labels, limits
 from segcast.engine.sam import Candidates, Features, Query, Sam
 from segcast.errors import InputError
-from segcast.marking.choices import Choice, boxed, ranked, windows_around
-from segcast.marking.roster import Roster
-from segcast.modes.track.fusion import without_specks
+from segcast.project.candidates import Choice, boxed, ranked, windows_around
+from segcast.project.registry import Registry
 from segcast.prompters import lines
-from segcast.prompters.geometry import Window, field_of, resize
+from segcast.prompters.geometry import Window, resize, sdf_of
 from segcast.prompters.self_prompts import BOTTOM_RIGHT, INSIDE, OUTSIDE, PADDING, TOP_LEFT, crop_around
+from segcast.tracking.fusion import without_specks
 from segcast.tracking.picture import Picture
 from segcast.wire import Mark, Remove, Rle
 from segcast.wire.values import checked
@@ -36,30 +36,34 @@ class Canvas:
         self._whole: Features | None = None
         self._chosen: dict[bytes, list[np.ndarray]] = {}
 
-    def read(self, annotation: Annotation, roster: Roster) -> tuple[dict[int, np.ndarray], Roster]:
-        """Each marked object's mask, and the roster as the annotation leaves it."""
+    def read(self, annotation: Annotation, registry: Registry) -> tuple[dict[int, np.ndarray], Registry]:
+        """Each marked object's mask, and the registry as the annotation leaves it."""
         masks: dict[int, np.ndarray] = {}
         if not isinstance(annotation, Mark | Remove | Sequence):
             image = labels.normalised(np.asarray(annotation))
             labels.check_fit(image, self.picture.size)
-            masks, roster, annotation = labels.masks(image), roster.including(dict.fromkeys(labels.ids(image)), ()), ()
+            masks, registry, annotation = (
+                labels.masks(image),
+                registry.including(dict.fromkeys(labels.ids(image)), ()),
+                (),
+            )
         for mark in [annotation] if isinstance(annotation, Mark | Remove) else annotation:
             if isinstance(mark, Remove):
-                roster.check_has(mark.id)
+                registry.check_has(mark.id)
                 masks.pop(mark.id, None)
-                roster = roster.without([mark.id])
+                registry = registry.without([mark.id])
             elif isinstance(mark, Mark):
                 limits.check_count(len(masks))
                 mark = _plain(mark)
-                label = roster.free_id() if mark.id is None else mark.id
-                masks[label], roster = (
+                label = registry.free_id() if mark.id is None else mark.id
+                masks[label], registry = (
                     self._checked(label, mark),
-                    roster.including({label: mark.name}, [label] if mark.curve else []),
+                    registry.including({label: mark.name}, [label] if mark.curve else []),
                 )
             else:
                 raise InputError(f"an annotation is a label image, Marks or Removes, not {type(mark).__name__}")
-        limits.check_count(len(roster.serials))
-        return masks, roster
+        limits.check_count(len(registry.serials))
+        return masks, registry
 
     def _checked(self, label: int, mark: Mark) -> np.ndarray:
         if not 1 <= label <= limits.MAX_ID:
@@ -119,7 +123,7 @@ class Canvas:
 
     def _mended(self, mask: np.ndarray, mark: Mark) -> np.ndarray:
         """Only what SAM changes at a click is taken, so the rest stays as it was. If it changes nothing, a dab does."""
-        size, field = self.picture.size, field_of(mask)
+        size, field = self.picture.size, sdf_of(mask)
         clicks = _clicks(mark, size)
         wanted, (columns, rows) = mask.copy(), clicks[:, :2].round().astype(int).T
         wanted[rows, columns] = True

@@ -5,28 +5,28 @@ from collections.abc import Mapping
 import numpy as np
 from msgspec.structs import replace
 
-from segcast.marking.roster import Roster
 from segcast.measures import calipers
 from segcast.measures.shapes import cleaned, measure
+from segcast.project.registry import Registry
 from segcast.prompters.geometry import Window
 from segcast.wire import Measures, Object, Result, Rle, Spacing, rle
 
 
 def objects_of(
-    labels: np.ndarray, confidences: Mapping[int, float], roster: Roster, spacing: Spacing | None
+    labels: np.ndarray, confidences: Mapping[int, float], registry: Registry, spacing: Spacing | None
 ) -> tuple[Object, ...]:
     """The objects of a label image that are given a confidence. One with no pixel is lost."""
     objects = []
     for label, mask in rle.encode(labels, sorted(confidences)).items():
         box = Window(*rle.box(mask))
-        measures = measure(labels[box.slices] == label, spacing, (box.x, box.y), roster.is_curve(label))
-        objects.append(listed(label, roster, mask, measures, confidences[label]))
+        measures = measure(labels[box.slices] == label, spacing, (box.x, box.y), registry.is_curve(label))
+        objects.append(listed(label, registry, mask, measures, confidences[label]))
     return tuple(objects)
 
 
-def listed(label: int, roster: Roster, mask: Rle, measures: Measures | None, confidence: float = 0) -> Object:
+def listed(label: int, registry: Registry, mask: Rle, measures: Measures | None, confidence: float = 0) -> Object:
     lost = Object(
-        label, roster.name(label), "lost", 0.0, mask, serial=roster.serials[label], curve=roster.is_curve(label)
+        label, registry.name(label), "lost", 0.0, mask, serial=registry.serials[label], curve=registry.is_curve(label)
     )
     return replace(lost, state="tracked", confidence=round(confidence, 3), measures=measures) if measures else lost
 
@@ -51,7 +51,7 @@ def rescaled(result: Result, spacing: Spacing | None) -> Result:
     return result if spacing == result.spacing else measured(result, spacing)
 
 
-def overdrawn(result: Result, masks: Mapping[int, np.ndarray], roster: Roster) -> Result:
+def overdrawn(result: Result, masks: Mapping[int, np.ndarray], registry: Registry) -> Result:
     """The result with what a person drew. Drawings stay whole, even where they overlap, and tracked masks give way."""
     if not masks:
         return result
@@ -60,10 +60,10 @@ def overdrawn(result: Result, masks: Mapping[int, np.ndarray], roster: Roster) -
         objects[label] = found if label in masks else remeasured(found, found.mask.decode() & free, result.spacing)
     for label, mask in masks.items():
         sure = replace(
-            objects.get(label) or listed(label, roster, Rle.of(mask), None),
+            objects.get(label) or listed(label, registry, Rle.of(mask), None),
             confidence=1.0,
             drawn=True,
-            curve=roster.is_curve(label),
+            curve=registry.is_curve(label),
         )
         objects[label] = remeasured(sure, mask, result.spacing)
     return replace(result, objects=tuple(found for _, found in sorted(objects.items())))

@@ -5,15 +5,15 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from segcast.archive.locating import drawings_for
-from segcast.archive.manifest import Clip, drawings_file
 from segcast.configs import Settings
 from segcast.errors import InputError
 from segcast.formats import coco
 from segcast.formats.annotations import read_document
-from segcast.marking.drawings import Drawings
+from segcast.project.drawings import Drawings
 from segcast.stream.plan import Plan
 from segcast.stream.sources import open_source
+from segcast.study.locating import drawings_for
+from segcast.study.manifest import Clip, drawings_file
 from segcast.wire.address import Address
 from segcast.wire.requests import Entry
 
@@ -78,7 +78,7 @@ class Folder:
             address=address,
             attended=True,
             save=lambda edited: self._disk.submit(write, edited),
-            shelf=self,
+            playlist=self,
         )
 
 

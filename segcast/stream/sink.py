@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from segcast.errors import InputError
 from segcast.stream.feed import Captured
-from segcast.stream.history import History, Moment
+from segcast.stream.history import CachedFrame, History
 from segcast.stream.publisher import Publisher
 from segcast.stream.recorder import Recorder
 from segcast.stream.sources import Frame
@@ -17,14 +17,14 @@ from segcast.wire import FeedState, Result
 HEARTBEAT_S = 0.5
 
 
-class Outlet:
+class Sink:
     def __init__(self, waiting: Result, publisher: Publisher | None) -> None:
         """`waiting` is what subscribers hear until the first frame."""
         self.publisher, self.history, self.stats = publisher, History(), Stats()
         self.recorder: Recorder | None = None
         self.on_result: list[Callable[[Result, Frame], None]] = []
         self.last = waiting
-        self.current: Moment | None = None
+        self.current: CachedFrame | None = None
         self._sent_at = time.monotonic()
 
     def recording(self) -> Recorder:
@@ -40,7 +40,7 @@ class Outlet:
         if self.recorder:
             self.recorder.add(captured, result)
 
-    def revise(self, moment: Moment, result: Result) -> None:
+    def revise(self, moment: CachedFrame, result: Result) -> None:
         """Another result for a frame that has gone out."""
         if not moment.revise(result):
             return
@@ -69,7 +69,7 @@ class Outlet:
         finally:
             self._send(replace(self.last, feed="ended", error=error))
 
-    def _publish(self, moment: Moment, result: Result) -> None:
+    def _publish(self, moment: CachedFrame, result: Result) -> None:
         self._send(result)
         for callback in self.on_result:
             callback(result, moment.captured.frame)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from segcast.engine.fitting import MAX_TOKENS, Example, Progress
-from segcast.engine.sam import Glimpse, Query, Sam
+from segcast.engine.sam import MemoryEntry, Query, Sam
 from segcast.prompters.geometry import resize
 from segcast.prompters.self_prompts import NO_POINTS
 from segcast.prompters.views import random_warp, relit
@@ -15,23 +15,23 @@ Prompter = Callable[[np.ndarray, int], np.ndarray]
 """From a field and a frame number to the points that tracking would send."""
 
 
-def rehearse(
+def augment(
     sam: Sam,
     rgb: np.ndarray,
     fields: list[np.ndarray],
-    annotated: list[Glimpse],
+    annotated: list[MemoryEntry],
     views: int,
     prompter: Prompter,
     progress: Progress,
 ) -> list[list[Example]]:
-    """Examples for each object, given the annotated crop (S, S, 3) and the objects' fields and glimpses on it.
+    """Examples for each object, given the annotated crop (S, S, 3) and the objects' fields and memories on it.
 
     SAM tracks through the views with its own answers as memory, as it will on the feed, so that the adapter meets
     the errors that build up there.
     """
     random, small = np.random.default_rng(0), (sam.size // 4,) * 2
     lessons: list[list[Example]] = [[] for _ in fields]
-    rings: list[tuple[Glimpse, ...]] = [() for _ in fields]
+    rings: list[tuple[MemoryEntry, ...]] = [() for _ in fields]
     predictions = [np.clip(field, -10, 10) for field in fields]
     views = min(views, max(2, MAX_TOKENS // 3 // (sam.size // 16) ** 2 // len(fields)))
     for view in range(views):
@@ -47,12 +47,12 @@ def rehearse(
         best = [1 + int(answer.ious[1:].argmax()) for answer in answers]
         logits = [resize(answer.logits[k], rgb.shape) for answer, k in zip(answers, best, strict=True)]
         masks = np.stack(logits) > 0
-        glimpses = sam.remember(features, masks, [answer.pointers[k] for answer, k in zip(answers, best, strict=True)])
+        memories = sam.remember(features, masks, [answer.pointers[k] for answer, k in zip(answers, best, strict=True)])
         back = cv2.invertAffineTransform(cv2.estimateAffine2D(*_corners(origins))[0])
         for i, truth in enumerate(truths):
             previous = resize(_moved(predictions[i], origins), small)
             lessons[i].append(Example(features, queries[i], resize((truth > 0).astype(np.float32), small), previous))
-            rings[i] = (glimpses[i], *rings[i])[: max(1, sam.slots - 1)]
+            rings[i] = (memories[i], *rings[i])[: max(1, sam.slots - 1)]
             predictions[i] = cv2.warpAffine(logits[i], back, rgb.shape[:2], flags=cv2.WARP_INVERSE_MAP, borderValue=-10)
     return lessons
 

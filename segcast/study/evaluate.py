@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from segcast import labels
-from segcast.archive.metrics import Scores, score
 from segcast.errors import InputError
 from segcast.formats.annotations import read_drawings
 from segcast.formats.label_images import Colour, read_labels
 from segcast.segmenter import Segmenter
 from segcast.stream.sources import EndedEarly, open_source
+from segcast.study.metrics import Scores, score
 
 
 @dataclass(frozen=True)

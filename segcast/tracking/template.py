@@ -19,7 +19,7 @@ STEP_COST = 0.015
 
 
 @dataclass(frozen=True, eq=False)
-class Portrait:
+class Template:
     clock_s: float
     raw: Tensor
     """(C, h, w): the view's cells."""
@@ -43,7 +43,7 @@ class Portrait:
     def mask(self) -> np.ndarray:
         return self.shares[0, 0].numpy() > 0.3
 
-    def similarity(self, other: "Portrait", part: Tensor) -> Tensor:
+    def similarity(self, other: "Template", part: Tensor) -> Tensor:
         """(h, w): each of the other's cells' best cosine with a part of this picture."""
         return afc.similarity(other.cells, self.cells, part).reshape(self.mask.shape)
 
@@ -54,14 +54,14 @@ class Portrait:
         shares = weights * self.shares / (self.shares.sum() + 1e-6)
         return shares[(..., *box.slices)], np.hypot(rows - y, columns - x)
 
-    def matches(self, other: "Portrait") -> tuple[float, float]:
+    def matches(self, other: "Template") -> tuple[float, float]:
         """This object's best cosine as a template on the other picture: on the object there, and off it."""
         pattern, steps = self.template(functional.normalize(self.cells))
         cosines = functional.conv2d(functional.normalize(other.cells), pattern)[0, 0].numpy() - STEP_COST * steps
         on_object = functional.conv2d(other.shares, self.template()[0])[0, 0].numpy() > 0.15
         return float(cosines[on_object].max(initial=-1)), float(cosines[~on_object].max(initial=-1))
 
-    def recurs_in(self, other: "Portrait") -> float:
+    def recurs_in(self, other: "Template") -> float:
         """How much of this whole picture is somewhere in the other, up to 1."""
         return float((self._middle @ other._units).amax(1).mean())
 
@@ -78,7 +78,7 @@ class Portrait:
     def _standardised(self, cells: Tensor) -> Tensor:
         return (cells - self.standard[0]) / self.standard[1]
 
-    def allowance(self, later: "Portrait") -> float:
+    def allowance(self, later: "Template") -> float:
         """The cosine that a later portrait may lack, because the frame's edge hides a part of the object in one.
 
         What has come into view may look like anything, but only if the edge ran along the object, and did not just

@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from segcast.prompters.geometry import Size, Window, field_of, resize
-from segcast.tracking.state import Track
+from segcast.prompters.geometry import Size, Window, resize, sdf_of
 from segcast.tracking.student import View
+from segcast.tracking.track import Track
 
 SAME_THING = 0.4
 """A match this good with something that stood beside the object, and clearly better than with it, is that thing."""
@@ -45,4 +45,4 @@ def without_rivals(field: np.ndarray, track: Track, view: View) -> tuple[np.ndar
             rival = None
     if not refused.any():
         return field, rival
-    return field_of(inside & ~refused), field_of(refused if rival is None else refused | (rival > 0))
+    return sdf_of(inside & ~refused), sdf_of(refused if rival is None else refused | (rival > 0))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segcast import labels
-from segcast.marking.roster import Roster
+from segcast.project.registry import Registry
 from segcast.wire import Rle, Spacing
 
 
@@ -32,7 +32,7 @@ class Calibration:
 class Drawings:
     """A frame says nothing of an object that is not drawn on it."""
 
-    roster: Roster = field(default_factory=Roster)
+    registry: Registry = field(default_factory=Registry)
     frames: Mapping[int, Mapping[int, Drawing]] = field(default_factory=dict)
     """By position in the source, then by serial. `labels.UNLABELLED` holds what is left open."""
     calibration: Calibration | None = None
@@ -54,12 +54,12 @@ class Drawings:
     ) -> "Drawings":
         """From drawings by position and id."""
         ids = sorted({label for drawn in frames.values() for label in drawn} - {labels.UNLABELLED})
-        roster = Roster().including({label: names.get(label) for label in ids}, {*curves} & {*ids})
-        return cls(roster, {position: drawn for position, drawn in sorted(frames.items()) if drawn})
+        registry = Registry().including({label: names.get(label) for label in ids}, {*curves} & {*ids})
+        return cls(registry, {position: drawn for position, drawn in sorted(frames.items()) if drawn})
 
     def on(self, position: int) -> dict[int, Drawing]:
         """The present objects' drawings there, by id."""
-        ids = {serial: label for label, serial in self.roster.serials.items()}
+        ids = {serial: label for label, serial in self.registry.serials.items()}
         return {ids[serial]: drawing for serial, drawing in self.frames.get(position, {}).items() if serial in ids}
 
     def masks(self, position: int) -> dict[int, np.ndarray]:
@@ -75,9 +75,9 @@ class Drawings:
 
     def classes(self, position: int) -> np.ndarray:
         """That image as scene mode learns it, where objects of one name are one class."""
-        table, ids = np.arange(256, dtype=np.uint8), self.roster.serials
+        table, ids = np.arange(256, dtype=np.uint8), self.registry.serials
         for label in ids:
-            table[label] = min(other for other in ids if self.roster.name(other) == self.roster.name(label))
+            table[label] = min(other for other in ids if self.registry.name(other) == self.registry.name(label))
         return table[self.image(position)]
 
     def references(self, picture_at: Callable[[int], np.ndarray]) -> list[labels.LabelledPicture]:
@@ -87,21 +87,21 @@ class Drawings:
 
     def positions(self, label: int) -> list[int]:
         """Where a present object is drawn, or said to be absent."""
-        return sorted(position for position, drawn in self.frames.items() if self.roster.serials[label] in drawn)
+        return sorted(position for position, drawn in self.frames.items() if self.registry.serials[label] in drawn)
 
     def fixes_all(self, position: int) -> bool:
-        return len(self.on(position)) == len(self.roster.serials)
+        return len(self.on(position)) == len(self.registry.serials)
 
     def spacing(self, size: tuple[int, ...], announced: Spacing | None) -> Spacing | None:
         """For a frame of this size, whose source announced this spacing."""
         given = self.calibration
         return given.spacing if given and (given.size, given.announced) == (size[:2], announced) else announced
 
-    def drawn(self, position: int, masks: Mapping[int, np.ndarray], roster: Roster) -> "Drawings":
+    def drawn(self, position: int, masks: Mapping[int, np.ndarray], registry: Registry) -> "Drawings":
         """With these masks, by id, in place of what their objects had on that frame."""
-        new = {roster.serials[label]: Drawing(Rle.of(mask)) for label, mask in masks.items()}
+        new = {registry.serials[label]: Drawing(Rle.of(mask)) for label, mask in masks.items()}
         frame = {position: {**self.frames.get(position, {}), **new}} if new else {}
-        return replace(self, roster=roster, frames={**self.frames, **frame})
+        return replace(self, registry=registry, frames={**self.frames, **frame})
 
     def left_open(self, position: int, mask: np.ndarray) -> "Drawings":
         """With this part of a drawn frame unlabelled."""
@@ -110,18 +110,18 @@ class Drawings:
 
     def ended(self) -> "Drawings":
         """With no present object. What was drawn stays."""
-        return replace(self, roster=self.roster.without(self.roster.serials))
+        return replace(self, registry=self.registry.without(self.registry.serials))
 
     def erased(self, ids: Iterable[int]) -> "Drawings":
         """Without these objects, and without their drawings."""
-        gone = {label: self.roster.serials[label] for label in ids}
+        gone = {label: self.registry.serials[label] for label in ids}
         frames = {
             position: kept
             for position, drawn in self.frames.items()
             if (kept := {serial: drawing for serial, drawing in drawn.items() if serial not in gone.values()}).keys()
             - {labels.UNLABELLED}
         }
-        return replace(self, roster=self.roster.without(gone), frames=frames)
+        return replace(self, registry=self.registry.without(gone), frames=frames)
 
     def resized(self, size: tuple[int, int], fit: Callable[[np.ndarray], np.ndarray]) -> "Drawings":
         """With each mask of another size put through `fit`."""

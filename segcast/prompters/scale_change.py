@@ -8,7 +8,7 @@ Each place counts by how much it is seen to move. Lengths are in pixels of the f
 import cv2
 import numpy as np
 
-from segcast.prompters.geometry import field_of, pixel_grid, pull
+from segcast.prompters.geometry import pixel_grid, pull, sdf_of
 
 STEP = 2
 """It works on every second pixel."""
@@ -19,7 +19,7 @@ INSIDE_PX, BAND_PX = 3.5, 5.0
 MOVING_PX = 6.0
 """The neighbourhood in which a place is judged to move."""
 NEIGHBOUR_PX = 8.0
-"""Over this distance, one object's dilation gives way to its neighbour's."""
+"""Over this distance, one object's scale_change gives way to its neighbour's."""
 THIN = 0.015
 """An object whose greatest depth, squared, is under this share of its area is a layer. Its length stays."""
 FLAT = 0.3
@@ -46,7 +46,7 @@ def missed_dilation(
     sums = np.zeros((4, *first.shape), np.float32)
     labels = cv2.resize(labels, first.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
     for label in np.flatnonzero(np.bincount(labels.ravel())[1:]) + 1:
-        depth = STEP * pull(field_of(labels == label, 12), small)
+        depth = STEP * pull(sdf_of(labels == label, 12), small)
         shape = cv2.moments(np.uint8(depth > 0))
         if not shape["m00"] or depth.max() ** 2 < THIN * STEP**2 * shape["m00"]:
             continue
@@ -56,13 +56,13 @@ def missed_dilation(
             image.reshape(-1, 2).take(band, 0) for image in (STEP * pixel_grid(first.shape), slopes, small)
         )
         offsets = places - centre
-        # The unknowns are the dilation, and a shift that must not be taken for one.
+        # The unknowns are the scale_change, and a shift that must not be taken for one.
         effects = np.array([np.einsum("pk,pk->p", offsets, slope), *slope.T])
         weighted = effects * (weights.take(band) * np.exp(-0.5 * ((depth.take(band) - INSIDE_PX) / BAND_PX) ** 2))
-        dilation = np.linalg.solve(weighted @ effects.T + 1e-3 * np.eye(3), weighted @ residuals.take(band))[0]
+        scale_change = np.linalg.solve(weighted @ effects.T + 1e-3 * np.eye(3), weighted @ residuals.take(band))[0]
         most = MOST * STEP * np.sqrt(_spread(steps) / (_spread(offsets) + 1e-9))
-        dilation = np.clip(dilation, -most, most)
-        sums += np.array([dilation, *(-dilation * centre), 1], np.float32)[:, None, None] * np.exp(
+        scale_change = np.clip(scale_change, -most, most)
+        sums += np.array([scale_change, *(-scale_change * centre), 1], np.float32)[:, None, None] * np.exp(
             np.minimum(depth, 0) / NEIGHBOUR_PX
         )
     added = sums[0, ..., None] * STEP * pixel_grid(first.shape) + np.moveaxis(sums[1:3], 0, 2)

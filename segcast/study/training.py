@@ -8,14 +8,14 @@ from typing import Any
 
 from PIL import Image
 
-from segcast.archive.batch import is_outdated
-from segcast.archive.exchange import label_image
-from segcast.archive.manifest import read_folder, read_manifest, stem_of
-from segcast.archive.masks import Masks, numbered_frames, places_of
 from segcast.errors import InputError
 from segcast.formats import coco
 from segcast.formats.files import check_empty
 from segcast.formats.label_images import png_of
+from segcast.study.batch import is_outdated
+from segcast.study.exchange import label_image
+from segcast.study.manifest import read_folder, read_manifest, stem_of
+from segcast.study.masks import Masks, numbered_frames, places_of
 from segcast.wire import Result
 
 log = logging.getLogger(__name__)

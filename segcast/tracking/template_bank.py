@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from segcast.tracking.portrait import Portrait
 from segcast.tracking.student import View
+from segcast.tracking.template import Template
 
 PROBATION_S = 0.8
 """A portrait vouches for nothing until the object has outlasted it by this long. Else each step of a fade would."""
@@ -33,30 +33,30 @@ TWIN = 0.6
 
 
 @dataclass(frozen=True, eq=False)
-class Gallery:
+class TemplateBank:
     centre: Tensor
     spread: Tensor
     """Each channel's mean and deviation on the marked picture, so that what all tissue shares counts for nothing."""
-    proven: tuple[Portrait, ...] = ()
+    proven: tuple[Template, ...] = ()
     """The annotation first, and the newest last."""
-    recent: tuple[Portrait, ...] = ()
+    recent: tuple[Template, ...] = ()
     """Those still on probation."""
-    latest: Portrait | None = None
+    latest: Template | None = None
     """Proven or not. It shows best what else was in view when the object went."""
     gone: bool = False
 
     @classmethod
-    def of(cls, view: View, field: np.ndarray) -> "Gallery":
+    def of(cls, view: View, field: np.ndarray) -> "TemplateBank":
         spread, centre = torch.std_mean(view.cells, (1, 2), keepdim=True)
         empty = cls(centre, spread + 1e-3)
         return replace(empty, proven=(empty.portrait(view, field),))
 
-    def portrait(self, view: View, field: np.ndarray, clock_s: float = 0) -> Portrait:
+    def portrait(self, view: View, field: np.ndarray, clock_s: float = 0) -> Template:
         rows, columns = view.cells.shape[1:]
         mask = cv2.compare(cv2.resize(field, (8 * columns, 8 * rows)), 0, cv2.CMP_GT)
         shares = cv2.resize(mask, (columns, rows), interpolation=cv2.INTER_AREA).astype(np.float32)
         relative = torch.from_numpy(shares / max(1, shares.max()))[None, None]
-        return Portrait(clock_s, view.cells, (self.centre, self.spread), relative, shares.sum())
+        return Template(clock_s, view.cells, (self.centre, self.spread), relative, shares.sum())
 
     def resemblance(self, view: View, field: np.ndarray, backed: bool = True) -> float:
         """Up to 1: the best cosine of what a field covers with a proven portrait, less if the whole scene is new.
@@ -100,7 +100,7 @@ class Gallery:
         ]
         return torch.maximum(*scores).numpy()
 
-    def seen(self, view: View, field: np.ndarray, clock_s: float) -> "Gallery":
+    def seen(self, view: View, field: np.ndarray, clock_s: float) -> "TemplateBank":
         """The gallery once the object has been seen here."""
         served = sum(clock_s - portrait.clock_s >= PROBATION_S for portrait in self.recent)
         proven, recent = self.proven + self.recent[:served], self.recent[served:]
@@ -111,12 +111,12 @@ class Gallery:
             recent += (latest,)
         return replace(self, proven=proven, recent=recent, latest=latest, gone=False)
 
-    def missed(self) -> "Gallery":
+    def missed(self) -> "TemplateBank":
         """The gallery once the object has gone. What was seen of it last may have been its going."""
         return replace(self, recent=(), gone=True)
 
     @property
-    def _last(self) -> tuple[Portrait, ...]:
+    def _last(self) -> tuple[Template, ...]:
         return (self.proven[-1], self.latest) if self.latest else self.proven[-1:]
 
     @cached_property
@@ -124,7 +124,7 @@ class Gallery:
         return torch.stack([portrait.prototype for portrait in self.proven])
 
 
-def _thinned(portraits: tuple[Portrait, ...]) -> tuple[Portrait, ...]:
+def _thinned(portraits: tuple[Template, ...]) -> tuple[Template, ...]:
     """Without the one that is most like another. The first and the last stay."""
     prototypes = torch.stack([portrait.prototype for portrait in portraits])
     spare = 1 + int((prototypes @ prototypes.T).fill_diagonal_(-1).amax(1)[1:-1].argmax())
