@@ -143,13 +143,14 @@ def results_of(drawings: Drawings) -> Iterator[Result]:
                 ids.get(serial, serial),
                 names[serial],
                 "tracked" if mask.area() else "lost",
-                score or 1.0,
+                1.0 if score is None else score,
                 mask,
                 serial=serial,
                 drawn=score is None,
                 curve=serial in drawings.registry.curves,
+                origin="drawn" if score is None else "imported",
             )
-            for serial, (mask, score) in sorted(drawn.items())
+            for serial, (mask, score, _) in sorted(drawn.items())
             if serial != labels.UNLABELLED
         )
         size = next(iter(drawn.values())).mask.size

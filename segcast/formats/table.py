@@ -27,6 +27,7 @@ COLUMNS = (
     "serial",
     "drawn",
     "length",
+    "origin",
 )
 
 
@@ -54,6 +55,7 @@ def rows_of(result: Result) -> Iterator[list[object]]:
             found.serial,
             int(found.drawn),
             found.measures and found.measures.length,
+            found.origin,
         ]
 
 

@@ -1,22 +1,46 @@
-"""The one owner of what a person drew. It is immutable, and the tracker's masks never enter it."""
+"""All that a person has said about a source: drawings, calipers and the scale. Tracked masks never enter it.
+
+It is immutable. An edit makes a new one, so undoing it means going back to the old one.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from segcast import labels
 from segcast.project.registry import Registry
-from segcast.wire import Rle, Spacing
+from segcast.wire import Origin, Rle, Spacing
+from segcast.wire.marks import Point
 
 
 class Drawing(NamedTuple):
-    """One object on one frame. An empty mask says that it is absent there."""
+    """One object on one frame. A person's empty mask is a Not here, and an imported one is a lost object."""
 
     mask: Rle
     score: float | None = None
-    """Only for a tracked mask that has come back in from one of segcast's files."""
+    """The model's confidence, if a file says that a model made this mask. None for a person's drawing."""
+    group: int = 0
+    """Drawings of one frame with the same group are tracked together, so that their objects compete for pixels."""
+
+    @property
+    def origin(self) -> Origin:
+        return "drawn" if self.score is None else "imported"
+
+    @property
+    def not_here(self) -> bool:
+        return self.score is None and not self.mask.area()
+
+
+@dataclass(frozen=True)
+class PlacedCaliper:
+    """Where the user laid a line across an object."""
+
+    position: int
+    start: Point
+    end: Point
 
 
 @dataclass(frozen=True)
@@ -36,6 +60,8 @@ class Drawings:
     frames: Mapping[int, Mapping[int, Drawing]] = field(default_factory=dict)
     """By position in the source, then by serial. `labels.UNLABELLED` holds what is left open."""
     calibration: Calibration | None = None
+    calipers: Mapping[int, PlacedCaliper] = field(default_factory=dict)
+    """By serial."""
     cropped: bool = False
     """Whether masks may stop short of their picture's right and bottom edges, as Slicer's do."""
 
@@ -66,9 +92,9 @@ class Drawings:
         return {label: drawing.mask.decode() for label, drawing in sorted(self.on(position).items())}
 
     def image(self, position: int | None = None) -> np.ndarray:
-        """A drawn frame's label image, or the first one's. Where masks overlap, the highest id wins."""
+        """A drawn frame's label image, or the first one's. Where masks overlap, the smaller is on top."""
         position = min(self.frames) if position is None else position
-        masks = self.masks(position)
+        masks = dict(sorted(self.masks(position).items(), key=lambda item: -np.count_nonzero(item[1])))
         if unlabelled := self.frames[position].get(labels.UNLABELLED):
             masks = {labels.UNLABELLED: unlabelled.mask.decode()} | masks
         return labels.image_of(masks)
@@ -82,12 +108,20 @@ class Drawings:
 
     def references(self, picture_at: Callable[[int], np.ndarray]) -> list[labels.LabelledPicture]:
         """Those of the frames on which something is drawn."""
-        drawn = (at for at in self.frames if any(mask.area() for mask, _ in self.on(at).values()))
+        drawn = (at for at in self.frames if any(drawing.mask.area() for drawing in self.on(at).values()))
         return [labels.LabelledPicture(picture_at(at), self.classes(at)) for at in drawn]
 
     def positions(self, label: int) -> list[int]:
         """Where a present object is drawn, or said to be absent."""
-        return sorted(position for position, drawn in self.frames.items() if self.registry.serials[label] in drawn)
+        return self._positions.get(self.registry.serials[label], [])
+
+    @cached_property
+    def _positions(self) -> dict[int, list[int]]:
+        positions: dict[int, list[int]] = {}
+        for position, drawn in sorted(self.frames.items()):
+            for serial in drawn:
+                positions.setdefault(serial, []).append(position)
+        return positions
 
     def fixes_all(self, position: int) -> bool:
         return len(self.on(position)) == len(self.registry.serials)

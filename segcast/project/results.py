@@ -63,6 +63,7 @@ def overdrawn(result: Result, masks: Mapping[int, np.ndarray], registry: Registr
             objects.get(label) or listed(label, registry, Rle.of(mask), None),
             confidence=1.0,
             drawn=True,
+            origin="drawn",
             curve=registry.is_curve(label),
         )
         objects[label] = remeasured(sure, mask, result.spacing)

@@ -70,14 +70,24 @@ class Control:
     def reset(self) -> None:
         self.send(requests.Reset())
 
-    def undo(self) -> None:
-        self.send(requests.Undo())
+    def erase(self, position: int, id: int) -> None:
+        self.send(requests.Erase(id, position))
+
+    def undo(self) -> str:
+        """Says what was taken back."""
+        return _given(self.send(requests.Undo()).edit)
+
+    def redo(self) -> str:
+        return _given(self.send(requests.Redo()).edit)
 
     def record(self, on: bool = True) -> None:
         self.send(requests.Record(on))
 
     def caliper(self, frame: int, start: Point, end: Point) -> Result:
         return _given(self.send(requests.PlaceCaliper(frame, start, end)).result)
+
+    def erase_caliper(self, id: int) -> None:
+        self.send(requests.EraseCaliper(id))
 
     def take(self, name: str, frame: int | None = None) -> Result:
         return _given(self.send(requests.Take(name, frame)).result)

@@ -70,7 +70,23 @@ class Reset(Request, frozen=True):
 
 
 class Undo(Request, frozen=True):
-    """Takes back the last edit of the objects or the calibration, as far back as the last take."""
+    """Takes back the last edit, as far back as the last take."""
+
+
+class Redo(Request, frozen=True):
+    """Makes again the edit that was undone last."""
+
+
+class Erase(Request, frozen=True):
+    """Deletes an object's drawing, or its Not here, from one frame."""
+
+    id: int
+    position: int
+    """The frame's place in a file, or its number on a live source."""
+
+
+class EraseCaliper(Request, frozen=True, tag="erase_caliper"):
+    id: int
 
 
 class Record(Request, frozen=True):
@@ -142,7 +158,8 @@ class Learn(Request, frozen=True):
 
 AnyRequest = (
     Status | Pin | Preview | Annotate | Correct | Absent | Rename | Drop | Reset | Record | Calibrate | PlaceCaliper
-    | Undo | Take | Reference | Pause | Seek | Next | Track | Halt | Timeline | Suggest | Learn
+    | Undo | Redo | Erase | EraseCaliper | Take | Reference | Pause | Seek | Next | Track | Halt | Timeline | Suggest
+    | Learn
 )  # fmt: skip
 
 
@@ -182,6 +199,9 @@ class State(Struct, frozen=True):
     takes: int
     annotating: bool
     undoable: int = 0
+    redoable: int = 0
+    calipers: tuple[int, ...] = ()
+    """The ids of the objects that have one."""
     reviewable: bool = False
     start: int = 0
     """A file's first position that is played."""
@@ -209,6 +229,8 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     mask_png: bytes | None = None
     lanes: tuple[Lane, ...] = ()
     position: int | None = None
+    edit: str | None = None
+    """What was undone or redone, such as "the caliper on gum"."""
 
 
 def fault(error: Exception) -> str:

@@ -10,6 +10,7 @@ from segcast.wire.rle import Rle
 
 VERSION = 1
 FeedState = Literal["live", "frozen", "disconnected", "ended"]
+Origin = Literal["drawn", "imported", "tracked", "interpolated"]
 FrameId = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | Annotated[str, Meta(max_length=100)]
 Millimetres = Annotated[float, Meta(gt=0, lt=1000)]
 
@@ -74,6 +75,8 @@ class Object(Struct, frozen=True):
     drawn: bool = False
     curve: bool = False
     heart: Heart | None = None
+    origin: Origin = "tracked"
+    """`drawn` is true exactly where this is "drawn"."""
 
 
 class Result(Struct, kw_only=True, dict=True):
@@ -94,9 +97,9 @@ class Result(Struct, kw_only=True, dict=True):
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """(H, W) uint8: each object's id on its pixels, and 0 elsewhere."""
+        """(H, W) uint8: each object's id on its pixels, and 0 elsewhere. Where masks overlap, the smaller is on top."""
         labels = np.zeros(self.size, np.uint8)
-        for found in self.objects:
+        for found in sorted(self.objects, key=lambda found: -found.mask.area()):
             labels[found.mask.decode()] = found.id
         return labels
 
