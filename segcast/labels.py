@@ -24,7 +24,7 @@ class LabelledPicture(NamedTuple):
 
 
 def normalised(labels: np.ndarray, what: str = "the annotation") -> np.ndarray:
-    """(H, W) uint8 with at least one object. 0 is background and 255 is unlabelled, unless there is nothing else."""
+    """Checks that labels mark an object, and returns them as uint8. 255 is unlabelled, but a 0/255 mask is object 1."""
     if labels.ndim != 2:
         raise InputError(f"{what} has shape {labels.shape}; a label image is (height, width)")
     values = np.unique(labels)
@@ -54,7 +54,7 @@ def masks(labels: np.ndarray) -> dict[int, np.ndarray]:
 
 
 def encoded(labels: np.ndarray) -> dict[int, Rle]:
-    """The mask of each value but 0."""
+    """The run-length encoded mask of each value except 0."""
     return rle.encode(labels, np.unique(labels[labels > 0]).tolist())
 
 
@@ -69,5 +69,5 @@ def image_of(masks: Mapping[int, np.ndarray]) -> np.ndarray:
 
 
 def padded(labels: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
-    """With background added on the right and below, up to a size."""
+    """The label image, padded with background on the right and below to at least this size."""
     return np.pad(labels, [(0, max(0, wanted - side)) for wanted, side in zip(size, labels.shape, strict=False)])

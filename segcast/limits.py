@@ -1,4 +1,4 @@
-"""What segcast refuses, and says so before it spends time or memory."""
+"""Limits on the input, which are checked before any time or memory is spent on it."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from segcast.errors import InputError
 
 MIN_SIDE_PX, MAX_SIDE_PX = 16, 4096
 MAX_OBJECTS, MAX_REFERENCES = 32, 16
+"""Each object adds to the time of every frame, and each reference picture to that of scene mode's matching."""
 MAX_ID = 254
 """A label image has one byte a pixel, and 255 means unlabelled."""
 
@@ -42,7 +43,7 @@ def check_crop(crop: tuple[int, int, int, int] | None, size: tuple[int, int]) ->
 
 
 def crop_fits(crop: tuple[int, int, int, int], size: tuple[int, int]) -> bool:
-    """For a crop of left, top, width and height, and a size of height and width."""
+    """Whether a crop (left, top, width, height) is large enough, and lies within a frame (height, width)."""
     left, top, width, height = crop
     return (
         min(left, top) >= 0

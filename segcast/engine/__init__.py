@@ -1,10 +1,10 @@
-"""The networks, and what runs them."""
+"""The neural networks, and the back ends that run them."""
 
 import os
 
 from tqdm import tqdm
 
-# Patient images are involved, so nothing reports home. These are read when the libraries are imported.
+# Patient images are involved, so telemetry is off. The libraries read these variables when they are imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 

@@ -10,12 +10,11 @@ from torch import Tensor, nn
 
 from segcast.engine.stage import Stage
 
-CHANNELS = 256
-HIDDEN = 64
-WEIGHTS_SHAPE = (HIDDEN, 3 * CHANNELS + 2)
-"""One object's adapter. Columns: features, prototype, similarity, bias, and then the second convolution."""
-EPSILON = 1e-7
-DELTA = 5e-4
+CHANNELS, HIDDEN_CHANNELS = 256, 64
+WEIGHTS_SHAPE = (HIDDEN_CHANNELS, 3 * CHANNELS + 2)
+"""The shape of one object's adapter. Columns: features, prototype, similarity, bias, and the second convolution."""
+EPSILON, DELTA = 1e-7, 5e-4
+"""These are added to a squared norm and to a mask's area in cells, so that an empty mask divides nothing by zero."""
 
 
 def identity() -> Tensor:

@@ -18,8 +18,8 @@ from segcast.engine.stage import Stage
 from segcast.errors import InputError
 
 PATCH_PX = 14
-WRAPPERS = r"^(module\.|backbone\.|encoder_q\.|trunk\.|base_model\.|_feature_blocks\.)+"
-"""What training frameworks put before torchvision's parameter names."""
+KEY_PREFIXES = r"^(module\.|backbone\.|encoder_q\.|trunk\.|base_model\.|_feature_blocks\.)+"
+"""The prefixes that training frameworks put before torchvision's parameter names."""
 
 
 class Dino(nn.Module):
@@ -53,11 +53,11 @@ class ResNet(nn.Module):
         self.stem, self.stages = nn.Sequential(Normalise(), *stem), nn.ModuleList([second, third, fourth])
 
     def forward(self, rgb: Tensor) -> tuple[Tensor]:
-        features, kept = self.stem(rgb), []
+        features, levels = self.stem(rgb), []
         for stage in self.stages:
             features = stage(features)
-            kept.append(functional.interpolate(features, self.grid, mode="bilinear"))
-        return (torch.cat(kept, 1),)
+            levels.append(functional.interpolate(features, self.grid, mode="bilinear"))
+        return (torch.cat(levels, 1),)
 
 
 def stage(module: nn.Module, size: tuple[int, int]) -> Stage:
@@ -66,9 +66,9 @@ def stage(module: nn.Module, size: tuple[int, int]) -> Stage:
 
 @torch.no_grad()
 def load(name: str, size: tuple[int, int]) -> Stage:
-    """By its name on the hub, or from a file of ResNet-50 weights."""
+    """Loads a backbone by its name on the hub, or from a file of ResNet-50 weights."""
     if name in weights.HUB and name.startswith("dinov2"):
-        weights.hush()
+        weights.silence_transformers()
         return stage(Dino(Dinov2Model.from_pretrained(weights.fetch(name)), size), size)
     if name != "resnet50" and not Path(name).is_file():
         raise InputError(f"backbone {name!r} is not a checkpoint file, nor one of dinov2-small, dinov2-base, resnet50")
@@ -76,7 +76,7 @@ def load(name: str, size: tuple[int, int]) -> Stage:
     file = weights.fetch(name) / "model.safetensors" if name == "resnet50" else Path(name)
     try:
         saved = load_file(file) if file.suffix == ".safetensors" else torch.load(file, "cpu", weights_only=True)
-        found = {re.sub(WRAPPERS, "", key): tensor for key, tensor in _leaves(saved).items()}
+        found = {re.sub(KEY_PREFIXES, "", key): tensor for key, tensor in _flatten_checkpoint(saved).items()}
         wanted = [key for key in model.state_dict() if not key.startswith("fc.") and "num_batches" not in key]
         model.load_state_dict({key: found[key] for key in wanted}, strict=False)
     except (EOFError, KeyError, RuntimeError, SafetensorError, pickle.UnpicklingError) as error:
@@ -84,9 +84,9 @@ def load(name: str, size: tuple[int, int]) -> Stage:
     return stage(ResNet(model, size), size)
 
 
-def _leaves(saved: object) -> dict[str, Tensor]:
+def _flatten_checkpoint(saved: object) -> dict[str, Tensor]:
     """The tensors of a checkpoint by their own names, however deep its framework nested them."""
     tensors: dict[str, Tensor] = {}
     for key, value in saved.items() if isinstance(saved, dict) else ():
-        tensors = ({str(key): value} if isinstance(value, Tensor) else _leaves(value)) | tensors
+        tensors = ({str(key): value} if isinstance(value, Tensor) else _flatten_checkpoint(value)) | tensors
     return tensors

@@ -13,7 +13,7 @@ from torch.nn import functional
 
 CHANNELS = 64
 TARGET_POINTS = 15
-"""Reference points a class, beside its mean feature."""
+"""The number of reference features sampled for each class, beside their mean. Matching time grows with it."""
 
 
 class CycleSelect(nn.Module):
@@ -26,7 +26,7 @@ class CycleSelect(nn.Module):
         self.scale_weights = nn.Parameter(torch.zeros(scales, classes, 1, 1))
 
     def pyramid(self, features: Tensor) -> list[Tensor]:
-        """(B, C, h, w) to unit vectors (B, D, h, w), then at half that size and so on."""
+        """Projects features (B, C, h, w) to unit vectors (B, D, h, w), and likewise at each halving of that size."""
         features = functional.normalize(features, dim=1) * features.shape[1] ** 0.5
         levels = [
             lateral(functional.avg_pool2d(features, 2**scale, ceil_mode=True))
@@ -43,32 +43,32 @@ class CycleSelect(nn.Module):
         reference cell. Returns the similarities (K, h, w), and the raw cosines (K, X, h, w) of each scale.
         """
         maps, cosines = [], []
-        for scale, (level, known) in enumerate(zip(self.pyramid(features), self.pyramid(references), strict=True)):
-            places, known_places = level[0].flatten(1).T, known.movedim(1, 3).flatten(0, 2)
-            inside = members(shares, known.shape[2:]).transpose(0, 1).flatten(1)
-            targets = functional.normalize(_targets(known_places, inside) @ self.target_projectors[scale], dim=2)
-            cosine = targets @ functional.normalize(places @ self.map_projectors[scale], dim=2).transpose(1, 2)
+        for scale, (level, reference) in enumerate(zip(self.pyramid(features), self.pyramid(references), strict=True)):
+            cells, reference_cells = level[0].flatten(1).T, reference.movedim(1, 3).flatten(0, 2)
+            inside = _class_cells(shares, reference.shape[2:]).transpose(0, 1).flatten(1)
+            targets = functional.normalize(_targets(reference_cells, inside) @ self.target_projectors[scale], dim=2)
+            cosine = targets @ functional.normalize(cells @ self.map_projectors[scale], dim=2).transpose(1, 2)
             high, low = cosine.amax(1), cosine.amin(1)
-            comes_back = inside[:, (places @ known_places.T).argmax(1)]
-            similarity = torch.where(high >= -low, high, low) - self.cycle_penalty * ~comes_back
+            consistent = inside[:, (cells @ reference_cells.T).argmax(1)]
+            similarity = torch.where(high >= -low, high, low) - self.cycle_penalty * ~consistent
             similarity = similarity.unflatten(1, level.shape[2:])[None]
             maps.append(functional.interpolate(similarity, features.shape[2:], mode="bilinear")[0])
             cosines.append(cosine.unflatten(2, level.shape[2:]))
         return (self.scale_weights.softmax(0) * torch.stack(maps)).sum(0), cosines
 
 
-def members(shares: Tensor, size: torch.Size) -> Tensor:
+def _class_cells(shares: Tensor, size: torch.Size) -> Tensor:
     """Which cells of a coarser grid belong to each class. A class smaller than a cell keeps its fullest ones."""
     pooled = functional.adaptive_avg_pool2d(shares, (size[0], size[1]))
     return pooled > 0.5 * pooled.amax((0, 2, 3), keepdim=True)
 
 
-def _targets(places: Tensor, inside: Tensor) -> Tensor:
+def _targets(cells: Tensor, inside: Tensor) -> Tensor:
     """(K, X, D): evenly sampled features of each class, and their mean."""
     counts = inside.sum(1, keepdim=True)
-    ranks = (torch.arange(TARGET_POINTS, device=places.device) + 0.5) / TARGET_POINTS * counts
-    sampled = torch.searchsorted(inside.cumsum(1).float().contiguous(), ranks).clamp(max=len(places) - 1)
-    return torch.cat([places[sampled], (inside.float() @ places / counts.clamp(min=1))[:, None]], 1)
+    ranks = (torch.arange(TARGET_POINTS, device=cells.device) + 0.5) / TARGET_POINTS * counts
+    sampled = torch.searchsorted(inside.cumsum(1).float().contiguous(), ranks).clamp(max=len(cells) - 1)
+    return torch.cat([cells[sampled], (inside.float() @ cells / counts.clamp(min=1))[:, None]], 1)
 
 
 def contrastive_loss(cosines: list[Tensor], shares: Tensor, labelled: Tensor) -> Tensor:

@@ -14,45 +14,45 @@ from segcast.engine import afc
 from segcast.engine.sam import Features, Query, Sam
 
 DICE_SHARE = 0.8
-"""The paper's lambda."""
+"""The Dice term's share of the segmentation loss (the paper's lambda). Cross-entropy has the rest."""
 TEMPERATURE = 2.0
-KEEP_SCORES = 1.0
-"""Holds SAM's IoU and presence scores near what they were, since fusion and losing rely on their calibration."""
-BEST_DICE = 0.985
-"""About the most that a mask can score on SAM's coarse grid."""
-BATCH = 4
-MAX_TOKENS = 150_000
-"""The positions that one fit decodes in all. It bounds the time when objects are many or the input is large."""
+"""Divides the logits in `self_correction`. A higher one softens the previous prediction that the loss pulls towards."""
+SCORE_LOSS_WEIGHT = 1.0
+"""Weights the loss that holds SAM's IoU and presence scores, whose calibration fusion and loss detection rely on."""
+MAX_DICE = 0.985
+"""About the most that a mask can score on SAM's coarse grid. A fit that would have to beat this is not started."""
+BATCH_EXAMPLES, MAX_TOKENS = 4, 150_000
+"""The most examples in a step, and image tokens decoded in a fit. They bound its time if objects are many."""
 
 Progress = Callable[[float], None]
-"""Told the share of a fit that is done. It may raise, to abandon the fit."""
+"""A callback that is given the share of a fit that is done. It may raise, to abandon the fit."""
 
 
 @dataclass(frozen=True)
 class Example:
-    """One object on one encoded picture."""
+    """A training example: one object on one encoded picture."""
 
     features: Features
     query: Query
     truth: np.ndarray | None
-    """(S / 4, S / 4) in 0..1, for a view of the annotation."""
+    """(S / 4, S / 4) in 0..1: the true mask. Only an augmented view of the annotation has one."""
     previous: np.ndarray
     """(S / 4, S / 4) logits: the prediction on the picture before, moved onto this one."""
 
 
 def fit(
-    sam: Sam, lessons: Sequence[Sequence[Example]], settings: FitSettings, progress: Progress
+    sam: Sam, example_sets: Sequence[Sequence[Example]], settings: FitSettings, progress: Progress
 ) -> list[Tensor | None]:
     """An adapter for each object's list of examples. Seeded, so the same examples give the same adapter."""
-    decodes = max(1, MAX_TOKENS // (sam.size // 16) ** 2 // len(lessons))
+    decodes = max(1, MAX_TOKENS // (sam.size // 16) ** 2 // len(example_sets))
     steps = min(settings.steps, decodes)
-    batch = min(BATCH, decodes // steps)
+    batch = min(BATCH_EXAMPLES, decodes // steps)
     adapters: list[Tensor | None] = []
 
     def report(share: float) -> None:
-        progress((len(adapters) + share) / len(lessons))
+        progress((len(adapters) + share) / len(example_sets))
 
-    for examples in lessons:
+    for examples in example_sets:
         adapters.append(_fit_one(sam, examples, settings, steps, batch, report))
     return adapters
 
@@ -61,16 +61,16 @@ def _fit_one(
     sam: Sam, examples: Sequence[Example], settings: FitSettings, steps: int, batch: int, progress: Progress
 ) -> Tensor | None:
     """Every fourth view is held out. An adapter that does not clearly gain on those is dropped, and None returned."""
-    recalled = []
+    conditioned = []
     for example in examples:
         progress(0)
-        recalled.append(sam.recall(example.features[0], [example.query]))
+        conditioned.append(sam.recall(example.features[0], [example.query]))
     held_out = [i for i, example in enumerate(examples) if example.truth is not None][1::4]
     training = [i for i in range(len(examples)) if i not in held_out]
     identity = afc.identity().to(sam.device)
 
     def forward(picked: Sequence[int], adapter: Tensor) -> tuple[Tensor, Tensor]:
-        return _forward(sam, [examples[i] for i in picked], [recalled[i] for i in picked], adapter)
+        return _forward(sam, [examples[i] for i in picked], [conditioned[i] for i in picked], adapter)
 
     def held_out_dice(adapter: Tensor) -> float:
         logits, scores = forward(held_out, adapter)
@@ -79,7 +79,7 @@ def _fit_one(
         return float(2 * (masks & truths).sum() / (masks.sum() + truths.sum() + 1))
 
     to_beat = held_out_dice(identity) + settings.least_gain
-    if to_beat >= BEST_DICE:
+    if to_beat >= MAX_DICE:
         return None
     unfitted_scores = cache(lambda i: forward([i], identity)[1])
     adapter, order = identity.clone().requires_grad_(), np.random.default_rng(0)
@@ -89,11 +89,11 @@ def _fit_one(
         progress(step / steps)
         picked = order.choice(training, min(batch, len(training)), replace=False).tolist()
         logits, scores = forward(picked, adapter)
-        loss = KEEP_SCORES * functional.mse_loss(scores, torch.cat([unfitted_scores(i) for i in picked]))
-        for example, drawn in zip((examples[i] for i in picked), logits, strict=True):
-            loss = loss + settings.self_correction * self_correction(drawn, sam.upload(example.previous)) / len(picked)
+        loss = SCORE_LOSS_WEIGHT * functional.mse_loss(scores, torch.cat([unfitted_scores(i) for i in picked]))
+        for example, output in zip((examples[i] for i in picked), logits, strict=True):
+            loss = loss + settings.self_correction * self_correction(output, sam.upload(example.previous)) / len(picked)
             if example.truth is not None:
-                loss = loss + segmentation_loss(drawn, sam.upload(example.truth)) / len(picked)
+                loss = loss + segmentation_loss(output, sam.upload(example.truth)) / len(picked)
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
@@ -101,11 +101,11 @@ def _fit_one(
     return adapter.detach() if held_out_dice(adapter.detach()) > to_beat else None
 
 
-def _forward(sam: Sam, examples: list[Example], recalled: list[Tensor], adapter: Tensor) -> tuple[Tensor, Tensor]:
+def _forward(sam: Sam, examples: list[Example], conditioned: list[Tensor], adapter: Tensor) -> tuple[Tensor, Tensor]:
     """The three masks that tracking chooses from (B, 3, S / 4, S / 4), and SAM's scores (B, 4)."""
     coarse, *detail = (torch.cat(level) for level in zip(*(example.features for example in examples), strict=True))
     queries = [example.query for example in examples]
-    (features,) = afc.Correlation()(coarse, torch.cat(recalled), *sam.support(queries), adapter[None])
+    (features,) = afc.Correlation()(coarse, torch.cat(conditioned), *sam.support(queries), adapter[None])
     logits, ious, presence, _ = sam.eager_decoder(*detail, features, *sam.prompts(queries))
     return logits[:, 1:], torch.cat([ious[:, 1:], presence[:, None] / 10], 1)
 
@@ -113,14 +113,14 @@ def _forward(sam: Sam, examples: list[Example], recalled: list[Tensor], adapter:
 def segmentation_loss(logits: Tensor, truth: Tensor) -> Tensor:
     """Cross-entropy and Dice (Eq. 8) of masks (K, H, W) against one truth (H, W)."""
     cross_entropy = functional.binary_cross_entropy_with_logits(logits, truth.expand_as(logits))
-    chances = logits.sigmoid()
-    dice = (2 * (chances * truth).sum((1, 2)) + 1) / (chances.sum((1, 2)) + truth.sum() + 1)
+    probs = logits.sigmoid()
+    dice = (2 * (probs * truth).sum((1, 2)) + 1) / (probs.sum((1, 2)) + truth.sum() + 1)
     return (1 - DICE_SHARE) * cross_entropy + DICE_SHARE * (1 - dice).mean()
 
 
 def self_correction(logits: Tensor, previous: Tensor) -> Tensor:
     """KL divergence from the previous prediction, softened by the temperature (Eq. 6-7)."""
-    present, target = (
+    current, target = (
         functional.logsigmoid(torch.stack([x, -x]) / TEMPERATURE) for x in (logits, previous.expand_as(logits))
     )
-    return functional.kl_div(present, target, reduction="none", log_target=True).sum(0).mean() * TEMPERATURE**2
+    return functional.kl_div(current, target, reduction="none", log_target=True).sum(0).mean() * TEMPERATURE**2

@@ -19,7 +19,7 @@ class InFloat(nn.Module):
 
 
 class InHalf(nn.Module):
-    """Takes and returns float32."""
+    """Runs a copy of a module in half precision. It takes and returns float32."""
 
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
@@ -33,5 +33,5 @@ class InHalf(nn.Module):
 
 
 def for_gpu(stage: Stage) -> nn.Module:
-    """A copy of the stage's module. Light stages stay in float32: they would gain nothing, and they draw the edge."""
+    """A copy of the stage's module. Light stages stay in float32: they would gain no speed, and set the outline."""
     return (InHalf(stage.module) if stage.heavy else copy.deepcopy(stage.module)).eval()

@@ -43,7 +43,7 @@ class Normalise(nn.Module):
 
 
 class Prompts(nn.Module):
-    """SAM's prompt encoder, with arithmetic where the original selects."""
+    """SAM's prompt encoder, with arithmetic in place of the original's branches, so that it can be exported."""
 
     def __init__(self, frequencies: Tensor, kinds: list[Tensor], mask_embed: nn.Module, no_mask: Tensor) -> None:
         super().__init__()

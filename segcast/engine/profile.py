@@ -19,7 +19,7 @@ VERSION = 1
 
 class Header(msgspec.Struct, frozen=True):
     backbone: str
-    """Its name and revision, or its file's checksum."""
+    """The backbone's name and revision, or its file's checksum."""
     names: dict[int, str]
     """The classes, by id."""
     references: tuple[int, int, int, int]
@@ -50,9 +50,9 @@ class Profile(nn.Module):
         return self.cycle(features, self.references, self.shares)
 
     def resemblance(self, features: Tensor) -> Tensor:
-        """(h, w): each place's best cosine with any place of the references, as a share of a made-up view's."""
-        known = functional.normalize(self.references, dim=1).movedim(1, 3).flatten(0, 2)
-        best = (known @ functional.normalize(features, dim=1)[0].flatten(1)).amax(0)
+        """(h, w): each cell's best cosine with any reference cell, relative to that of a typical augmented view."""
+        references = functional.normalize(self.references, dim=1).movedim(1, 3).flatten(0, 2)
+        best = (references @ functional.normalize(features, dim=1)[0].flatten(1)).amax(0)
         return best.reshape(features.shape[2:]) / self.familiarity
 
     def to_bytes(self) -> bytes:
@@ -64,18 +64,18 @@ class Profile(nn.Module):
     def load(cls, file: Path) -> "Profile":
         try:
             with safe_open(file, "pt") as saved:
-                notes, tensors = saved.metadata() or {}, {key: saved.get_tensor(key).clone() for key in saved.keys()}  # noqa: SIM118
+                meta, tensors = saved.metadata() or {}, {key: saved.get_tensor(key).clone() for key in saved.keys()}  # noqa: SIM118
         except OSError:
             raise InputError(f"cannot read the profile {file}") from None
         except SafetensorError:
             raise InputError(f"{file} is damaged, or is not a segcast profile") from None
-        if "segcast_profile" not in notes:
+        if "segcast_profile" not in meta:
             raise InputError(f"{file} is not a segcast profile")
-        if notes["segcast_profile"] != str(VERSION):
-            raise InputError(f"{file} is a profile of version {notes['segcast_profile']}; this segcast reads {VERSION}")
-        if notes.get("sha256") != _checksum(notes.get("header", ""), tensors):
+        if meta["segcast_profile"] != str(VERSION):
+            raise InputError(f"{file} is a profile of version {meta['segcast_profile']}; this segcast reads {VERSION}")
+        if meta.get("sha256") != _checksum(meta.get("header", ""), tensors):
             raise InputError(f"{file} is damaged: its checksum does not match")
-        profile = cls(msgspec.json.decode(notes["header"], type=Header))
+        profile = cls(msgspec.json.decode(meta["header"], type=Header))
         profile.load_state_dict(tensors)
         return profile.requires_grad_(False)
 

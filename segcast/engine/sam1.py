@@ -17,8 +17,8 @@ from segcast.engine.network import TRACKING_POINTS, Network, Normalise, Prompts,
 from segcast.engine.stage import Stage
 from segcast.errors import InputError
 
-ALWAYS_PRESENT = 10.0
-"""This SAM cannot say that an object is absent."""
+PRESENCE_LOGIT = 10.0
+"""The presence logit that every mask is given, since this SAM cannot say that an object is absent."""
 
 HUB_TO_META = {
     r"^vision_encoder\.layers": "image_encoder.blocks",
@@ -61,12 +61,12 @@ def build(size: int, depth: int = 12) -> Sam:
 
 
 def load(path: Path, size: int) -> Sam:
-    """From the hub's folder, or from a checkpoint such as MedSAM's. No code in a checkpoint is run."""
+    """Loads SAM from the hub's folder, or from a checkpoint such as MedSAM's. No code in a checkpoint is run."""
     sam = build(size)
     try:
         weights = _hub_weights(path) if path.is_dir() else torch.load(path, map_location="cpu", weights_only=True)
         weights = weights.get("model", weights)
-        sam.load_state_dict({key: _resized(key, weights[key], wanted) for key, wanted in sam.state_dict().items()})
+        sam.load_state_dict({key: _resize(key, weights[key], wanted) for key, wanted in sam.state_dict().items()})
     except (OSError, EOFError, KeyError, AttributeError, RuntimeError, pickle.UnpicklingError) as error:
         raise InputError(f"{path} does not hold plain SAM ViT-B weights ({type(error).__name__})") from error
     return sam
@@ -81,8 +81,8 @@ def _hub_weights(folder: Path) -> dict[str, Tensor]:
     return weights
 
 
-def _resized(key: str, trained: Tensor, wanted: Tensor) -> Tensor:
-    """Position tables are stretched to our input size."""
+def _resize(key: str, trained: Tensor, wanted: Tensor) -> Tensor:
+    """Interpolates a position table to our input size. Any other tensor is returned as it is."""
     if key.endswith("pos_embed"):
         return functional.interpolate(trained.permute(0, 3, 1, 2), wanted.shape[1:3], mode="bicubic").permute(
             0, 2, 3, 1
@@ -117,13 +117,13 @@ class ChannelNorm(nn.LayerNorm):
 
 
 class GatheredAttention(nn.Module):
-    """Stands in for Attention, which indexes its relative positions on the CPU in each pass. No CUDA graph can."""
+    """Replaces Attention, which indexes its relative positions on the CPU in each pass, as a CUDA graph cannot."""
 
     def __init__(self, original: Attention) -> None:
         super().__init__()
         self.qkv, self.proj, self.heads, self.scale = original.qkv, original.proj, original.num_heads, original.scale
-        places = torch.arange((len(original.rel_pos_h) + 1) // 2)
-        offsets = places[:, None] - places + places[-1]
+        indices = torch.arange((len(original.rel_pos_h) + 1) // 2)
+        offsets = indices[:, None] - indices + indices[-1]
         self.rows, self.columns = (
             nn.Buffer(table.detach()[offsets]) for table in (original.rel_pos_h, original.rel_pos_w)
         )
@@ -132,9 +132,9 @@ class GatheredAttention(nn.Module):
         """(B, H, W, C), in and out."""
         grid = tokens.shape[1:3]
         queries, keys, values = self.qkv(tokens.flatten(1, 2)).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        placed = queries.unflatten(2, grid)
-        down = torch.einsum("bnhwc,hkc->bnhwk", placed, self.rows).flatten(2, 3)
-        across = torch.einsum("bnhwc,wkc->bnhwk", placed, self.columns).flatten(2, 3)
+        on_grid = queries.unflatten(2, grid)
+        down = torch.einsum("bnhwc,hkc->bnhwk", on_grid, self.rows).flatten(2, 3)
+        across = torch.einsum("bnhwc,wkc->bnhwk", on_grid, self.columns).flatten(2, 3)
         logits = queries * self.scale @ keys.transpose(2, 3) + (down[..., None] + across[..., None, :]).flatten(3)
         return self.proj((logits.softmax(-1) @ values).transpose(1, 2).flatten(2)).unflatten(1, grid)
 
@@ -167,4 +167,4 @@ class Decoder(nn.Module):
         image = decoder.output_upscaling(image.transpose(1, 2).unflatten(2, features.shape[2:]))
         filters = torch.stack([mlp(tokens[:, 1 + i]) for i, mlp in enumerate(decoder.output_hypernetworks_mlps)], 1)
         logits = (filters @ image.flatten(2)).unflatten(2, image.shape[2:])
-        return logits, decoder.iou_prediction_head(tokens[:, 0]), 0 * hinted + ALWAYS_PRESENT, tokens[:, 1:5]
+        return logits, decoder.iou_prediction_head(tokens[:, 0]), 0 * hinted + PRESENCE_LOGIT, tokens[:, 1:5]

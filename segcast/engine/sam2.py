@@ -1,6 +1,6 @@
 """SAM 2.1 (Ravi et al., 2024) cut into stages of fixed shape, with no branch on data.
 
-The layers and weights are transformers'. Its streaming session keeps every frame, so the memory is ours.
+The layers and weights are transformers'. Its streaming session keeps every frame, so segcast has its own memory bank.
 Shapes: N objects, S pixels a side, G = S / 16 tokens a side, M remembered frames.
 """
 
@@ -14,7 +14,7 @@ from transformers.models.sam2_video.modeling_sam2_video import Sam2VideoMemoryAt
 
 from segcast.engine.network import TRACKING_POINTS, Network, Normalise, Prompts, decode_stage
 from segcast.engine.stage import Stage
-from segcast.engine.weights import hush
+from segcast.engine.weights import silence_transformers
 
 
 def configure(config: Sam2VideoConfig, size: int) -> Sam2VideoConfig:
@@ -35,7 +35,7 @@ def configure(config: Sam2VideoConfig, size: int) -> Sam2VideoConfig:
 
 
 def load(folder: Path, size: int) -> Sam2VideoModel:
-    hush()
+    silence_transformers()
     return Sam2VideoModel.from_pretrained(folder, config=configure(Sam2VideoConfig.from_pretrained(folder), size))
 
 
@@ -48,8 +48,8 @@ def network(sam: Sam2VideoModel, memory_frames: int, points: int = TRACKING_POIN
     no_memory = sam.no_memory_embedding.reshape(1, 256, 1, 1)
     if not memory_frames:
         return Network(size, encode, decode, no_memory)
-    ring = ((memory_frames, grid * grid, 64), (memory_frames, 256))
-    recall = Stage("recall", MemoryAttention(sam, memory_frames), coarse, ring, heavy=True)
+    memory_shapes = ((memory_frames, grid * grid, 64), (memory_frames, 256))
+    recall = Stage("recall", MemoryAttention(sam, memory_frames), coarse, memory_shapes, heavy=True)
     memorise = Stage("memorise", MemoryEncoder(sam), coarse, ((1, size, size),), heavy=True)
     return Network(size, encode, decode, no_memory, recall, memorise)
 
@@ -97,7 +97,7 @@ def _compose(first: nn.Conv2d, second: nn.Conv2d) -> nn.Conv2d:
 
 
 class Rotary(nn.Module):
-    """A projection with the rotary position code, which turns its even channels and its odd ones into each other."""
+    """A linear projection followed by rotary position encoding (RoPE), which rotates pairs of even and odd channels."""
 
     def __init__(self, projection: nn.Linear, grid: int) -> None:
         super().__init__()
@@ -105,15 +105,15 @@ class Rotary(nn.Module):
         for start, half in enumerate(self.halves.requires_grad_(False)):
             half.load_state_dict({name: values[start::2] for name, values in projection.state_dict().items()})
         rows, columns = torch.meshgrid(torch.arange(grid), torch.arange(grid), indexing="ij")
-        turns = torch.stack([columns, rows], -1).reshape(-1, 2, 1) / 10000 ** (torch.arange(64) / 64)
-        self.cos, self.sin = nn.Buffer(turns.flatten(1).cos()), nn.Buffer(turns.flatten(1).sin())
+        angles = torch.stack([columns, rows], -1).reshape(-1, 2, 1) / 10000 ** (torch.arange(64) / 64)
+        self.cos, self.sin = nn.Buffer(angles.flatten(1).cos()), nn.Buffer(angles.flatten(1).sin())
 
     def forward(self, tokens: Tensor) -> Tensor:
         even, odd = (half(tokens) for half in self.halves)
         return torch.cat([even * self.cos - odd * self.sin, odd * self.cos + even * self.sin], -1)
 
-    def unturned(self, tokens: Tensor) -> Tensor:
-        """For tokens that have no place in the picture."""
+    def without_rope(self, tokens: Tensor) -> Tensor:
+        """The projection without RoPE, for object pointers, which have no position in the picture."""
         return torch.cat([half(tokens) for half in self.halves], -1)
 
 
@@ -139,7 +139,7 @@ class MemoryAttentionLayer(nn.Module):
     def forward(self, tokens: Tensor, memories: Tensor, pointers: Tensor, values: Tensor) -> Tensor:
         normed = self.within_norm(tokens)
         tokens = tokens + self.within(normed, self.within.key(normed), normed)
-        keys = torch.cat([self.cross.key(memories).flatten(1, 2), self.cross.key.unturned(pointers)], 1)
+        keys = torch.cat([self.cross.key(memories).flatten(1, 2), self.cross.key.without_rope(pointers)], 1)
         tokens = tokens + self.cross(self.cross_norm(tokens), keys, values)
         return tokens + self.mix(tokens)
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 Runner = Callable[..., tuple[Tensor, ...]]
 GPU_BATCHES = (1, 4, 16)
+"""The object counts that a GPU back end compiles for. More of them waste less on padding, but take longer to build."""
 
 
 @dataclass(frozen=True)
@@ -58,19 +59,19 @@ def batched(compiler: Compiler, stage: Stage) -> Runner:
         parts = []
         for chunk in zip(*(tensor.split(compiler.batches[-1]) for tensor in rows), strict=True):
             count = len(chunk[0])
-            room = next(objects for objects in compiler.batches if objects >= count)
-            if room > count:
+            batch = next(objects for objects in compiler.batches if objects >= count)
+            if batch > count:
                 chunk = tuple(
-                    torch.cat([tensor, tensor[:1].expand(room - count, *tensor.shape[1:])]) for tensor in chunk
+                    torch.cat([tensor, tensor[:1].expand(batch - count, *tensor.shape[1:])]) for tensor in chunk
                 )
-            parts.append([output[:count] for output in runners[room](*frame, *chunk)])
+            parts.append([output[:count] for output in runners[batch](*frame, *chunk)])
         return tuple(torch.cat(outputs) for outputs in zip(*parts, strict=True))
 
     return run
 
 
 class Eager:
-    """Plain PyTorch in float32: the standard that the other back ends are checked against."""
+    """Plain PyTorch in float32: the reference that the other back ends are checked against."""
 
     name = "pytorch-fp32"
     batches: tuple[int, ...] = (1,)

@@ -24,8 +24,8 @@ HUB = {
     "mobilenetv3-large": ("timm/mobilenetv3_large_100.ra_in1k", "96f46a1c52932f27492dff66c72378eb99b443a7"),
 }
 FILES = ("config.json", "model.safetensors")
-REACH_S = 5
-"""The hub must answer within this. Its library's download would try again for half a minute."""
+HUB_TIMEOUT_S = 5
+"""The hub must answer within this. Without that check, its library would retry a download for half a minute."""
 
 
 def fetch(name: str) -> Path:
@@ -37,7 +37,7 @@ def fetch(name: str) -> Path:
         if not isinstance(path, str):
             log.info("Downloading %s of %s", file, repository)
             try:
-                get_hf_file_metadata(hf_hub_url(repository, file, revision=revision), timeout=REACH_S)
+                get_hf_file_metadata(hf_hub_url(repository, file, revision=revision), timeout=HUB_TIMEOUT_S)
                 path = hf_hub_download(repository, file, revision=revision)
             except Exception as error:  # The hub raises its HTTP library's errors as well as its own.
                 raise InputError(
@@ -47,8 +47,8 @@ def fetch(name: str) -> Path:
     return Path(str(path)).parent
 
 
-def hush() -> None:
-    """transformers loads a model with a progress bar, and with advice for its own developers."""
+def silence_transformers() -> None:
+    """Turns off the progress bar and the warnings that transformers prints as it loads a model."""
     from transformers.utils import logging as library_logging
 
     library_logging.set_verbosity_error()
@@ -57,7 +57,7 @@ def hush() -> None:
 
 @cache
 def describe(name: str) -> str:
-    """Says exactly which weights these are."""
+    """Identifies the weights exactly, by repository and revision or by the file's checksum."""
     if name in HUB:
         return "@".join(HUB[name])
     with Path(name).open("rb") as file:

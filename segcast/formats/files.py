@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all, and are never written over by surprise."""
+"""Writes files atomically, and checks that an output does not overwrite anything."""
 
 import logging
 import os
@@ -13,6 +13,7 @@ from segcast.errors import InputError
 log = logging.getLogger(__name__)
 
 ATTEMPTS, RETRY_S = 8, 0.04
+"""How often, and how far apart, replacing a file that is open elsewhere is tried. The writer is blocked meanwhile."""
 
 
 def check_empty(folder: Path) -> None:
@@ -27,7 +28,7 @@ def check_new(file: Path) -> None:
 
 @contextmanager
 def replacing(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
-    """A draft that takes the file's place if the block ends well. If `durable`, it would outlast a power cut."""
+    """Yields a draft that replaces the file if the block succeeds. A `durable` one is synced to disk first."""
     draft = path.with_name(f".{path.name}.part")
     try:
         with draft.open("wb") as stream:
@@ -35,12 +36,12 @@ def replacing(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
             if durable:
                 stream.flush()
                 os.fsync(stream.fileno())
-        _put(draft, path)
+        _replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _put(draft: Path, path: Path) -> None:
+def _replace(draft: Path, path: Path) -> None:
     """Windows does not replace a file that another program has open. Until it is closed, the new one goes beside it."""
     beside = path.with_suffix(f".new{path.suffix}")
     for _ in range(1 if beside.exists() else ATTEMPTS):
@@ -61,7 +62,7 @@ def write_whole(path: Path, data: bytes) -> None:
 
 
 class Log:
-    """A file that grows by whole entries."""
+    """An append-only file that never keeps half an entry."""
 
     def __init__(self, path: Path) -> None:
         self._stream = path.open("ab", buffering=0)

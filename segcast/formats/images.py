@@ -16,7 +16,7 @@ from segcast.formats.kinds import refuse_other_kinds
 
 
 class Depth:
-    """How many of 16 bits a source uses: the most so far, so that a dark frame is not brightened."""
+    """Scales 16-bit pixels to 8 by the most bits that a source has used so far, so a dark frame is not brightened."""
 
     def __init__(self) -> None:
         self._bits = 8
@@ -27,20 +27,20 @@ class Depth:
 
 
 def open_image(path: Path | io.BytesIO, what: str, least_px: int = limits.MIN_SIDE_PX, page: int = 0) -> Image.Image:
-    """Upright, as viewers show it."""
-    with _opened(path, what) as image:
-        return _page(image, page, what, least_px)
+    """Opens one page of an image, turned upright by its EXIF orientation."""
+    with _open(path, what) as image:
+        return _read_page(image, page, what, least_px)
 
 
 def count_pages(path: Path) -> int:
-    with _opened(path, str(path)) as image:
+    with _open(path, str(path)) as image:
         return getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
 
 
 def pages_of(path: Path, start: int) -> Iterator[Image.Image]:
-    with _opened(path, str(path)) as image:
+    with _open(path, str(path)) as image:
         for page in range(start, getattr(image, "n_frames", 1)):
-            yield _page(image, page, str(path), limits.MIN_SIDE_PX)
+            yield _read_page(image, page, str(path), limits.MIN_SIDE_PX)
 
 
 def read_picture(path: Path, depth: Depth | None = None) -> np.ndarray:
@@ -60,14 +60,14 @@ def rgb_of(image: Image.Image, depth: Depth) -> np.ndarray:
     return np.array(image.convert("RGB"))
 
 
-def _page(image: Image.Image, page: int, what: str, least_px: int) -> Image.Image:
+def _read_page(image: Image.Image, page: int, what: str, least_px: int) -> Image.Image:
     image.seek(page)
     limits.check_size(image.height, image.width, what, least_px)
     return ImageOps.exif_transpose(image)
 
 
 @contextmanager
-def _opened(path: Path | io.BytesIO, what: str) -> Iterator[Image.Image]:
+def _open(path: Path | io.BytesIO, what: str) -> Iterator[Image.Image]:
     try:
         with warnings.catch_warnings(action="ignore"):
             image = Image.open(path)

@@ -21,7 +21,7 @@ SIGNATURES = {
 
 
 def refuse_other_kinds(path: Path, wanted: str) -> None:
-    """For a file that could not be read as what was `wanted`."""
+    """Raises an error that says what the file is, if its signature is that of a known kind other than `wanted`."""
     with path.open("rb") as file:
         start = file.read(132)
     for (offset, signature), kind in SIGNATURES.items():

@@ -15,9 +15,9 @@ class Named(NamedTuple):
     several: bool = False
     """Whether it is one of several, which only their names tell apart."""
     rgb: Callable[[], np.ndarray | None] = lambda: None
-    """The picture itself, if the annotation has it or lies beside it."""
+    """Loads the picture itself, if the annotation holds it or lies beside it."""
     is_mask: bool = False
-    """Whether the name is only the mask file's own, which may say nothing."""
+    """Whether the name is only the mask file's own, which need not refer to any frame."""
 
     @property
     def stem(self) -> str:
@@ -38,5 +38,5 @@ Locate = Callable[[Named], int]
 
 
 def by_number(named: Named) -> int:
-    """With no source to look in."""
+    """The frame that a picture's name stands for, judged by the name alone, for when there is no source to search."""
     return (named.number or 0) if named.several or named.is_frame else 0

@@ -6,26 +6,27 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 Series = tuple[Sequence[float], Sequence[float]]
-MARKS = ("k^", "kv", "rs")
+MARKER_STYLES = ("k^", "kv", "rs")
 
 
 def plot(
-    file: Path, title: str, across: str, panels: Mapping[str, Mapping[str, Series]], marks: Mapping[str, Series] = {}
+    file: Path, title: str, x_label: str, panels: Mapping[str, Mapping[str, Series]], marks: Mapping[str, Series] = {}
 ) -> None:
     """A panel for each quantity, and in it a line for each object. NaN leaves a gap. `marks` go on the first."""
     figure = Figure(figsize=(8, 1 + 2.2 * len(panels)), layout="constrained")
     axes = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
     for axis, (quantity, lines) in zip(axes, panels.items(), strict=True):
-        drawn = [axis.plot(*series, marker=".", markersize=3)[0] for series in lines.values()]
+        handles = [axis.plot(*series, marker=".", markersize=3)[0] for series in lines.values()]
         axis.set_ylabel(quantity)
         axis.grid(alpha=0.3)
-    drawn += [
-        axes[0].plot(*series, shape, fillstyle="none")[0] for series, shape in zip(marks.values(), MARKS, strict=False)
+    handles += [
+        axes[0].plot(*series, style, fillstyle="none")[0]
+        for series, style in zip(marks.values(), MARKER_STYLES, strict=False)
     ]
     for text in figure.legend(
-        drawn, [*lines, *marks], fontsize="small", loc="outside lower center", ncols=4
+        handles, [*lines, *marks], fontsize="small", loc="outside lower center", ncols=4
     ).get_texts():
         text.set_parse_math(False)
     axes[0].set_title(title, parse_math=False)
-    axes[-1].set_xlabel(across)
+    axes[-1].set_xlabel(x_label)
     figure.savefig(file, dpi=110)

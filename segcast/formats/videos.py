@@ -13,14 +13,14 @@ import numpy as np
 from segcast.labels import PALETTE
 from segcast.wire import Result
 
-CLOCK = Fraction(1, 1000)
+TIME_BASE_S = Fraction(1, 1000)
 CRASH_SAFE = {"cluster_time_limit": "1", "flush_packets": "1"}
 LOSSLESS = "libx264rgb", "rgb24", {"qp": "0", "preset": "ultrafast", "tune": "zerolatency", "g": "30"}
 COMPACT = "libx264", "yuv420p", {"crf": "20", "preset": "ultrafast", "tune": "zerolatency", "g": "30"}
 
 
 class VideoWriter:
-    """Each frame keeps its own time. A change of size starts `name.2.mkv` and so on."""
+    """Writes frames with their own timestamps. A change of size starts a new file, `name.2.mkv` and so on."""
 
     def __init__(self, file: Path, lossless: bool) -> None:
         self._file, self._codec = file, LOSSLESS if lossless else COMPACT
@@ -38,8 +38,8 @@ class VideoWriter:
         if rgb.shape != self._shape:
             self._start(rgb.shape, time_s)
         frame = av.VideoFrame.from_ndarray(rgb, format="rgb24")
-        frame.pts = self._last_pts = max(self._last_pts + 1, round((time_s - self._start_s) / CLOCK))
-        frame.time_base = CLOCK
+        frame.pts = self._last_pts = max(self._last_pts + 1, round((time_s - self._start_s) / TIME_BASE_S))
+        frame.time_base = TIME_BASE_S
         self._container.mux(self._container.streams[0].encode(frame))
         self._count += 1
         return self._name, self._count - 1
@@ -61,12 +61,12 @@ class VideoWriter:
         self._container, self._shape = av.open(str(file.resolve()), "w", container_options=CRASH_SAFE), shape
         stream = self._container.add_stream(codec, 30, options=options)
         stream.height, stream.width, stream.pix_fmt = shape[0], shape[1], pixels
-        stream.time_base = stream.codec_context.time_base = CLOCK
+        stream.time_base = stream.codec_context.time_base = TIME_BASE_S
         stream.codec_context.thread_count = 1
 
 
 def overlay(rgb: np.ndarray, result: Result) -> np.ndarray:
-    """Outlines only, since a tint would hide the tissue."""
+    """The picture with the objects' outlines drawn on it. They are not filled, since a tint would hide the tissue."""
     drawn, width = rgb.copy(), max(1, round(max(result.size) / 400))
     for found in result.objects:
         outlines, _ = cv2.findContours(np.uint8(result.labels == found.id), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)

@@ -13,7 +13,7 @@ from segcast.formats.kinds import refuse_other_kinds
 
 SUFFIXES = (".nii", ".nii.gz", ".mha", ".mhd", ".nrrd", ".nhdr")
 MAX_VALUES = 2**31
-"""A volume is read whole."""
+"""The most values (pixels times channels) in a volume, which is read into memory whole."""
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,14 @@ class Volume:
     """(frames, H, W), or (frames, H, W, channels)."""
     fields: dict[str, str]
     image: Any
-    """SimpleITK's own, which owns the pixels."""
+    """The SimpleITK image, which must be kept because `pixels` is a view of its memory."""
 
 
 def is_volume(path: Path) -> bool:
     return path.name.lower().endswith(SUFFIXES)
 
 
-def _has_list(path: Path) -> bool:
+def _has_list_axis(path: Path) -> bool:
     """The NRRD files of PLUS and Slicer call time a list, which ITK takes for the channels of one image."""
     with path.open("rb") as file:
         return bool(re.search(rb"^kinds:.*\b(list|time)\b", file.read(4096), re.MULTILINE))
@@ -58,7 +58,7 @@ def read_volume(path: Path) -> Volume:
         raise InputError(f"{path} is damaged, or is not a NIfTI, MetaImage or NRRD file") from None
     channels = image.GetNumberOfComponentsPerPixel()
     pixels = SimpleITK.GetArrayViewFromImage(image).reshape(-1, height, width, *([channels] if channels > 1 else []))
-    if channels > 1 and not image.HasMetaDataKey("Segment0_ID") and (channels > 4 or _has_list(path)):
+    if channels > 1 and not image.HasMetaDataKey("Segment0_ID") and (channels > 4 or _has_list_axis(path)):
         if len(pixels) > 1:
             raise InputError(f"{path} is a sequence of 3-D volumes, and segcast follows 2-D frames")
         pixels = np.moveaxis(pixels[0], 2, 0)

@@ -14,11 +14,11 @@ DISCS = 20
 def volume(mask: np.ndarray, spacing: Spacing | None) -> float:
     """In millilitres, or with no spacing in cubic pixels. The discs are stacked along the mask's principal axis."""
     scale = np.array([spacing.y_mm, spacing.x_mm] if spacing else [1.0, 1.0])
-    places = np.argwhere(cleaned(mask[Window.around(mask).slices])) * scale
-    axis = np.linalg.eigh((places - places.mean(0)).T @ (places - places.mean(0)))[1][:, -1]
-    along, pixel = np.sort(places @ axis), float(abs(axis) @ scale)
+    points = np.argwhere(cleaned(mask[Window.around(mask).slices])) * scale
+    axis = np.linalg.eigh((points - points.mean(0)).T @ (points - points.mean(0)))[1][:, -1]
+    along, pixel = np.sort(points @ axis), float(abs(axis) @ scale)
     ends = np.linspace(along[0] - pixel / 2, along[-1] + pixel / 2, DISCS + 1)
-    # Each pixel is spread over its own length, or the grid would beat against the discs.
+    # Each pixel is sampled at five places along the axis, or the pixel grid would alias with the discs' boundaries.
     below = np.mean([np.searchsorted(along + part * pixel, ends) for part in np.linspace(-0.4, 0.4, 5)], 0)
     height = ends[1] - ends[0]
     diameters = np.diff(below) * scale.prod() / height

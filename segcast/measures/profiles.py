@@ -16,7 +16,7 @@ COLUMNS = ("frame", "source_time", "id", "name", "unit", "line", "point", "x", "
 
 @dataclass(frozen=True)
 class Shape:
-    """Of an object's largest part, in the unit of its measures. Points are x and y from the frame's top left corner."""
+    """An object's largest part, in the unit of its measures. Points are x and y from the frame's top left corner."""
 
     outline: np.ndarray
     """(P, 2), evenly spaced. It is empty for a curve."""
@@ -29,10 +29,10 @@ class Shape:
 
 
 def shape_of(result: Result, id: int) -> Shape | None:
-    """None while the object is lost."""
-    if not (same := [found for found in result.objects if found.id == id]):
+    """The shape of the object with this id, or None while it is lost."""
+    if not (matches := [found for found in result.objects if found.id == id]):
         raise InputError(f"there is no object {id}; the objects are {[found.id for found in result.objects]}")
-    found, spacing = same[-1], result.spacing
+    found, spacing = matches[-1], result.spacing
     if found.state == "lost":
         return None
     ring = max(shapes.outlines(shapes.cleaned(found.mask.decode())), key=lambda ring: lines.length_along(ring)[-1])
@@ -43,11 +43,11 @@ def shape_of(result: Result, id: int) -> Shape | None:
 
 
 def rows_of(result: Result) -> Iterator[list[object]]:
-    """Under COLUMNS, with each name as it is."""
+    """A row of `COLUMNS` for each point of each object. Names are not escaped for spreadsheets."""
     for found in result.objects:
         if shape := shape_of(result, found.id):
             start = [result.frame, result.source_time, found.id, found.name, "mm" if result.spacing else "px"]
-            for point, place in enumerate(shape.outline.round(4).tolist()):
-                yield [*start, "outline", point, *place, None, None]
+            for point, xy in enumerate(shape.outline.round(4).tolist()):
+                yield [*start, "outline", point, *xy, None, None]
             for point, row in enumerate(np.c_[shape.centre_line, shape.distance, shape.thickness].round(4).tolist()):
                 yield [*start, "centre", point, *row]

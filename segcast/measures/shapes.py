@@ -1,4 +1,4 @@
-"""The size of a mask."""
+"""Measures a mask: its area, perimeter, long axis, thickness, centroid and length."""
 
 import math
 
@@ -8,15 +8,17 @@ import numpy as np
 from segcast.prompters import lines
 from segcast.wire import Measures, Spacing
 
-STAIRS_PX = 0.9
-"""An outline is straightened by this much, so that the steps of the pixel grid add no length."""
+TOLERANCE_PX = 0.9
+"""The tolerance of an outline's polygon, in mask pixels. With less, the pixel grid's steps add to the perimeter."""
 PINHOLE, SPECK = 0.03, 0.02
-"""A hole under this share of the mask's area is filled, and a piece under this share of the largest is left out."""
-SMOOTH_PX, RAGGED_TIMES = 0.35, 14.0
-"""A rim that strays more than this from its own course is smoothed, over this many times the excess."""
+"""A hole under this share of the mask's area is filled, and a piece under this share of the largest is removed, since
+both would add to the perimeter. Higher shares would remove real holes and parts too."""
+RAGGED_PX, SIGMA_PER_PX = 0.35, 14.0
+"""An outline whose median distance from a smoothed copy exceeds this many mask pixels is ragged, and would measure too
+long. It is smoothed with a sigma of this many points per pixel of excess, which also rounds its corners."""
 
 Regions = dict[tuple[int, int], float]
-"""The number of pixels in each, by the x and y of one of them."""
+"""The pixel count of each connected region, keyed by the x and y of one of its pixels."""
 
 
 def measure(
@@ -45,7 +47,7 @@ def measure(
 
 
 def cleaned(mask: np.ndarray) -> np.ndarray:
-    """Without pinholes and specks."""
+    """The mask with its pinholes filled and its specks removed."""
     pixels = mask.astype(np.uint8)
     pieces, holes = _regions(pixels)
     if pinholes := [seed for seed, area in holes.items() if area < PINHOLE * sum(pieces.values())]:
@@ -60,10 +62,10 @@ def cleaned(mask: np.ndarray) -> np.ndarray:
 
 def _regions(pixels: np.ndarray) -> tuple[Regions, Regions]:
     """A mask's pieces and its holes. Pick's theorem counts their pixels from the contours, which is far quicker."""
-    contours, tree = cv2.findContours(pixels, cv2.RETR_TREE, cv2.CHAIN_APPROX_NONE)
+    contours, hierarchy = cv2.findContours(pixels, cv2.RETR_TREE, cv2.CHAIN_APPROX_NONE)
     if not contours:
         return {}, {}
-    areas, parents = np.array([cv2.contourArea(contour, oriented=True) for contour in contours]), tree[0, :, 3]
+    areas, parents = np.array([cv2.contourArea(contour, oriented=True) for contour in contours]), hierarchy[0, :, 3]
     steps, hollow = np.array([len(contour) * (len(contour) > 1) for contour in contours]), areas > 0
     enclosed = abs(areas) + np.where(hollow, -steps, steps) / 2 + 1
     counts = enclosed - np.bincount(parents + 1, enclosed, len(contours) + 1)[1:]
@@ -79,7 +81,7 @@ def outlines(mask: np.ndarray) -> list[np.ndarray]:
     rings, area = [], np.count_nonzero(mask)
     contours = cv2.findContours(mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
     for contour in contours:
-        corners = _straightened(contour[:, 0], area / sum(map(len, contours)))
+        corners = _simplify(contour[:, 0], area / sum(map(len, contours)))
         if len(corners) < 3:
             x, y, width, height = cv2.boundingRect(contour)
             rings.append(cv2.boxPoints(((x + (width - 1) / 2, y + (height - 1) / 2), (width, height), 0)))
@@ -93,19 +95,19 @@ def outlines(mask: np.ndarray) -> list[np.ndarray]:
     return rings
 
 
-def _straightened(contour: np.ndarray, radius_px: float) -> np.ndarray:
-    """A ragged rim is smoothed first. A clean one strays only at its few corners, and keeps them."""
-    probe = max(3.0, min(radius_px / 3, len(contour) / 70))
-    if len(contour) > 12 * probe:
-        points = contour[:: (step := int(probe / 2))]
-        course = lines.smoothed(points, probe / step, closed=True)
-        along, off = course[2:] - course[:-2], (points - course)[1:-1]
-        strays = abs(along[:, 0] * off[:, 1] - along[:, 1] * off[:, 0]) / (np.hypot(*along.T) + 1e-9)
-        excess_px = float(np.partition(strays, len(strays) // 2)[len(strays) // 2]) - SMOOTH_PX
+def _simplify(contour: np.ndarray, radius_px: float) -> np.ndarray:
+    """A contour's polygon. A ragged contour is smoothed first, and a clean one keeps its sharp corners."""
+    sigma = max(3.0, min(radius_px / 3, len(contour) / 70))
+    if len(contour) > 12 * sigma:
+        points = contour[:: (step := int(sigma / 2))]
+        trend = lines.smooth_line(points, sigma / step, closed=True)
+        along, off = trend[2:] - trend[:-2], (points - trend)[1:-1]
+        deviations = abs(along[:, 0] * off[:, 1] - along[:, 1] * off[:, 0]) / (np.hypot(*along.T) + 1e-9)
+        excess_px = float(np.partition(deviations, len(deviations) // 2)[len(deviations) // 2]) - RAGGED_PX
         if excess_px > 0.05:
-            smooth = lines.smoothed(contour, min(RAGGED_TIMES * excess_px + 2, 4 * probe), closed=True)
-            return cv2.approxPolyDP(smooth.astype(np.float32), STAIRS_PX / 2, closed=True)[:, 0]
-    return cv2.approxPolyDP(contour, STAIRS_PX, closed=True)[:, 0].astype(np.float32)
+            smooth = lines.smooth_line(contour, min(SIGMA_PER_PX * excess_px + 2, 4 * sigma), closed=True)
+            return cv2.approxPolyDP(smooth.astype(np.float32), TOLERANCE_PX / 2, closed=True)[:, 0]
+    return cv2.approxPolyDP(contour, TOLERANCE_PX, closed=True)[:, 0].astype(np.float32)
 
 
 def _long_axis(points: np.ndarray) -> float:

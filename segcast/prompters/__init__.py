@@ -1,1 +1,1 @@
-"""Where an object should be: flow and warps, and the prompts that follow from them."""
+"""Optical flow, warps and edge snapping, which predict where an object is, and the SAM prompts made from them."""

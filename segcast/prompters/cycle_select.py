@@ -1,25 +1,24 @@
-"""CycleSelect's point prompts (CycleSAM, section 2.1): the best matches, and the hardest sure mismatches."""
+"""CycleSelect's point prompts (CycleSAM, section 2.1): the best matches as positives, and hard negatives."""
 
 import cv2
 import numpy as np
 
 from segcast.prompters.self_prompts import INSIDE, OUTSIDE, PADDING
 
-MAX_INSTANCES = 3
-SMALLEST_INSTANCE = 0.1
-"""As a share of the class's largest."""
+MAX_INSTANCES, MIN_AREA_SHARE = 3, 0.1
+"""Each instance costs a SAM decode, so a class keeps this many, and none under this share of its largest's area."""
 
 
 def prompt(
     similarity: np.ndarray, inside: np.ndarray, outside: np.ndarray | None, count: int, apart_px: int = 0
 ) -> np.ndarray:
-    """`count` points from where `inside` allows, as many from `outside` if it is given, and the padding.
+    """A prompt of `count` positives in the mask `inside`, as many negatives in `outside` if given, and padding.
 
-    The paper takes neighbouring maxima as they come. With `apart_px` the points spread over the object.
+    The paper takes the highest similarities even if they are adjacent. `apart_px` spreads the points over the object.
     """
-    points = [(*point, INSIDE) for point in _best(similarity, inside, count, apart_px)]
+    points = [(*point, INSIDE) for point in _top_points(similarity, inside, count, apart_px)]
     if outside is not None:
-        negatives = _best(similarity, outside & lowest_cluster(similarity), count, 2 * apart_px)
+        negatives = _top_points(similarity, outside & lowest_cluster(similarity), count, 2 * apart_px)
         points += [(*point, OUTSIDE) for point in negatives] or points
     return np.array([*points, (0, 0, PADDING)], np.float32)
 
@@ -34,16 +33,16 @@ def lowest_cluster(values: np.ndarray) -> np.ndarray:
     return cluster.reshape(values.shape) == 0
 
 
-def instances(mask: np.ndarray, least_px: float) -> list[np.ndarray]:
-    """A class's largest connected parts."""
+def instances(mask: np.ndarray, min_area_px: float) -> list[np.ndarray]:
+    """The masks of a class's largest connected components, of those with at least `min_area_px` pixels."""
     _, parts, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
     areas = stats[1:, cv2.CC_STAT_AREA]
     largest = np.argsort(-areas)[:MAX_INSTANCES]
-    return [parts == 1 + part for part in largest if areas[part] >= max(least_px, SMALLEST_INSTANCE * areas.max())]
+    return [parts == 1 + part for part in largest if areas[part] >= max(min_area_px, MIN_AREA_SHARE * areas.max())]
 
 
-def _best(scores: np.ndarray, allowed: np.ndarray, count: int, apart_px: int) -> list[tuple[float, float]]:
-    """x and y in 0..1. If too few places are allowed, the best ones repeat, since a prompt has a fixed length."""
+def _top_points(scores: np.ndarray, allowed: np.ndarray, count: int, apart_px: int) -> list[tuple[float, float]]:
+    """The best allowed points, as x and y in 0..1. If there are too few they repeat, as a prompt's length is fixed."""
     allowed = allowed.astype(np.uint8)
     points: list[tuple[float, float]] = []
     while len(points) < count and allowed.any():

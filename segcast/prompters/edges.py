@@ -1,8 +1,8 @@
-"""Keeps an outline, or a curve, on the edge that it was drawn along.
+"""Snaps an outline, or a curve, to the image edge that it was drawn along.
 
-When tissue enters or leaves the plane, an edge moves and the speckle does not, so flow sees nothing. The brightness
-across each stretch of the outline is compared with that across the same stretch of the drawing. Where the drawing
-followed a sharp edge, and that edge is still there, the outline moves onto it. Lengths are on the field's grid.
+When tissue enters or leaves the plane, an edge moves and the speckle does not, so flow sees nothing. A profile is the
+brightness along the normal at one point of the outline. Where the drawing followed a sharp edge, each point moves to
+where its profile correlates best with the drawing's. Lengths are in pixels of the SDF grid.
 """
 
 from dataclasses import dataclass
@@ -13,106 +13,110 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from segcast.prompters import lines
-from segcast.prompters.geometry import SDF_LIMIT_PX, Window, sdf_of, warp_at
+from segcast.prompters.geometry import SDF_LIMIT_PX, Window, sample_at, sdf_of
 
 POINTS = 2 * lines.POINTS
-"""Around an outline, or along a curve and back."""
-ALONG, CLEAR_NOISE = 4.0, 0.07
-"""Profiles are averaged over this many points to either side, or more if that leaves over this share of speckle."""
-HALF, SEARCH = 8, 6
-"""Samples to either side of the outline that are compared, and how many of them it may move by."""
+"""The number of profiles around an outline, or along a curve and back."""
+SIGMA_POINTS, MAX_NOISE_SHARE = 4.0, 0.07
+"""Profiles are averaged along the outline with a Gaussian of this many points, which evens out speckle but blurs
+detail. The Gaussian is widened if the speckle that remains exceeds this share of a profile's range."""
+HALF_WIDTH, MAX_SHIFT = 8, 6
+"""In samples to either side of the outline: the part of a profile that is compared, and the longest move in a frame."""
 LAYER_RATIO = 3.5
-"""An object this many times as long as it is thick is a layer."""
-LEAST_REACH_PX, MOST_REACH_PX = 4.0, 10.0
-SHARP = (0.6, 0.8)
-"""The share of a profile's range that must lie in the middle of it, for a weight of 0 and of 1."""
-ALIKE = (0.75, 0.92)
-"""The correlation with the drawing's profile, likewise."""
-FAINT = 12.0
-"""A step of this many grey levels has half the weight."""
-TURN = 5
-"""An outline that turns by a right angle within this many points to either side ends there."""
-GAP_SHARE = 0.3
-"""The say of farther neighbours, which carry a stretch that finds no edge."""
-SMOOTHING = 0.5
-"""The share of the ripples that flow leaves which a held stretch loses on each frame."""
+"""An object over this many times as long as it is thick uses the `LAYER` criteria, and any other uses `BLOB`."""
+MIN_HALF_PX, MAX_HALF_PX = 4.0, 10.0
+"""Limits on a profile's half length. A longer profile follows a faster edge, but takes in more of its surroundings."""
+SHARPNESS_RAMP = (0.6, 0.8)
+"""The weight rises from 0 to 1 as this share of a profile's range lies at its middle, so gradual slopes are ignored."""
+CORRELATION_RAMP = (0.75, 0.92)
+"""The weight rises from 0 to 1 over these correlations with the drawing's profile, so other edges are ignored."""
+FAINT_LEVELS = 12.0
+"""An edge with a step of this many grey levels has half the weight, so that flat regions do not pass for edges."""
+TIP_POINTS = 5
+"""An outline that turns by a right angle within this many points to either side has a tip, where snapping fades out."""
+DISTANT_WEIGHT = 0.3
+"""The weight of distant points, where near ones have 1. They move a stretch of outline that finds no edge itself."""
+SMOOTHING_SHARE = 0.5
+"""The share of an outline's ripple that is removed on each frame where it is on an edge. Flow keeps adding ripple."""
 
 
-class Kind(NamedTuple):
-    """What counts as following an edge."""
+class Criteria(NamedTuple):
+    """The criteria by which a drawing of one kind of shape counts as following an edge."""
 
-    reach: float
-    """How far the samples reach, in the object's area over its outline."""
-    middle: int
-    """How many samples to either side of the line an edge may take."""
-    least_hold: float
-    """The least mean weight."""
+    half_length: float
+    """A profile's half length, as a multiple of the object's area over its perimeter."""
+    edge_samples: int
+    """The edge's step must lie within this many samples to either side of the outline."""
+    min_weight: float
+    """A drawing whose points have a lower mean weight is never snapped."""
 
 
-BLOB = Kind(0.4, 3, 0.55)
-"""Ventricles and most arteries fall short of this, and do better by flow and SAM."""
-LAYER = Kind(0.9, 6, 0.35)
-"""It has only its edges to go by, so softer ones count."""
-CURVE = Kind(np.inf, HALF, 0.35)
-"""It is drawn on a ridge as often as on an edge, and a ridge is wider."""
+BLOB = Criteria(0.4, 3, 0.55)
+"""Ventricles and most arteries fail these criteria on purpose, since flow and SAM follow them better."""
+LAYER = Criteria(0.9, 6, 0.35)
+"""A thin layer can be tracked only by its edges, so softer ones are accepted."""
+CURVE = Criteria(np.inf, HALF_WIDTH, 0.35)
+"""A curve is drawn on a bright ridge as often as on an edge, and a ridge is wider."""
 
 
 @dataclass(frozen=True)
 class Edges:
-    """What the picture looked like across a drawing."""
+    """The profiles across a drawing, which later frames are matched against."""
 
-    keys: np.ndarray
+    descriptors: np.ndarray
     profiles: np.ndarray
-    """(POINTS, 2 HALF + 1), from the inside out, each with no mean and a length of 1."""
+    """(POINTS, 2 HALF_WIDTH + 1), from the inside out, each with zero mean and unit norm."""
     weights: np.ndarray
     step_px: float
-    spread: float
-    """Of the mean along the line, in points."""
+    sigma: float
+    """The Gaussian with which profiles are averaged along the outline, in points."""
 
 
-def around(grey: np.ndarray, field: np.ndarray) -> Edges | None:
-    points, normals = outline(field)
-    radius_px = np.count_nonzero(field > 0) / max(1, lines.length_along(points)[-1])
+def around(grey: np.ndarray, sdf: np.ndarray) -> Edges | None:
+    points, normals = outline(sdf)
+    radius_px = np.count_nonzero(sdf > 0) / max(1, lines.length_along(points)[-1])
     across, lengthwise = np.linalg.eigvalsh(np.cov(points.T))
-    return _seen(grey, points, normals, radius_px, LAYER if lengthwise > LAYER_RATIO**2 * across else BLOB)
+    return _fit_edges(grey, points, normals, radius_px, LAYER if lengthwise > LAYER_RATIO**2 * across else BLOB)
 
 
 def along(grey: np.ndarray, line: np.ndarray) -> Edges | None:
-    return _seen(grey, *_there_and_back(line), 1, CURVE)
+    return _fit_edges(grey, *_there_and_back(line), 1, CURVE)
 
 
-def snapped(field: np.ndarray, grey: np.ndarray, edges: Edges) -> tuple[np.ndarray, float]:
-    """The field with its outline on the edges, and the share of those that were found."""
-    points, normals = outline(field)
-    same = ((edges.keys**2).sum(1) - 2 * _keys(points, normals) @ edges.keys.T).argmin(1)
-    moves, weights = _moves(grey, points, normals, edges, same)
+def snapped(sdf: np.ndarray, grey: np.ndarray, edges: Edges) -> tuple[np.ndarray, float]:
+    """The SDF with its outline moved onto the edges, and the weighted share of the drawing's edges that were found."""
+    points, normals = outline(sdf)
+    matches = ((edges.descriptors**2).sum(1) - 2 * _descriptors(points, normals) @ edges.descriptors.T).argmin(1)
+    moves, weights = _match_profiles(grey, points, normals, edges, matches)
     moves += (
-        SMOOTHING * weights * ((lines.smoothed(points, 0.75 * edges.spread, closed=True) - points) * normals).sum(1)
+        SMOOTHING_SHARE
+        * weights
+        * ((lines.smooth_line(points, 0.75 * edges.sigma, closed=True) - points) * normals).sum(1)
     )
-    # Around a layer's end, the means are of its sides. They would wear the end away.
-    turning = 1 - np.maximum((np.roll(normals, TURN, 0) * np.roll(normals, -TURN, 0)).sum(1), 0)
+    # At a layer's tip, the averaged profiles are mostly those of its sides, and following them would erode the tip.
+    turning = 1 - np.maximum((np.roll(normals, TIP_POINTS, 0) * np.roll(normals, -TIP_POINTS, 0)).sum(1), 0)
     moves *= 1 - turning * (normals @ np.linalg.eigh(np.cov(points.T))[1][:, 1]) ** 2
-    depths = warp_at(field, points + normals * moves[:, None])
-    return _lowered(field, points, depths, max(1, round(2 * edges.step_px))), float(
+    depths = sample_at(sdf, points + normals * moves[:, None])
+    return _shift_outline(sdf, points, depths, max(1, round(2 * edges.step_px))), float(
         weights.mean() / edges.weights.mean()
     )
 
 
 def snapped_line(line: np.ndarray, grey: np.ndarray, edges: Edges) -> np.ndarray:
     points, normals = _there_and_back(line)
-    moves, weights = _moves(grey, points, normals, edges, np.arange(POINTS))
-    moves += SMOOTHING * weights * ((lines.smoothed(line, 3) - line)[_BOTH_WAYS] * normals).sum(1)
+    moves, weights = _match_profiles(grey, points, normals, edges, np.arange(POINTS))
+    moves += SMOOTHING_SHARE * weights * ((lines.smooth_line(line, 3) - line)[_BOTH_WAYS] * normals).sum(1)
     return (points + normals * moves[:, None])[: len(line)]
 
 
-def outline(field: np.ndarray, count: int = POINTS) -> tuple[np.ndarray, np.ndarray]:
-    """Evenly spaced points (P, 2) on the outline of a field's largest part, and their outward normals."""
-    contours = cv2.findContours(np.uint8(field > 0), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
+def outline(sdf: np.ndarray, count: int = POINTS) -> tuple[np.ndarray, np.ndarray]:
+    """Evenly spaced points (P, 2) on the outline of an SDF's largest part, and their outward normals."""
+    contours = cv2.findContours(np.uint8(sdf > 0), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
     points = lines.evenly(max(contours, key=len)[:, 0], count, closed=True)
-    smooth = _mean(points, 2)
+    smooth = _smooth(points, 2)
     normals = (np.roll(smooth, -1, 0) - np.roll(smooth, 1, 0))[:, ::-1] * (-1, 1)
     normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-9
-    inner, outer = warp_at(field, points), warp_at(field, points + normals)
+    inner, outer = sample_at(sdf, points), sample_at(sdf, points + normals)
     return points + normals * np.clip(inner / np.maximum(inner - outer, 0.2), 0, 1.5)[:, None], normals
 
 
@@ -120,76 +124,89 @@ _BOTH_WAYS = np.r_[: lines.POINTS, lines.POINTS - 1 : -1 : -1]
 
 
 def _there_and_back(line: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A curve as a closed line, so that what is averaged along it is mirrored at its ends."""
+    """A curve's points and normals there and back, so that an average along it is mirrored at its ends."""
     return line[_BOTH_WAYS], lines.normals_of(line)[_BOTH_WAYS]
 
 
-def _seen(grey: np.ndarray, points: np.ndarray, normals: np.ndarray, radius_px: float, kind: Kind) -> Edges | None:
-    reach_px, middle = float(np.clip(kind.reach * radius_px, LEAST_REACH_PX, MOST_REACH_PX)), kind.middle
-    narrow = _profiles(grey, points, normals, reach_px / HALF, ALONG)
-    wide = _mean(narrow, 3 * ALONG)
-    noise = np.median((narrow - wide).std(1) / (np.ptp(wide, axis=1) + 1e-3))
-    rise = np.ptp(wide[:, SEARCH + HALF - middle : SEARCH + HALF + middle + 1], axis=1)
-    weights = np.interp(rise / (np.ptp(wide, axis=1) + 1e-3), SHARP, (0, 1)) * rise**2 / (rise**2 + FAINT**2)
-    spread = ALONG * max(1, float(noise / CLEAR_NOISE) ** 2)
-    edges = Edges(_keys(points, normals), _standardised(wide[:, SEARCH:-SEARCH]), weights, reach_px / HALF, spread)
-    return edges if weights.mean() > kind.least_hold and spread <= 3 * ALONG else None
+def _fit_edges(
+    grey: np.ndarray, points: np.ndarray, normals: np.ndarray, radius_px: float, criteria: Criteria
+) -> Edges | None:
+    half_px, middle = (
+        float(np.clip(criteria.half_length * radius_px, MIN_HALF_PX, MAX_HALF_PX)),
+        criteria.edge_samples,
+    )
+    profiles = _profiles(grey, points, normals, half_px / HALF_WIDTH, SIGMA_POINTS)
+    smooth = _smooth(profiles, 3 * SIGMA_POINTS)
+    noise = np.median((profiles - smooth).std(1) / (np.ptp(smooth, axis=1) + 1e-3))
+    rise = np.ptp(smooth[:, MAX_SHIFT + HALF_WIDTH - middle : MAX_SHIFT + HALF_WIDTH + middle + 1], axis=1)
+    weights = (
+        np.interp(rise / (np.ptp(smooth, axis=1) + 1e-3), SHARPNESS_RAMP, (0, 1))
+        * rise**2
+        / (rise**2 + FAINT_LEVELS**2)
+    )
+    sigma = SIGMA_POINTS * max(1, float(noise / MAX_NOISE_SHARE) ** 2)
+    edges = Edges(
+        _descriptors(points, normals), _normalise(smooth[:, MAX_SHIFT:-MAX_SHIFT]), weights, half_px / HALF_WIDTH, sigma
+    )
+    return edges if weights.mean() > criteria.min_weight and sigma <= 3 * SIGMA_POINTS else None
 
 
-def _moves(
-    grey: np.ndarray, points: np.ndarray, normals: np.ndarray, edges: Edges, same: np.ndarray
+def _match_profiles(
+    grey: np.ndarray, points: np.ndarray, normals: np.ndarray, edges: Edges, matches: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """How far along its normal each point finds the `same` point of the drawing's edge, and how surely."""
-    windows = sliding_window_view(_profiles(grey, points, normals, edges.step_px, edges.spread), 2 * HALF + 1, axis=1)
-    scores = np.einsum("psk,pk->ps", _standardised(windows), edges.profiles[same])
+    """Each point's offset along its normal to where it fits the drawing's profile in `matches`, and its weight."""
+    windows = sliding_window_view(
+        _profiles(grey, points, normals, edges.step_px, edges.sigma), 2 * HALF_WIDTH + 1, axis=1
+    )
+    scores = np.einsum("psk,pk->ps", _normalise(windows), edges.profiles[matches])
     rows, best = np.arange(POINTS), scores[:, 1:-1].argmax(1) + 1
     before, peak, after = (scores[rows, best + side] for side in (-1, 0, 1))
-    shifts = best - SEARCH + np.clip((after - before) / (2 * np.maximum(2 * peak - before - after, 1e-6)), -1, 1)
-    weights = edges.weights[same] * np.interp(peak, ALIKE, (0, 1))
+    shifts = best - MAX_SHIFT + np.clip((after - before) / (2 * np.maximum(2 * peak - before - after, 1e-6)), -1, 1)
+    weights = edges.weights[matches] * np.interp(peak, CORRELATION_RAMP, (0, 1))
     votes = np.c_[weights * shifts, weights]
-    summed, held = (_mean(votes, ALONG) + GAP_SHARE * _mean(votes, 3 * ALONG)).T
-    return summed * held / (held**2 + 0.003) * edges.step_px, weights
+    shift_sum, weight_sum = (_smooth(votes, SIGMA_POINTS) + DISTANT_WEIGHT * _smooth(votes, 3 * SIGMA_POINTS)).T
+    return shift_sum * weight_sum / (weight_sum**2 + 0.003) * edges.step_px, weights
 
 
-def _keys(points: np.ndarray, normals: np.ndarray) -> np.ndarray:
-    """Says which stretch of the outline each point is on, whatever the shape's place, size and proportions."""
+def _descriptors(points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """Descriptors that match points between two outlines, whatever the shapes' position, size and proportions."""
     centred = points - points.mean(0)
     variances, axes = np.linalg.eigh(centred.T @ centred / len(points))
     return np.c_[centred @ (axes / np.sqrt(variances + 0.1)) @ axes.T, normals]
 
 
-def _profiles(grey: np.ndarray, points: np.ndarray, normals: np.ndarray, step_px: float, spread: float) -> np.ndarray:
-    offsets = step_px * np.arange(-HALF - SEARCH, HALF + SEARCH + 1)
+def _profiles(grey: np.ndarray, points: np.ndarray, normals: np.ndarray, step_px: float, sigma: float) -> np.ndarray:
+    offsets = step_px * np.arange(-HALF_WIDTH - MAX_SHIFT, HALF_WIDTH + MAX_SHIFT + 1)
     places = (points[:, None] + normals[:, None] * offsets[:, None]).astype(np.float32)
-    return _mean(cv2.remap(grey, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), spread)
+    return _smooth(cv2.remap(grey, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), sigma)
 
 
-def _standardised(profiles: np.ndarray) -> np.ndarray:
+def _normalise(profiles: np.ndarray) -> np.ndarray:
     centred = profiles - profiles.mean(-1, keepdims=True)
     return centred / (np.linalg.norm(centred, axis=-1, keepdims=True) + 1e-3)
 
 
-def _mean(values: np.ndarray, spread: float) -> np.ndarray:
-    """A Gaussian mean of each column, around a closed line."""
-    reach = int(3 * spread)
-    wrapped = np.r_[values[-reach:], values, values[:reach]].astype(np.float32)
-    return cv2.GaussianBlur(wrapped, (1, 2 * reach + 1), 0, sigmaY=spread)[reach:-reach]
+def _smooth(values: np.ndarray, sigma: float) -> np.ndarray:
+    """Smooths each column with a Gaussian that wraps around, as the points of a closed line do."""
+    radius = int(3 * sigma)
+    wrapped = np.r_[values[-radius:], values, values[:radius]].astype(np.float32)
+    return cv2.GaussianBlur(wrapped, (1, 2 * radius + 1), 0, sigmaY=sigma)[radius:-radius]
 
 
-def _lowered(field: np.ndarray, points: np.ndarray, depths: np.ndarray, cell_px: int) -> np.ndarray:
-    """Each place near the outline is lowered by the depth at the nearest point."""
-    window = Window.around(field > -SDF_LIMIT_PX / 2)
-    part, size = field[window.slices], (-(-window.height // cell_px), -(-window.width // cell_px))
+def _shift_outline(sdf: np.ndarray, points: np.ndarray, depths: np.ndarray, cell_px: int) -> np.ndarray:
+    """Moves the outline, by subtracting from each pixel near it the entry of `depths` for the nearest of `points`."""
+    window = Window.around(sdf > -SDF_LIMIT_PX / 2)
+    part, size = sdf[window.slices], (-(-window.height // cell_px), -(-window.width // cell_px))
     columns, rows = np.clip((points + 0.5 - window[:2]) // cell_px, 0, np.array(size[::-1]) - 1).astype(int).T
-    elsewhere = np.ones(size, np.uint8)
-    elsewhere[rows, columns] = 0
-    _, nearest = cv2.distanceTransformWithLabels(elsewhere, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
+    background = np.ones(size, np.uint8)
+    background[rows, columns] = 0
+    _, nearest = cv2.distanceTransformWithLabels(background, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
     seeds = nearest[rows, columns]
     means = (np.bincount(seeds, depths) / np.maximum(np.bincount(seeds), 1)).astype(np.float32)
     change = cv2.resize(cv2.blur(means[nearest], (3, 3)), None, fx=cell_px, fy=cell_px)[: window.height, : window.width]
-    lowered = field.copy()
-    lowered[window.slices] = part - change * np.clip(2 - abs(part) * (4 / SDF_LIMIT_PX), 0, 1)
-    if lowered.max() <= 0:
-        return field
-    distances = sdf_of(lowered > 0)  # Frame upon frame of this would else hollow the field out.
-    return np.clip(lowered, distances - np.float32(0.5), distances + np.float32(0.49))
+    shifted = sdf.copy()
+    shifted[window.slices] = part - change * np.clip(2 - abs(part) * (4 / SDF_LIMIT_PX), 0, 1)
+    if shifted.max() <= 0:
+        return sdf
+    distances = sdf_of(shifted > 0)  # Repeated subtraction would hollow the SDF out, so it is kept near true distances.
+    return np.clip(shifted, distances - np.float32(0.5), distances + np.float32(0.49))

@@ -1,7 +1,7 @@
-"""Masks as signed distance fields, windows on a frame, and warps. Plain functions of arrays.
+"""Masks as signed distance fields (SDFs), windows on a frame, and warps. Plain functions of arrays.
 
-A field is float32, positive inside the object, in pixels of its own grid. Unlike a binary mask it can move by a
-fraction of a pixel, and the mean of two fields is a shape between the two.
+An SDF is float32, positive inside the object, in pixels of its own grid. Unlike a binary mask it can move by a fraction
+of a pixel, and the mean of two SDFs is a shape between the two.
 
 A warp is (h, w, 2) float32: for each pixel of a later picture, the x and y offset to where it was in an earlier one.
 """
@@ -16,9 +16,9 @@ Size = tuple[int, int]
 """Height and width."""
 
 SDF_LIMIT_PX = 16.0
-"""Fields are clipped here. Only the neighbourhood of the outline matters."""
+"""SDFs are clipped here, in their own pixels. Only the outline's surroundings matter, and more would take longer."""
 SECOND_ORDER_PX = 5.0
-"""Within this distance of the outline, a field is moved with care."""
+"""Within this many of its own pixels of the outline, an SDF gets the slower interpolation that does not blur it."""
 
 
 class Window(NamedTuple):
@@ -63,7 +63,7 @@ def fitted(size: tuple[int, ...], longest: int) -> Size:
 
 
 def resize(image: np.ndarray, size: tuple[int, ...], rough: bool = False) -> np.ndarray:
-    """Resizes without aliasing, or ten times faster with a little if that may be `rough`.
+    """Resizes without aliasing. With `rough` it may alias a little, and is ten times faster.
 
     Exact halvings, which OpenCV does several times faster, do most of the work.
     """
@@ -86,29 +86,29 @@ def sample(image: np.ndarray, grid: tuple[int, ...], window: Window, size: tuple
 
 
 def sdf_of(mask: np.ndarray, limit_px: float = SDF_LIMIT_PX) -> np.ndarray:
-    field = np.full(mask.shape, -limit_px, np.float32)
+    sdf = np.full(mask.shape, -limit_px, np.float32)
     if mask.any():
         near = Window.around(mask).grown(limit_px, mask.shape).slices
         inside = mask[near].astype(np.uint8)
-        depth, height = (cv2.distanceTransform(side, cv2.DIST_L2, 5) for side in (inside, 1 - inside))
-        field[near] = np.clip(depth - height + np.float32(0.5) - inside, -limit_px, limit_px)
-    return field
+        inner, outer = (cv2.distanceTransform(side, cv2.DIST_L2, 5) for side in (inside, 1 - inside))
+        sdf[near] = np.clip(inner - outer + np.float32(0.5) - inside, -limit_px, limit_px)
+    return sdf
 
 
-def mask_on(field: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
-    """A field's mask on another grid. An object that is thinner than a cell there keeps its best cells."""
-    small = cv2.resize(field, (size[1], size[0]))
+def mask_on(sdf: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """An SDF's mask on another grid. An object that is thinner than a cell there keeps its deepest cells."""
+    small = cv2.resize(sdf, (size[1], size[0]))
     return small >= min(1e-6, small.max())
 
 
-def labels_of(fields: dict[int, np.ndarray], size: Size) -> np.ndarray:
-    """Draws fields as one label image. Where two overlap, the deeper one wins."""
+def labels_of(sdfs: dict[int, np.ndarray], size: Size) -> np.ndarray:
+    """Draws SDFs as one label image. Where two overlap, the deeper one wins."""
     labels = np.zeros(size, np.uint8)
-    deepest = np.zeros(size, np.float32) if len(fields) > 1 else None
-    for label, field in fields.items():
-        if (window := Window.around(field > 0)).width:
-            window = window.grown(1, field.shape).scaled(field.shape, size)
-            depth = sample(field, size, window)
+    deepest = np.zeros(size, np.float32) if len(sdfs) > 1 else None
+    for label, sdf in sdfs.items():
+        if (window := Window.around(sdf > 0)).width:
+            window = window.grown(1, sdf.shape).scaled(sdf.shape, size)
+            depth = sample(sdf, size, window)
             np.copyto(labels[window.slices], label, where=depth > (0 if deepest is None else deepest[window.slices]))
             if deepest is not None:
                 np.maximum(deepest[window.slices], depth, out=deepest[window.slices])
@@ -116,7 +116,7 @@ def labels_of(fields: dict[int, np.ndarray], size: Size) -> np.ndarray:
 
 
 def dice(first: np.ndarray, second: np.ndarray) -> float:
-    """The overlap of two masks. Two empty ones agree."""
+    """The Dice coefficient of two masks, which is 1 if both are empty."""
     total = np.count_nonzero(first) + np.count_nonzero(second)
     return float(2 * np.count_nonzero(first & second) / total) if total else 1.0
 
@@ -126,49 +126,51 @@ def pixel_grid(size: Size) -> np.ndarray:
     return np.dstack(np.meshgrid(np.arange(size[1], dtype=np.float32), np.arange(size[0], dtype=np.float32)))
 
 
-def pull(image: np.ndarray, warp: np.ndarray) -> np.ndarray:
-    """Moves a picture on the warp's own grid."""
+def warp_image(image: np.ndarray, warp: np.ndarray) -> np.ndarray:
+    """Applies a warp to an image of the warp's own size."""
     return cv2.remap(image, pixel_grid(warp.shape[:2]) + warp, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
 def chain(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
-    """One warp that does the work of two."""
-    return later + pull(earlier, later)
+    """Composes two consecutive warps into one."""
+    return later + warp_image(earlier, later)
 
 
-def warp_sdf(field: np.ndarray, warp: np.ndarray) -> np.ndarray:
-    """Moves a field by a warp of any resolution. Only the part around the object is worked on."""
-    size, moved = field.shape, np.full_like(field, -SDF_LIMIT_PX)
-    source = Window.around(field > 1 - SDF_LIMIT_PX)
-    across, down = cv2.split(warp)  # OpenCV is several times faster on single planes.
-    across *= size[1] / warp.shape[1]
-    down *= size[0] / warp.shape[0]
-    (left, right), (up, low) = (map(round, cv2.minMaxLoc(plane)[:2]) for plane in (across, down))
-    reach = Window(source.x - right, source.y - low, source.width + right - left, source.height + low - up)
-    if source.width and min((window := reach.grown(1, size))[2:]) > 0:
+def warp_sdf(sdf: np.ndarray, warp: np.ndarray) -> np.ndarray:
+    """Applies a warp of any resolution to an SDF. Only the part around the object is worked on."""
+    size, moved = sdf.shape, np.full_like(sdf, -SDF_LIMIT_PX)
+    source = Window.around(sdf > 1 - SDF_LIMIT_PX)
+    dx, dy = cv2.split(warp)  # OpenCV is several times faster on single planes.
+    dx *= size[1] / warp.shape[1]
+    dy *= size[0] / warp.shape[0]
+    (left, right), (up, low) = (map(round, cv2.minMaxLoc(plane)[:2]) for plane in (dx, dy))
+    target = Window(source.x - right, source.y - low, source.width + right - left, source.height + low - up)
+    if source.width and min((window := target.grown(1, size))[2:]) > 0:
         source = source.grown(1, size)
-        x, y = sample(across, size, window), sample(down, size, window)
+        x, y = sample(dx, size, window), sample(dy, size, window)
         x += np.arange(window.width, dtype=np.float32) + np.float32(window.x - source.x)
         y += np.arange(window.height, dtype=np.float32)[:, None] + np.float32(window.y - source.y)
-        moved[window.slices] = _interpolated(field[source.slices], x, y)
+        moved[window.slices] = _interpolate(sdf[source.slices], x, y)
         if source.grown(1, size)[2:] != (source.width + 2, source.height + 2):
-            # The field falls on beyond the picture's edge. Else an object that once touched it would trail back to it.
+            # The SDF keeps falling beyond the picture's border, or an object that left the border would trail to it.
             beyond = np.maximum(np.maximum(-x, x + 1 - source.width), np.maximum(-y, y + 1 - source.height))
             moved[window.slices] = np.maximum(moved[window.slices] - np.maximum(beyond, 0), -SDF_LIMIT_PX)
     return moved
 
 
-def _interpolated(field: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Bessel's second-order interpolation near the outline. A field is resampled thousands of times, in which OpenCV's
-    linear kernel would blur it away and its cubic one would overshoot each small step by up to half."""
-    value = cv2.remap(field, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+def _interpolate(sdf: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Samples an SDF, by Bessel's second-order interpolation near the outline. Over thousands of warps, OpenCV's linear
+    kernel would blur an SDF away, and its cubic one would overshoot each small step by up to half."""
+    value = cv2.remap(sdf, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     near = np.flatnonzero(abs(value) < SECOND_ORDER_PX)
     near = np.resize(near, (len(near) // 64 + 1, 64))  # OpenCV takes no row longer than 32,767.
     at = x.ravel()[near], y.ravel()[near]
-    for along, order in zip(at, ((2, 0), (0, 2)), strict=True):
-        bends = cv2.Sobel(field, -1, *order, ksize=1, scale=0.5, borderType=cv2.BORDER_REPLICATE)
-        part = along - np.floor(along)
-        value.ravel()[near] -= part * (1 - part) * cv2.remap(bends, *at, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+    for coordinate, order in zip(at, ((2, 0), (0, 2)), strict=True):
+        curvature = cv2.Sobel(sdf, -1, *order, ksize=1, scale=0.5, borderType=cv2.BORDER_REPLICATE)
+        fraction = coordinate - np.floor(coordinate)
+        value.ravel()[near] -= (
+            fraction * (1 - fraction) * cv2.remap(curvature, *at, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+        )
     return value
 
 
@@ -177,9 +179,9 @@ def moved_points(points: np.ndarray, warp: np.ndarray, size: Size) -> np.ndarray
     scale = np.array(size[::-1]) / warp.shape[1::-1]
     moved = points
     for _ in range(3):  # A warp is stored at the place that a point arrives, which is found by iteration.
-        moved = points - scale * warp_at(warp, (moved + 0.5) / scale - 0.5)
+        moved = points - scale * sample_at(warp, (moved + 0.5) / scale - 0.5)
     return moved
 
 
-def warp_at(warp: np.ndarray, points: np.ndarray) -> np.ndarray:
+def sample_at(warp: np.ndarray, points: np.ndarray) -> np.ndarray:
     return cv2.remap(warp, points[None].astype(np.float32), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]

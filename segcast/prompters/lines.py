@@ -1,13 +1,14 @@
-"""Lines as points (P, 2) of x and y: along a mask's middle, and drawn as a thin band."""
+"""Polylines as points (P, 2) of x and y: resampling, smoothing, a shape's centre line, and a curve's thin mask."""
 
 import cv2
 import numpy as np
 
 POINTS = 96
-WIDE = 0.04
-"""A shape with more area than this, over its perimeter squared, is no band, and its line is straight."""
-BAND_SHARE, LEAST_BAND_PX = 0.012, 3.0
-"""A curve's mask is this wide, as a share of the picture's longer side."""
+"""The number of points of a centre line or a curve. `segcast measure --points` writes this many."""
+MAX_BAND_ROUNDNESS = 0.04
+"""Above this area over perimeter squared (a 4:1 rectangle's), a shape is no band, and gets a straight centre line."""
+BAND_SHARE, MIN_BAND_PX = 0.012, 3.0
+"""A curve's mask is as wide as this share of the picture's longer side, and at least this many of its pixels."""
 
 
 def length_along(points: np.ndarray) -> np.ndarray:
@@ -21,32 +22,32 @@ def evenly(points: np.ndarray, count: int, closed: bool = False) -> np.ndarray:
     return np.c_[np.interp(at, lengths, points[:, 0]), np.interp(at, lengths, points[:, 1])]
 
 
-def smoothed(points: np.ndarray, spread: float, closed: bool = False) -> np.ndarray:
-    """By a Gaussian over this many points, with the shrinking that it causes made good. An open line keeps its ends."""
-    reach = int(3 * spread) + 1
-    kernel = cv2.getGaussianKernel(2 * reach + 1, spread).ravel()
+def smooth_line(points: np.ndarray, sigma: float, closed: bool = False) -> np.ndarray:
+    """Smooths with a Gaussian of `sigma` points, and undoes the shrinkage that this causes. Open ends stay put."""
+    radius = int(3 * sigma) + 1
+    kernel = cv2.getGaussianKernel(2 * radius + 1, sigma).ravel()
 
-    def blurred(values: np.ndarray) -> np.ndarray:
+    def blur(values: np.ndarray) -> np.ndarray:
         if closed:
-            padded = values.take(np.arange(-reach, len(values) + reach), 0, mode="wrap").astype(float)
+            padded = values.take(np.arange(-radius, len(values) + radius), 0, mode="wrap").astype(float)
         else:
-            padded = np.pad(values.astype(float), ((reach, reach), (0, 0)), "reflect", reflect_type="odd")
+            padded = np.pad(values.astype(float), ((radius, radius), (0, 0)), "reflect", reflect_type="odd")
         return np.column_stack([np.convolve(along, kernel, "valid") for along in padded.T])
 
-    once = blurred(points)
-    return once + blurred(points - once)
+    once = blur(points)
+    return once + blur(points - once)
 
 
 def normals_of(line: np.ndarray) -> np.ndarray:
-    normals = np.gradient(smoothed(line, 3), axis=0)[:, ::-1] * (-1, 1)
+    normals = np.gradient(smooth_line(line, 3), axis=0)[:, ::-1] * (-1, 1)
     return normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-9)
 
 
 def centre_line(outline: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From end to end of a closed outline, left or top end first, and the thickness across it at each point."""
+    """The centre line of a closed outline, from its left or top end, and the shape's thickness at each point."""
     ring = evenly(outline, 8 * POINTS, closed=True)
     roundness = cv2.contourArea(ring.astype(np.float32)) / (length_along(np.r_[ring, ring[:1]])[-1] + 1e-9) ** 2
-    line = _long_axis(ring) if roundness > WIDE else _middle(ring, roundness)
+    line = _long_axis(ring) if roundness > MAX_BAND_ROUNDNESS else _midline(ring, roundness)
     span = line[-1] - line[0]
     line = line if span[abs(span).argmax()] > 0 else line[::-1]
     inward = line + (np.r_[line[1:2], line[1:-1], line[-2:-1]] - line) / 2  # The ends themselves are on the outline.
@@ -62,20 +63,20 @@ def _long_axis(ring: np.ndarray) -> np.ndarray:
     return centre + np.linspace(along.min(), along.max(), POINTS)[:, None] * axis
 
 
-def _middle(ring: np.ndarray, roundness: float) -> np.ndarray:
-    """At an end the outline folds back: the points some way before and after it are near each other."""
+def _midline(ring: np.ndarray, roundness: float) -> np.ndarray:
+    """The line midway between a band's two sides. Its ends are where the outline folds back on itself."""
     count = len(ring)
     steps = range(1, int(max(4 * roundness, 0.02) * count) + 1)
     apart = np.sum([np.linalg.norm(np.roll(ring, step, 0) - np.roll(ring, -step, 0), axis=1) for step in steps], 0)
     ring, apart = np.roll(ring, -apart.argmin(), 0), np.roll(apart, -apart.argmin())
     far = count // 3 + int(apart[count // 3 : -count // 3].argmin())
     line = (evenly(ring[: far + 1], POINTS) + evenly(np.r_[ring[far:], ring[:1]][::-1], POINTS)) / 2
-    spread = max(2.0, 2 * roundness * POINTS)  # Half the thickness. Finer bends would cross their own normals.
-    line = evenly(smoothed(evenly(line, POINTS), 2 * spread), POINTS)
+    sigma = max(2.0, 2 * roundness * POINTS)  # Half the thickness. Finer bends would cross their own normals.
+    line = evenly(smooth_line(evenly(line, POINTS), 2 * sigma), POINTS)
     for _ in range(2):
         normals = normals_of(line)
         behind, ahead = _crossings(ring, line, normals)
-        line = evenly(smoothed(line + normals * ((behind + ahead) / 2)[:, None], spread), POINTS)
+        line = evenly(smooth_line(line + normals * ((behind + ahead) / 2)[:, None], sigma), POINTS)
     return line
 
 
@@ -93,19 +94,19 @@ def _crossings(ring: np.ndarray, points: np.ndarray, normals: np.ndarray) -> tup
 
 
 def band_depth(line: np.ndarray, size: tuple[int, ...], width_px: float, limit_px: float) -> np.ndarray:
-    """A field of the band along a line. It ends square, where the line does."""
-    field = np.full(size[:2], -limit_px, np.float32)
-    reach = limit_px + width_px
+    """The SDF of a band along a line. The band ends square, where the line does."""
+    sdf = np.full(size[:2], -limit_px, np.float32)
+    margin = limit_px + width_px
     (left, top), (right, bottom) = (
-        np.clip(corner, 0, size[1::-1]).astype(int) for corner in (line.min(0) - reach, line.max(0) + reach + 1)
+        np.clip(corner, 0, size[1::-1]).astype(int) for corner in (line.min(0) - margin, line.max(0) + margin + 1)
     )
     if right <= left or bottom <= top:
-        return field
+        return sdf
     dense = evenly(line, int(min(length_along(line)[-1], 4 * max(size))) * 2 + 2) - (left, top)
     columns, rows = np.clip(dense.round(), 0, (right - left - 1, bottom - top - 1)).astype(int).T
-    elsewhere = np.ones((bottom - top, right - left), np.uint8)
-    elsewhere[rows, columns] = 0
-    _, nearest = cv2.distanceTransformWithLabels(elsewhere, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)
+    background = np.ones((bottom - top, right - left), np.uint8)
+    background[rows, columns] = 0
+    _, nearest = cv2.distanceTransformWithLabels(background, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)
     index = np.zeros(nearest.max() + 1, int)
     index[nearest[rows, columns]] = np.arange(len(dense))
     tangents = np.gradient(dense, axis=0)
@@ -114,17 +115,17 @@ def band_depth(line: np.ndarray, size: tuple[int, ...], width_px: float, limit_p
     offsets = np.dstack(np.meshgrid(np.arange(right - left), np.arange(bottom - top))) - dense[at]
     along = (offsets * tangents[at]).sum(2)
     across = np.sqrt(np.maximum((offsets**2).sum(2) - along**2, 0))
-    walked = length_along(dense)
-    within = np.minimum(walked[at] + along, walked[-1] - walked[at] - along)
+    arc_length = length_along(dense)
+    within = np.minimum(arc_length[at] + along, arc_length[-1] - arc_length[at] - along)
     distance = np.hypot(across, np.maximum(abs(along) - width_px / 2, 0))
-    field[top:bottom, left:right] = np.maximum(np.minimum(width_px / 2 - distance, within), -limit_px)
-    return field
+    sdf[top:bottom, left:right] = np.maximum(np.minimum(width_px / 2 - distance, within), -limit_px)
+    return sdf
 
 
 def band_width_px(size: tuple[int, ...]) -> float:
-    return max(LEAST_BAND_PX, BAND_SHARE * max(size[:2]))
+    return max(MIN_BAND_PX, BAND_SHARE * max(size[:2]))
 
 
 def band(points: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
-    """A curve's mask."""
+    """The mask of a curve: a thin band along its points."""
     return band_depth(np.asarray(points, float), size, band_width_px(size), 1) > 0

@@ -1,81 +1,85 @@
-"""How much more each object shrank or swelled between two pictures than flow found.
+"""Measures how much more each object shrank or grew between two pictures than optical flow found.
 
-Flow follows speckle. Along a wall that is faint, or under clutter, the speckle stands still or is renewed, and votes
-for no motion. So the size is measured again, from what speckle cannot change: the coarse brightness around the outline.
-Each place counts by how much it is seen to move. Lengths are in pixels of the flow grid.
+Flow follows speckle. Along a faint wall, or under clutter, the speckle stands still or decorrelates, so flow reports
+too little motion. The scale change is therefore fitted again to the blurred brightness in a band around the outline,
+with each pixel weighted by how much it is seen to move. Lengths are in pixels of the flow grid.
 """
 
 import cv2
 import numpy as np
 
-from segcast.prompters.geometry import pixel_grid, pull, sdf_of
+from segcast.prompters.geometry import pixel_grid, sdf_of, warp_image
 
-STEP = 2
-"""It works on every second pixel."""
+STRIDE = 2
+"""The pictures are downsampled by this factor, which saves time and loses little that the blur would keep."""
 BLUR_PX = 3.2
-"""Wider than speckle, in a picture that was not enlarged."""
-INSIDE_PX, BAND_PX = 3.5, 5.0
-"""The band is centred this far inside the outline, and has this spread. A wall moves most at its inner edge."""
-MOVING_PX = 6.0
-"""The neighbourhood in which a place is judged to move."""
+"""The blur's sigma, for a picture that was not enlarged. It must be wider than speckle, or the fit follows that too."""
+BAND_DEPTH_PX, BAND_SIGMA_PX = 3.5, 5.0
+"""The band is a Gaussian with this centre inside the outline and this sigma, since a wall's inner edge moves most."""
+MOTION_SIGMA_PX = 6.0
+"""The sigma over which the frame difference is averaged to weight a pixel. Static clutter then counts for little."""
 NEIGHBOUR_PX = 8.0
-"""Over this distance, one object's scale_change gives way to its neighbour's."""
-THIN = 0.015
-"""An object whose greatest depth, squared, is under this share of its area is a layer. Its length stays."""
-FLAT = 0.3
-"""The squared slope, in levels a pixel, below which the picture shows nothing."""
-LEVELS = (255 * np.sqrt(np.arange(256) / 255)).astype(np.float32)
-"""A faint wall counts nearly as much as a bright one."""
-MOST = 0.5
-"""Of the deformation that flow found. With no limit, a change of gain or a valve that swings by would count too."""
+"""An object's weight falls to 1/e this far outside it, so that neighbours' scale changes blend without a seam."""
+LAYER_SHARE = 0.015
+"""An object whose greatest depth, squared, is under this share of its area is a layer, and must keep its length."""
+GRADIENT_FLOOR = 0.3
+"""In (grey levels per pixel) squared. Added to each squared gradient, it keeps the weight of flat regions finite."""
+SQRT_LUT = (255 * np.sqrt(np.arange(256) / 255)).astype(np.float32)
+"""A square root of the grey levels, so that a faint wall counts nearly as much as a bright one."""
+MAX_SHARE = 0.5
+"""The correction is at most this share of flow's own deformation, or a gain change or a passing valve would count."""
 
 
-def missed_dilation(
-    before: np.ndarray, after: np.ndarray, labels: np.ndarray, warp: np.ndarray, grain: float
+def missed_scale_change(
+    before: np.ndarray, after: np.ndarray, labels: np.ndarray, warp: np.ndarray, upscale: float
 ) -> np.ndarray:
-    """What to add to a warp, for objects labelled on the first picture, which was enlarged `grain` times."""
-    first, second = (_blurred(_halved(cv2.LUT(picture, LEVELS)), BLUR_PX * grain) for picture in (before, after))
-    small = _halved(warp) / STEP
-    aligned = pull(first, small)
-    slopes = np.dstack([cv2.Sobel(aligned + second, -1, *order, scale=1 / (16 * STEP)) for order in ((1, 0), (0, 1))])
-    contrast = slopes[..., 0] ** 2 + slopes[..., 1] ** 2
-    moving = _blurred((first - second) ** 2, MOVING_PX) / (_blurred(contrast, MOVING_PX) + FLAT) + 0.01
-    weights, residuals = np.sqrt(moving / (contrast + FLAT)), second - aligned
+    """The correction to add to `warp`, for objects labelled on the first picture. Both were enlarged by `upscale`."""
+    first, second = (_blur(_downsample(cv2.LUT(grey, SQRT_LUT)), BLUR_PX * upscale) for grey in (before, after))
+    small = _downsample(warp) / STRIDE
+    aligned = warp_image(first, small)
+    gradients = np.dstack(
+        [cv2.Sobel(aligned + second, -1, *order, scale=1 / (16 * STRIDE)) for order in ((1, 0), (0, 1))]
+    )
+    energy = gradients[..., 0] ** 2 + gradients[..., 1] ** 2
+    motion = _blur((first - second) ** 2, MOTION_SIGMA_PX) / (_blur(energy, MOTION_SIGMA_PX) + GRADIENT_FLOOR) + 0.01
+    weights, residuals = np.sqrt(motion / (energy + GRADIENT_FLOOR)), second - aligned
 
-    # For each place, the objects' dilations and what those do at the origin, each times its nearness, and that.
+    # Per pixel, sums over the objects, weighted by nearness: the scale change, its x and y offset at the origin, and 1.
     sums = np.zeros((4, *first.shape), np.float32)
     labels = cv2.resize(labels, first.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
     for label in np.flatnonzero(np.bincount(labels.ravel())[1:]) + 1:
-        depth = STEP * pull(sdf_of(labels == label, 12), small)
-        shape = cv2.moments(np.uint8(depth > 0))
-        if not shape["m00"] or depth.max() ** 2 < THIN * STEP**2 * shape["m00"]:
+        sdf = STRIDE * warp_image(sdf_of(labels == label, 12), small)
+        moments = cv2.moments(np.uint8(sdf > 0))
+        if not moments["m00"] or sdf.max() ** 2 < LAYER_SHARE * STRIDE**2 * moments["m00"]:
             continue
-        centre = STEP * np.array([shape["m10"], shape["m01"]]) / shape["m00"]
-        band = np.flatnonzero(abs(depth - INSIDE_PX) < 2 * BAND_PX)
-        places, slope, steps = (
-            image.reshape(-1, 2).take(band, 0) for image in (STEP * pixel_grid(first.shape), slopes, small)
+        centre = STRIDE * np.array([moments["m10"], moments["m01"]]) / moments["m00"]
+        band = np.flatnonzero(abs(sdf - BAND_DEPTH_PX) < 2 * BAND_SIGMA_PX)
+        points, gradient, steps = (
+            image.reshape(-1, 2).take(band, 0) for image in (STRIDE * pixel_grid(first.shape), gradients, small)
         )
-        offsets = places - centre
-        # The unknowns are the scale_change, and a shift that must not be taken for one.
-        effects = np.array([np.einsum("pk,pk->p", offsets, slope), *slope.T])
-        weighted = effects * (weights.take(band) * np.exp(-0.5 * ((depth.take(band) - INSIDE_PX) / BAND_PX) ** 2))
-        scale_change = np.linalg.solve(weighted @ effects.T + 1e-3 * np.eye(3), weighted @ residuals.take(band))[0]
-        most = MOST * STEP * np.sqrt(_spread(steps) / (_spread(offsets) + 1e-9))
-        scale_change = np.clip(scale_change, -most, most)
-        sums += np.array([scale_change, *(-scale_change * centre), 1], np.float32)[:, None, None] * np.exp(
-            np.minimum(depth, 0) / NEIGHBOUR_PX
+        offsets = points - centre
+        # Weighted least squares for the scale change, and for a shift, which would otherwise be mistaken for one.
+        jacobian = np.array([np.einsum("pk,pk->p", offsets, gradient), *gradient.T])
+        weighted = jacobian * (
+            weights.take(band) * np.exp(-0.5 * ((sdf.take(band) - BAND_DEPTH_PX) / BAND_SIGMA_PX) ** 2)
         )
-    added = sums[0, ..., None] * STEP * pixel_grid(first.shape) + np.moveaxis(sums[1:3], 0, 2)
+        change = np.linalg.solve(weighted @ jacobian.T + 1e-3 * np.eye(3), weighted @ residuals.take(band))[0]
+        limit = MAX_SHARE * STRIDE * np.sqrt(_variance(steps) / (_variance(offsets) + 1e-9))
+        change = np.clip(change, -limit, limit)
+        sums += np.array([change, *(-change * centre), 1], np.float32)[:, None, None] * np.exp(
+            np.minimum(sdf, 0) / NEIGHBOUR_PX
+        )
+    added = sums[0, ..., None] * STRIDE * pixel_grid(first.shape) + np.moveaxis(sums[1:3], 0, 2)
     return cv2.resize(added / (sums[3, ..., None] + np.float32(1e-9)), warp.shape[1::-1])
 
 
-def _spread(points: np.ndarray) -> float:
+def _variance(points: np.ndarray) -> float:
     return sum(float(np.var(axis)) for axis in points.T)
 
 
-def _halved(image: np.ndarray) -> np.ndarray:
-    return cv2.resize(image, None, fx=1 / STEP, fy=1 / STEP, interpolation=cv2.INTER_AREA)
+def _downsample(image: np.ndarray) -> np.ndarray:
+    return cv2.resize(image, None, fx=1 / STRIDE, fy=1 / STRIDE, interpolation=cv2.INTER_AREA)
 
 
-def _blurred(image: np.ndarray, spread_px: float) -> np.ndarray:
-    return cv2.GaussianBlur(image, (0, 0), spread_px / STEP)
+def _blur(image: np.ndarray, sigma_px: float) -> np.ndarray:
+    return cv2.GaussianBlur(image, (0, 0), sigma_px / STRIDE)

@@ -16,11 +16,11 @@ from segcast.wire.sockets import listening
 
 log = logging.getLogger(__name__)
 
-CUT_OFF_BYTES = 64 * requests.MAX_BYTES
+DISCONNECT_BYTES = 64 * requests.MAX_BYTES
 """A client that sends more than this is disconnected before its message is held in memory."""
 MAX_WAITING = 8
-"""Requests that wait for the model at one time."""
-PROMPT_S = 0.1
+"""The most requests that may wait for the model at one time. Further ones stay unread in the socket's queue."""
+STALE_S = 0.1
 """A request that may be older than this is carried out only if its client is still there."""
 PROBE = (bytes(4), b"", b"")
 """A reply to a request that was never made. A REQ socket ignores it, and it cannot be sent to one that has closed."""
@@ -30,12 +30,12 @@ Handling = Generator[Future, Any, requests.Reply]
 
 
 Handler = Callable[[requests.AnyRequest, Callable[[], None]], Handling]
-"""It is given a check that raises if the client no longer waits."""
+"""Starts a request. Its second argument is a check that raises if the client has stopped waiting."""
 
 
 class ControlServer:
     def __init__(self, context: zmq.Context, address: Address) -> None:
-        options = {"maxmsgsize": CUT_OFF_BYTES, "rcvhwm": 4, "router_mandatory": 1, "sndtimeo": 0}
+        options = {"maxmsgsize": DISCONNECT_BYTES, "rcvhwm": 4, "router_mandatory": 1, "sndtimeo": 0}
         self._socket = listening(context, zmq.ROUTER, address.control, address.keys, **options)
         self._decoder = msgspec.msgpack.Decoder(requests.AnyRequest)
         self._waiting: list[tuple[list[zmq.Frame], Handling, Future]] = []
@@ -53,14 +53,14 @@ class ControlServer:
             self._empty_at = time.monotonic()
         elif len(self._waiting) < MAX_WAITING:
             *envelope, data = self._socket.recv_multipart(copy=False)
-            self._resume(envelope[:2], self._decoded(envelope[0], data, handle), None)
+            self._resume(envelope[:2], self._start(envelope[0], data, handle), None)
 
-    def _decoded(self, client: zmq.Frame, data: zmq.Frame, handle: Handler) -> Handling:
+    def _start(self, client: zmq.Frame, data: zmq.Frame, handle: Handler) -> Handling:
         sent_after = self._empty_at
 
         def check_awaited() -> None:
-            late = time.monotonic() - sent_after > PROMPT_S
-            if late and data.get("Socket-Type") == "REQ" and not self._sent([client, *PROBE]):
+            late = time.monotonic() - sent_after > STALE_S
+            if late and data.get("Socket-Type") == "REQ" and not self._try_send([client, *PROBE]):
                 raise InputError("the client has stopped waiting")
 
         check_awaited()
@@ -85,11 +85,11 @@ class ControlServer:
         except Exception as error:
             log.warning("A control request failed: %r", error)
             reply = requests.Reply(error=f"the request failed: {error!r}")
-        self._sent([*envelope, msgspec.msgpack.encode(reply)])
+        self._try_send([*envelope, msgspec.msgpack.encode(reply)])
 
-    def _sent(self, parts: list[zmq.Frame | bytes]) -> bool:
+    def _try_send(self, parts: list[zmq.Frame | bytes]) -> bool:
         try:
-            self._socket.getsockopt(zmq.EVENTS)  # This takes in the news of connections that have closed.
+            self._socket.getsockopt(zmq.EVENTS)  # This makes ZeroMQ notice connections that have closed.
             self._socket.send_multipart(parts)
         except zmq.ZMQError:
             return False

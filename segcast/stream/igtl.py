@@ -21,9 +21,10 @@ from segcast.wire.sockets import listening
 DEFAULT_PORT, IMAGE_NAME, MASK_NAME = 18944, "Image_Image", "Prediction"
 """SlicerIGT's conventions."""
 HEADER_BYTES, MAX_BODY_BYTES = 58, 8 * limits.MAX_SIDE_PX**2
-SILENCE_S = 3.0
+TIMEOUT_S = 3.0
+"""The connection is given up if it cannot be made in this long, or brings no wanted image for this long."""
 PLACEHOLDER_MM = 0.2
-"""PLUS's stock configuration for frame grabbers sends this, with no turn, and nobody measured it."""
+"""An unrotated image with this spacing has none: it is the default in PLUS's configuration for frame grabbers."""
 
 
 def _pyigtl() -> ModuleType:
@@ -51,16 +52,16 @@ def open_igtl(url: str, mode: CaptureMode) -> Source:
         wanted = name
         heard_at = time.monotonic()
         try:
-            with socket.create_connection(address, SILENCE_S) as connection, connection.makefile("rb") as stream:
+            with socket.create_connection(address, TIMEOUT_S) as connection, connection.makefile("rb") as stream:
                 while (
-                    time.monotonic() - heard_at < SILENCE_S and len(start := stream.read(HEADER_BYTES)) == HEADER_BYTES
+                    time.monotonic() - heard_at < TIMEOUT_S and len(start := stream.read(HEADER_BYTES)) == HEADER_BYTES
                 ):
                     header = pyigtl.MessageBase.parse_header(start)
                     if header["body_size"] > MAX_BODY_BYTES:
                         raise ValueError("a message is too large")
                     body = stream.read(header["body_size"])
                     if header["message_type"] == "IMAGE" and len(body) == header["body_size"]:
-                        wanted = wanted or _chosen(header["device_name"], seen)
+                        wanted = wanted or _choose_image(header["device_name"], seen)
                         seen.add(header["device_name"])
                         if header["device_name"] == wanted:
                             message = pyigtl.ImageMessage()
@@ -85,8 +86,8 @@ def open_igtl(url: str, mode: CaptureMode) -> Source:
     return Source(label, frames, live=True, fps=mode.fps or DEFAULT_FPS)
 
 
-def _chosen(name: str, seen: set[str]) -> str:
-    """With no name given: the usual one, or else the only one, which is known when it comes a second time."""
+def _choose_image(name: str, seen: set[str]) -> str:
+    """The image to use if the address names none: `IMAGE_NAME`, or else the only one, once it has come twice."""
     if name in seen and len(seen) > 1:
         raise InputError(f"it sends the images {', '.join(sorted(seen))}; add one to the address, as in /{name}")
     return name if name == IMAGE_NAME or name in seen else ""

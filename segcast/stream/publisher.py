@@ -10,8 +10,9 @@ from segcast.wire.address import Address
 from segcast.wire.sockets import listening
 
 QUEUED_MESSAGES = 64
-"""For each subscriber. Beyond this, one that does not read loses messages, and costs no memory."""
+"""The queue's length for each subscriber. One that falls further behind loses messages, and costs no more memory."""
 JPEG_QUALITY = 85
+"""On OpenCV's scale of 0 to 100. A higher one makes each picture larger, and changes no mask."""
 MAX_SUBSCRIPTION_BYTES = 4096
 
 
@@ -48,7 +49,7 @@ class Publisher:
         self._last: tuple[Result, np.ndarray | None] | None = None
 
     def publish(self, result: Result, rgb: np.ndarray | None) -> None:
-        """The picture is sent once for each frame, after its masks."""
+        """Sends a result, and then its picture unless that has been sent already."""
         self._masks.joined()
         self._masks.send(result)
         new = self._last is None or self._last[1] is not rgb

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 SHORTEST_MS, BINS, BIN_RATIO = 0.01, 2000, 1.01
+"""The latency histogram's bins are 1% apart, and so reach from 0.01 ms to over an hour."""
 
 
 class Stats:

@@ -14,13 +14,13 @@ from segcast.stream.sources.folder import SUFFIXES as IMAGES
 
 KNOWN = ("source", "annotation", "frame", "crop", "spacing")
 ANNOTATIONS = (".json", ".xml", ".seg.nrrd", ".png", "_gt.nii.gz", "_gt.nii")
-"""What follows a clip's name in its annotation's, the most preferred first."""
+"""The suffixes that turn a clip's name into its annotation's, the most preferred first."""
 NOT_CLIPS = (*ANNOTATIONS, *IMAGES, ".csv", ".toml", ".txt", ".md", ".cfg", ".raw", ".zraw", ".xlsx", ".db", ".ini")
 
 
 @dataclass(frozen=True)
 class Clip:
-    """Its values stay text until it runs, so that one bad row stops no other."""
+    """One recording of a batch. Its values stay text until it runs, so that one bad row stops no other."""
 
     name: str
     source: Path
@@ -56,7 +56,7 @@ def read_folder(folder: Path) -> list[Clip]:
         ):
             names = (f"{start}{end}".lower() for start in (path.name, stem_of(path)) for end in ANNOTATIONS)
             clips.append(Clip(stem_of(path), path, next((by_name[name] for name in names if name in by_name), None)))
-    return _named_apart(clips, folder)
+    return _make_names_unique(clips, folder)
 
 
 def read_manifest(file: Path) -> list[Clip]:
@@ -92,15 +92,15 @@ def read_manifest(file: Path) -> list[Clip]:
             raise InputError(f"row {number} of {file} has no source")
         extra = {name: cell for name, cell in cells.items() if name.lower() not in KNOWN}
         clips.append(Clip(stem_of(source), source, annotation, **known, extra_columns=extra))
-    return _named_apart(clips, file)
+    return _make_names_unique(clips, file)
 
 
 def _path(manifest: Path, cell: str) -> Path | None:
     return (manifest.parent / Path(cell.replace("\\", "/")).expanduser()).resolve() if cell else None
 
 
-def _named_apart(clips: list[Clip], where: Path) -> list[Clip]:
-    """Each gets an output folder of its own: a name that repeats takes its folder's name, and then a number."""
+def _make_names_unique(clips: list[Clip], where: Path) -> list[Clip]:
+    """Makes names unique, for the output folders: a repeated name gets its folder's name, and then a number."""
     if not clips:
         raise InputError(f"{where} lists no clip")
     counts, named = Counter(clip.name.casefold() for clip in clips), {}

@@ -35,7 +35,7 @@ COLUMNS = (
     "mean_length",
 )
 BEAT_S = 1.5
-"""Long enough for a slow heart's."""
+"""The window of `area_change`. A shorter one would miss part of a slow heart's beat, and a longer one count drift."""
 
 Row = dict[str, str]
 
@@ -91,12 +91,12 @@ def summarise(clips: list[Clip], errors: dict[str, str | None], out: Path) -> No
         if error := errors[clip.name]:
             rows.append([name, "skipped", table.as_text(error), *[None] * (len(COLUMNS) - 3), *extra])
         else:
-            rows += [[name, "done", *row, *extra] for row in _objects(out / "clips" / clip.name)]
+            rows += [[name, "done", *row, *extra] for row in _object_rows(out / "clips" / clip.name)]
     columns = [table.as_text(f"own_{name}" if name.lower() in COLUMNS else name) for name in clips[0].extra_columns]
     write_whole(out / "summary.csv", table.encoded([[*COLUMNS, *columns], *rows]))
 
 
-def _objects(folder: Path) -> Iterator[list[object]]:
+def _object_rows(folder: Path) -> Iterator[list[object]]:
     summary = json.loads((folder / "summary.json").read_text())
     note = "the recording ended early" if summary["ended_early"] else None
     note = f"{summary['damaged']} frames are damaged" if summary.get("damaged") else note
@@ -116,7 +116,7 @@ def _objects(folder: Path) -> Iterator[list[object]]:
 
 
 def area_change(rows: list[Row]) -> float:
-    """In percent: the median change within a beat's time, so that a slow drift does not count."""
+    """The median range of the area within `BEAT_S`, in percent of its largest, so that slow drift does not count."""
     times = np.array([float(row["source_time"] or int(row["frame"]) / DEFAULT_FPS) for row in rows])
     areas = np.array([float(row["area"]) for row in rows])
     starts = range(max(1, int(np.searchsorted(times, times[-1] - BEAT_S, "right"))))

@@ -10,7 +10,7 @@ from segcast.wire.address import Address
 
 @contextmanager
 def viewer_process(address: Address) -> Iterator[None]:
-    """The viewer in a process of its own, which ends with this one however that ends."""
+    """Runs the viewer in a process of its own, which ends with this one however that ends."""
     endpoint = address.endpoint.replace("://*:", "://127.0.0.1:").replace("://0.0.0.0:", "://127.0.0.1:")
     arguments = [
         "view",

@@ -13,9 +13,10 @@ from segcast.wire.sockets import connected
 
 WATCHED_S = 3.0
 """Pictures are asked for only while a page has looked this recently, since they cost the publisher time."""
-HELD = 64
-PACE_S = 3.0
-"""Rates are of what was received in this long."""
+KEPT_RESULTS = 64
+"""The number of recent results that are kept. A picture that lags further behind its result is not shown."""
+RATE_WINDOW_S = 3.0
+"""The rates shown are averaged over this long. A longer time steadies them, but shows a change later."""
 
 
 class Pace(msgspec.Struct):
@@ -62,7 +63,7 @@ class Relay:
         self._thread.join()
 
     def _pace(self) -> Pace:
-        since = time.monotonic() - PACE_S
+        since = time.monotonic() - RATE_WINDOW_S
         recent = [arrival for arrival in self._arrivals if arrival[0] > since]
         if not recent or not (span_s := recent[-1][0] - recent[0][0]):
             return Pace(0, 0, self._latency_ms)
@@ -89,7 +90,7 @@ class Relay:
             self._arrivals.append((self._heard_at, result.model_frame))
             self._latency_ms = 1000 * (time.time() - result.captured_at)
         self._results[key] = result
-        if len(self._results) > HELD:
+        if len(self._results) > KEPT_RESULTS:
             self._results.popitem(last=False)
         if self._early:
             self._on_picture(self._early)

@@ -24,6 +24,7 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 LONG_POLL_S = 0.3
+"""A page's request for an update is answered after this long even if there is none, so it can show a silent feed."""
 
 
 class Viewer(ThreadingHTTPServer):
@@ -54,7 +55,7 @@ class Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self) -> None:
-        if (name := self._admitted()) is None:
+        if (name := self._authorise()) is None:
             return
         files = {file.name: file for file in STATIC.iterdir() if file.suffix in TYPES}
         if name.startswith("after/") and name[6:].isdecimal():
@@ -65,7 +66,7 @@ class Handler(BaseHTTPRequestHandler):
             self.send_error(HTTPStatus.NOT_FOUND)
 
     def do_POST(self) -> None:
-        if (name := self._admitted()) is None:
+        if (name := self._authorise()) is None:
             return
         length = self.headers.get("Content-Length", "")
         if name != "control" or not length.isdecimal() or int(length) > requests.MAX_BYTES:
@@ -86,7 +87,7 @@ class Handler(BaseHTTPRequestHandler):
     def log_message(self, format: str, *args: Any) -> None:
         """Nothing is logged, since every path holds the token."""
 
-    def _admitted(self) -> str | None:
+    def _authorise(self) -> str | None:
         """The path after the token. The Host check stops DNS rebinding, and the Origin check other sites' scripts."""
         token, slash, name = self.path.lstrip("/").partition("/")
         host = self.headers.get("Host")

@@ -1,4 +1,4 @@
-"""Fits scene mode to labelled pictures: the dense head, then the paper's two stages, all on made-up views."""
+"""Fits scene mode to augmented views of labelled pictures: the dense head, then CycleSAM's two stages."""
 
 from collections.abc import Mapping, Sequence
 
@@ -17,14 +17,16 @@ from segcast.modes.scene.model import SceneModel
 from segcast.prompters.geometry import resize
 from segcast.prompters.scope import random_view
 
-MATCH_STEPS, MATCH_RATE = 80, 4e-3
-MASK_VIEWS, MASK_STEPS, MASK_RATE = 5, 20, 0.1
+MATCH_STEPS, MATCH_LR = 80, 4e-3
+"""Adam's steps, of one view each, and its learning rate in stage 1. The fit's time grows with the steps."""
+MASK_VIEWS, MASK_STEPS, MASK_LR = 5, 20, 0.1
+"""The views, Adam's steps and its learning rate in stage 2. The views are few since SAM must encode each one."""
 
 
 def teach(
     model: SceneModel, references: Sequence[LabelledPicture], names: Mapping[int, str], progress: Progress
 ) -> Profile:
-    """Seeded, so the same references give the same profile."""
+    """Fits a profile to the references. It is seeded, so the same references give the same profile."""
     limits.check_references(len(references))
     ids = sorted({label for _, image in references for label in labels.ids(image)})
     limits.check_count(len(ids))
@@ -36,7 +38,7 @@ def teach(
     for rgb, _ in views:
         progress(0.6 * len(features) / len(views))
         features.append(model.features(rgb))
-    shares = torch.stack([_shares(image, ids, features[0].shape[2:]) for _, image in views]).to(model.sam.device)
+    shares = torch.stack([_class_shares(image, ids, features[0].shape[2:]) for _, image in views]).to(model.sam.device)
 
     named = {label: names.get(label, f"object {label}") for label in ids}
     _, channels, rows, columns = features[0].shape
@@ -58,7 +60,7 @@ def teach(
     return profile.requires_grad_(False)
 
 
-def _shares(image: np.ndarray, ids: list[int], grid: Sequence[int]) -> Tensor:
+def _class_shares(image: np.ndarray, ids: list[int], grid: Sequence[int]) -> Tensor:
     """(1 + K, h, w): the share of each cell that is background, and each class. Unlabelled pixels are neither."""
     masks = (np.float32(image == label) for label in (0, *ids))
     return torch.from_numpy(
@@ -69,7 +71,7 @@ def _shares(image: np.ndarray, ids: list[int], grid: Sequence[int]) -> Tensor:
 def _fit_matching(profile: Profile, features: list[Tensor], shares: Tensor, progress: Progress) -> None:
     """Stage 1: the pyramid, the projectors and the scales' weights, and then each class's threshold (Eq. 1)."""
     inside, labelled = shares[:, 1:], shares.sum(1, keepdim=True)
-    optimiser = torch.optim.Adam(profile.cycle.parameters(), MATCH_RATE)
+    optimiser = torch.optim.Adam(profile.cycle.parameters(), MATCH_LR)
     for step in range(MATCH_STEPS):
         progress(step / MATCH_STEPS)
         view = step % len(features)
@@ -94,14 +96,14 @@ def _fit_mask_weights(
 ) -> None:
     """Stage 2: each class's mix of SAM's three masks, by Dice and cross-entropy, as in PerSAM."""
     examples = []
-    for done, ((rgb, image), described) in enumerate(zip(views[:MASK_VIEWS], features, strict=False)):
+    for done, ((rgb, image), view_features) in enumerate(zip(views[:MASK_VIEWS], features, strict=False)):
         progress(done / MASK_VIEWS)
-        masks = model.sam_masks(rgb, model.prompts(model.findings(profile, rgb, described)))
+        masks = model.sam_masks(rgb, model.prompts(model.findings(profile, rgb, view_features)))
         for row in {row for row, _ in masks}:
-            parts = model.sam.upload(np.stack([three for of, three in masks if of == row]))
+            parts = model.sam.upload(np.stack([candidates for mask_row, candidates in masks if mask_row == row]))
             truth = model.sam.upload(image == profile.ids[row])
             examples.append((row, parts, functional.adaptive_avg_pool2d(truth[None], parts.shape[2])[0]))
-    optimiser = torch.optim.Adam([profile.mask_weights], MASK_RATE)
+    optimiser = torch.optim.Adam([profile.mask_weights], MASK_LR)
     for _ in range(MASK_STEPS if examples else 0):
         mix = profile.mask_weights.softmax(1)[..., None, None]
         losses = [segmentation_loss((mix[row] * parts).sum(1).amax(0)[None], truth) for row, parts, truth in examples]

@@ -1,4 +1,4 @@
-"""Capture devices, through FFmpeg's drivers. Each has its own ways."""
+"""Reads capture devices through FFmpeg's drivers, which differ in the options that they take."""
 
 import logging
 from collections.abc import Iterator
@@ -11,26 +11,25 @@ from av.container import InputContainer
 
 from segcast.errors import InputError
 from segcast.stream.sources.decoding import frames_of, open_container
-from segcast.stream.sources.devices import logged
+from segcast.stream.sources.devices import capture_log
 from segcast.stream.sources.source import DEFAULT_FPS, CaptureMode, Frame, Source
 
 log = logging.getLogger(__name__)
 
 COMPRESSED = ("mjpeg", "h264")
-COMBED, COMBED_FRAMES = 1.15, 3
-"""A picture is combed if its neighbouring rows differ this many times as much as those two apart, on so many frames."""
-FASTEST_FPS = 1000
-"""AVFoundation gives its clock's rate, a million, for the camera's."""
+COMB_RATIO, COMB_FRAMES = 1.15, 3
+"""A feed is interlaced if adjacent rows differ this many times as much as rows two apart, on this many frames running.
+The verdict is final and halves the vertical resolution, so one odd frame must not be enough."""
+MAX_FPS = 1000
+"""A higher reported rate is ignored: AVFoundation gives its clock's rate, a million, as the camera's."""
 
 
 def open_device(driver: str, name: str, mode: CaptureMode) -> Source:
     label = f"{driver}:{name}"
 
     def frames(_: int) -> Iterator[Frame]:
-        with _opened(
-            label, driver, f"video={name}" if driver == "dshow" else name, options_for(driver, mode)
-        ) as device:
-            _report_grant(label, device.streams.video[0], mode)
+        with _open(label, driver, f"video={name}" if driver == "dshow" else name, options_for(driver, mode)) as device:
+            _log_granted_mode(label, device.streams.video[0], mode)
             yield from _decombed(label, frames_of(label, device))
 
     return Source(label, frames, live=True, fps=mode.fps or DEFAULT_FPS)
@@ -48,8 +47,8 @@ def options_for(driver: str, mode: CaptureMode) -> dict[str, str]:
     return {key: value for key, value in options.items() if value}
 
 
-def _opened(label: str, driver: str, target: str, options: dict[str, str]) -> InputContainer:
-    with logged(av.logging.ERROR) as lines:
+def _open(label: str, driver: str, target: str, options: dict[str, str]) -> InputContainer:
+    with capture_log(av.logging.ERROR) as lines:
         try:
             return open_container(label, target, format=driver, container_options=options)
         except InputError as error:
@@ -57,9 +56,9 @@ def _opened(label: str, driver: str, target: str, options: dict[str, str]) -> In
             raise InputError(f"{error}: {reason[:400]}" if reason else str(error)) from None
 
 
-def _report_grant(label: str, stream: av.VideoStream, mode: CaptureMode) -> None:
+def _log_granted_mode(label: str, stream: av.VideoStream, mode: CaptureMode) -> None:
     codec, fps = stream.codec_context, float(stream.guessed_rate or 0)
-    fps = mode.fps or DEFAULT_FPS if fps > FASTEST_FPS else fps
+    fps = mode.fps or DEFAULT_FPS if fps > MAX_FPS else fps
     pixels = codec.pix_fmt if codec.name in ("rawvideo", "wrapped_avframe") else codec.name
     granted = f"{label} grants {codec.width}x{codec.height} at {fps:g} fps, {pixels}"
     same_rate = not mode.fps or abs(mode.fps - fps) < 0.01 * mode.fps
@@ -75,16 +74,16 @@ def _decombed(label: str, frames: Iterator[Frame]) -> Iterator[Frame]:
     """Drivers do not say that a feed is interlaced. Once motion has shown it, only the top field is used."""
     seen = 0
     for frame in frames:
-        if seen < COMBED_FRAMES and (seen := seen + 1 if _is_combed(frame.rgb) else 0) == COMBED_FRAMES:
+        if seen < COMB_FRAMES and (seen := seen + 1 if _is_combed(frame.rgb) else 0) == COMB_FRAMES:
             log.info("%s is interlaced, and is shown by its top field", label)
-        yield replace(frame, rgb=cv2.resize(frame.rgb[::2], frame.rgb.shape[1::-1])) if seen == COMBED_FRAMES else frame
+        yield replace(frame, rgb=cv2.resize(frame.rgb[::2], frame.rgb.shape[1::-1])) if seen == COMB_FRAMES else frame
 
 
 def _is_combed(rgb: np.ndarray) -> bool:
-    """Only motion combs, so each eighth of the picture is judged by itself."""
+    """Whether the picture shows interlacing. Only moving parts do, so each of eight strips is tested by itself."""
     for strip in np.array_split(np.ascontiguousarray(rgb[:, ::8, 1]), 8):
         if len(strip) > 4:
             near, far = (cv2.norm(strip[:-2], strip[apart:][: len(strip) - 2], cv2.NORM_L2SQR) for apart in (1, 2))
-            if near > COMBED**2 * far + 4 * strip.size:
+            if near > COMB_RATIO**2 * far + 4 * strip.size:
                 return True
     return False

@@ -1,4 +1,4 @@
-"""From what FFmpeg opens to upright RGB frames."""
+"""Opens FFmpeg containers, and decodes them to upright RGB frames."""
 
 import heapq
 import io
@@ -18,17 +18,17 @@ from segcast.formats.images import Depth
 from segcast.stream.sources.source import Frame
 
 TIMEOUTS_S = (5.0, 2.0)
-"""For opening and for each read."""
+"""The timeouts for opening and for each read. A feed that is silent for longer counts as disconnected."""
 SEEKABLE = ("mov", "matroska")
 """Containers whose index is exact. In others, a later frame is reached by decoding up to it."""
 TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}
-"""FFmpeg would render these as video."""
+"""Text formats, which are refused because FFmpeg would render them as video."""
 SIXTEEN_BITS = ("gray16", "rgb48", "bgr48", "gbrp16", "rgba64")
 
 
-def open_container(label: str, target: str | io.RawIOBase, **how: Any) -> InputContainer:
+def open_container(label: str, target: str | io.RawIOBase, **options: Any) -> InputContainer:
     try:
-        container = av.open(target, mode="r", metadata_errors="replace", **how)
+        container = av.open(target, mode="r", metadata_errors="replace", **options)
     except av.ExitError:
         raise InputError(f"cannot open {label}: no answer in {TIMEOUTS_S[0]:g} s") from None
     except av.InvalidDataError:
@@ -56,7 +56,7 @@ def frames_of(label: str, container: InputContainer, origin_s: float | None = No
     stream, scaler, depth = container.streams.video[0], VideoReformatter(), Depth()
     if stream.width:
         limits.check_size(stream.height, stream.width, label)
-    for frame, skipped in _deinterlaced(_decoded(container)):
+    for frame, skipped in _deinterlace(_decode(container)):
         limits.check_size(frame.height, frame.width, label)
         # A stream that was joined between key frames tells its aspect only to the decoder.
         width = round(frame.width * (stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio or 1))
@@ -68,36 +68,36 @@ def frames_of(label: str, container: InputContainer, origin_s: float | None = No
         yield Frame(rgb, None if frame.time is None or origin_s is None else frame.time - origin_s, skipped=skipped)
 
 
-def _decoded(container: InputContainer) -> Iterator[tuple[av.VideoFrame, int]]:
+def _decode(container: InputContainer) -> Iterator[tuple[av.VideoFrame, int]]:
     """Each frame, and how many were lost to damage just before it. It ends at a read that fails."""
-    awaited: list[int] = []
+    pending: list[int] = []
     """The timestamps of the packets whose frames have not come yet."""
-    failures, damaged, begun = 0, False, container.format.name.startswith(SEEKABLE)
+    failures, damaged, started = 0, False, container.format.name.startswith(SEEKABLE)
     for packet in _packets(container):
         if packet.size and packet.pts is not None and not packet.is_discard:
-            heapq.heappush(awaited, packet.pts)
+            heapq.heappush(pending, packet.pts)
         try:
             frames = None if packet.is_corrupt else packet.decode()
         except av.FFmpegError:
             frames = None
         failures += frames is None
         for frame in frames or ():
-            passed = 0
-            while awaited and (frame.pts is None or awaited[0] <= frame.pts):
-                passed += heapq.heappop(awaited) != frame.pts
+            missing = 0
+            while pending and (frame.pts is None or pending[0] <= frame.pts):
+                missing += heapq.heappop(pending) != frame.pts
             # Packets with no frame of their own are second fields, unless the decoder has met damage.
-            damaged = begun and (damaged or failures > 0)
-            yield frame, (failures if frame.pts is None else passed) * damaged
-            failures, begun = 0, True
+            damaged = started and (damaged or failures > 0)
+            yield frame, (failures if frame.pts is None else missing) * damaged
+            failures, started = 0, True
 
 
 def _packets(container: InputContainer) -> Iterator[av.Packet]:
-    heard_at = time.monotonic()
-    while time.monotonic() - heard_at < TIMEOUTS_S[1]:
+    received_at = time.monotonic()
+    while time.monotonic() - received_at < TIMEOUTS_S[1]:
         try:
             for packet in container.demux(container.streams.video[0]):
                 yield packet
-                heard_at = time.monotonic()
+                received_at = time.monotonic()
             return
         except av.BlockingIOError:  # AVFoundation says this while the next frame is not ready, and once unplugged.
             time.sleep(0.002)
@@ -105,7 +105,7 @@ def _packets(container: InputContainer) -> Iterator[av.Packet]:
             return
 
 
-def _deinterlaced(frames: Iterator[tuple[av.VideoFrame, int]]) -> Iterator[tuple[av.VideoFrame, int]]:
+def _deinterlace(frames: Iterator[tuple[av.VideoFrame, int]]) -> Iterator[tuple[av.VideoFrame, int]]:
     """Rebuilds each interlaced frame from its first field. Unlike yadif, this does not wait for the next frame."""
     graph, shape = av.filter.Graph(), None
     for frame, skipped in frames:

@@ -26,12 +26,12 @@ def list_devices(driver: str = DRIVER) -> list[Device]:
         nodes = sorted(Path("/sys/class/video4linux").glob("video*"))
         found = [(f"/dev/{node.name}", (node / "name").read_text().strip()) for node in nodes]
     else:
-        found = parse_devices(driver, _ask(driver, "dummy" if driver == "dshow" else "", list_devices="true"))
+        found = parse_devices(driver, _query(driver, "dummy" if driver == "dshow" else "", list_devices="true"))
     # AVFoundation lists its modes only when it is asked for one that it lacks.
-    question = {"v4l2": {"list_formats": "all"}, "dshow": {"list_options": "true"}}.get(driver, {"video_size": "1x1"})
+    query = {"v4l2": {"list_formats": "all"}, "dshow": {"list_options": "true"}}.get(driver, {"video_size": "1x1"})
     return [
         Device(
-            f"{driver}:{key}", name, parse_modes(_ask(driver, f"video={key}" if driver == "dshow" else key, **question))
+            f"{driver}:{key}", name, parse_modes(_query(driver, f"video={key}" if driver == "dshow" else key, **query))
         )
         for key, name in found
     ]
@@ -53,8 +53,8 @@ def parse_modes(text: str) -> list[str]:
 
 
 @contextmanager
-def logged(level: int) -> Iterator[list[tuple[int, str, str]]]:
-    """What FFmpeg says meanwhile, which is where a driver gives its answers and reasons."""
+def capture_log(level: int) -> Iterator[list[tuple[int, str, str]]]:
+    """Collects FFmpeg's log during the block, since that is where a driver lists its modes and explains refusals."""
     before = av.logging.get_level()
     av.logging.set_level(level)
     av.logging.set_skip_repeated(False)
@@ -65,8 +65,8 @@ def logged(level: int) -> Iterator[list[tuple[int, str, str]]]:
         av.logging.set_level(before)
 
 
-def _ask(driver: str, target: str, **options: str) -> str:
-    """A driver logs its answer, and then fails on purpose."""
-    with logged(av.logging.INFO) as lines, suppress(av.FFmpegError):
+def _query(driver: str, target: str, **options: str) -> str:
+    """Opens a driver with an option that makes it log a list and then fail, and returns the log."""
+    with capture_log(av.logging.INFO) as lines, suppress(av.FFmpegError):
         av.open(target, mode="r", format=driver, options=options).close()
     return "".join(text for _, _, text in lines)

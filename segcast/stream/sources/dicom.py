@@ -16,7 +16,7 @@ from segcast import limits
 from segcast.errors import InputError
 from segcast.formats.images import Depth
 from segcast.stream.sources import video
-from segcast.stream.sources.dicom_pixels import Joined, fragments_of, open_pixels
+from segcast.stream.sources.dicom_pixels import FragmentFile, fragments_of, open_pixels
 from segcast.stream.sources.source import CaptureMode, EndedEarly, Frame, Source, as_rgb, indexed, plausible, spacing_of
 from segcast.wire import Spacing
 
@@ -31,22 +31,20 @@ def open_dicom(path: Path, mode: CaptureMode) -> Source:
         with path.open("rb") as file:
             header, offset = pydicom.dcmread(file, stop_before_pixels=True), file.tell()
         limits.check_size(header.Rows, header.Columns, str(path))
-        declared, announced = int(header.get("NumberOfFrames") or 1), _spacing(header)
-        if (spacing := plausible(announced, (header.Rows, header.Columns))) != announced and announced:
+        declared, claimed = int(header.get("NumberOfFrames") or 1), _spacing(header)
+        if (spacing := plausible(claimed, (header.Rows, header.Columns))) != claimed and claimed:
             log.warning(
-                "%s claims a field %.0f cm wide, so it is measured in pixels",
-                path,
-                announced.x_mm * header.Columns / 10,
+                "%s claims a field %.0f cm wide, so it is measured in pixels", path, claimed.x_mm * header.Columns / 10
             )
         if header.file_meta.TransferSyntaxUID in uid.MPEGTransferSyntaxes:
             return _open_video(path, header, offset, declared, spacing)
-        read_pixels, held = open_pixels(path, header, offset, declared)
+        read_pixels, stored = open_pixels(path, header, offset, declared)
     except InputError:
         raise
     except (AttributeError, OSError, EOFError, ValueError, struct.error, pydicom.errors.InvalidDicomError):
         raise InputError(f"{path} is a DICOM file with no image") from None
-    _check_count(path, declared, held)
-    count, depth = max(declared, held), Depth()
+    _check_count(path, declared, stored)
+    count, depth = max(declared, stored), Depth()
 
     def read(index: int) -> Frame:
         try:
@@ -61,7 +59,9 @@ def open_dicom(path: Path, mode: CaptureMode) -> Source:
 
 def _open_video(path: Path, header: pydicom.Dataset, offset: int, declared: int, spacing: Spacing | None) -> Source:
     fragments, times = fragments_of(path, offset), _times(header, 2)
-    source = video.recording(str(path), lambda: Joined(path, fragments), CaptureMode(1 / times[1] if times else None))
+    source = video.recording(
+        str(path), lambda: FragmentFile(path, fragments), CaptureMode(1 / times[1] if times else None)
+    )
 
     def frames(start: int) -> Iterator[Frame]:
         position = start - 1
@@ -73,9 +73,9 @@ def _open_video(path: Path, header: pydicom.Dataset, offset: int, declared: int,
     return replace(source, frames=frames, count=source.count or declared)
 
 
-def _check_count(path: Path, declared: int, held: int) -> None:
-    if held != declared:
-        log.warning("%s says that it has %d frames, and holds %d", path, declared, held)
+def _check_count(path: Path, declared: int, stored: int) -> None:
+    if stored != declared:
+        log.warning("%s says that it has %d frames, and holds %d", path, declared, stored)
 
 
 def _rgb(pixels: np.ndarray, header: pydicom.Dataset, depth: Depth) -> np.ndarray:
@@ -102,7 +102,7 @@ def _times(header: pydicom.Dataset, count: int) -> list[float] | None:
 
 
 def _spacing(header: pydicom.Dataset) -> Spacing | None:
-    """From the ultrasound regions if they agree and fit the image. A larger region means that it was scaled since."""
+    """The ultrasound regions' spacing if any, else PixelSpacing. None if they disagree or overrun a resized image."""
     regions = [
         region
         for region in header.get("SequenceOfUltrasoundRegions", [])
@@ -118,5 +118,5 @@ def _spacing(header: pydicom.Dataset) -> Spacing | None:
             for region in regions
         )
         return spacing_of(*sizes.pop(), "DICOM ultrasound region") if fit and len(sizes) == 1 else None
-    between = np.ravel(header.get("PixelSpacing") or [])
-    return spacing_of(float(between[1]), float(between[0]), "DICOM pixel spacing") if len(between) == 2 else None
+    pixel_mm = np.ravel(header.get("PixelSpacing") or [])
+    return spacing_of(float(pixel_mm[1]), float(pixel_mm[0]), "DICOM pixel spacing") if len(pixel_mm) == 2 else None

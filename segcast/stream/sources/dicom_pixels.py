@@ -1,4 +1,4 @@
-"""A DICOM file's pixel data, a frame at a time, and as many frames as it really holds."""
+"""Reads a DICOM file's pixel data a frame at a time, and counts the frames that it really holds."""
 
 import bisect
 import io
@@ -16,11 +16,11 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 from pydicom.pixels import as_pixel_options, convert_color_space, get_decoder, pixel_array
 
-BY_FFMPEG = (uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGExtended12Bit)
-"""What pydicom's own decoders lack."""
+FFMPEG_SYNTAXES = (uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGExtended12Bit)
+"""The transfer syntaxes that FFmpeg decodes, because pydicom's own decoders lack them."""
 FRAME_STARTS = (b"\xff\xd8\xff", b"\xff\x4f\xff", b"\0\0\0")
-"""Of JPEG, of a JPEG 2000 stream and of its container."""
-ITEM = b"\xfe\xff\x00\xe0"
+"""The first bytes of a JPEG, of a JPEG 2000 stream and of its container. Other fragments continue a frame."""
+ITEM_TAG = b"\xfe\xff\x00\xe0"
 
 Reader = Callable[[int], np.ndarray]
 
@@ -32,18 +32,18 @@ class Fragment(NamedTuple):
 
 
 def fragments_of(path: Path, offset: int) -> list[Fragment]:
-    """Of the encapsulated pixel data whose element starts at an offset, without the table that leads them."""
+    """The fragments of the encapsulated pixel data whose element starts at `offset`, without the offset table."""
     found = []
     with path.open("rb") as file:
         file.seek(offset + 12)
-        while (head := file.read(11)).startswith(ITEM) and len(head) >= 8:
+        while (head := file.read(11)).startswith(ITEM_TAG) and len(head) >= 8:
             found.append(Fragment(file.tell() - len(head) + 8, struct.unpack("<I", head[4:8])[0], head[8:]))
             file.seek(found[-1].offset + found[-1].length)
     return found[1:]
 
 
-class Joined(io.RawIOBase):
-    """Fragments as one file."""
+class FragmentFile(io.RawIOBase):
+    """Reads a list of fragments as one seekable file."""
 
     def __init__(self, path: Path, fragments: list[Fragment]) -> None:
         self._file, self._fragments, self._at = path.open("rb"), fragments, 0
@@ -73,27 +73,27 @@ class Joined(io.RawIOBase):
 
 
 def open_pixels(path: Path, header: pydicom.Dataset, offset: int, declared: int) -> tuple[Reader, int]:
-    """What reads a frame, with any YBR turned into RGB, and how many there are."""
+    """A function that reads a frame by its index, with any YBR turned into RGB, and the number of frames."""
     syntax = header.file_meta.TransferSyntaxUID
     if not syntax.is_encapsulated:
-        return _plain(path, header, offset, declared)
+        return _open_native(path, header, offset, declared)
     frames: list[list[Fragment]] = []
     for fragment in fragments_of(path, offset):
-        whole = not frames or syntax == uid.RLELossless or fragment.first_bytes in FRAME_STARTS
-        frames.append([fragment]) if whole else frames[-1].append(fragment)
+        starts_frame = not frames or syntax == uid.RLELossless or fragment.first_bytes in FRAME_STARTS
+        frames.append([fragment]) if starts_frame else frames[-1].append(fragment)
 
     def read(index: int) -> np.ndarray:
-        with Joined(path, frames[index]) as joined:
+        with FragmentFile(path, frames[index]) as joined:
             data = joined.readall()
-        if syntax in BY_FFMPEG:
-            return _by_ffmpeg(data, header)
+        if syntax in FFMPEG_SYNTAXES:
+            return _decode_with_ffmpeg(data, header)
         options = as_pixel_options(header, number_of_frames=1, extended_offsets=None)
         return get_decoder(syntax).as_array(encapsulate([data]), **options)[0]
 
     return read, len(frames)
 
 
-def _plain(path: Path, header: pydicom.Dataset, offset: int, declared: int) -> tuple[Reader, int]:
+def _open_native(path: Path, header: pydicom.Dataset, offset: int, declared: int) -> tuple[Reader, int]:
     syntax, colours = header.file_meta.TransferSyntaxUID, header.PhotometricInterpretation
     source = pydicom.dcmread(path) if syntax.is_deflated else path
     if isinstance(source, Path):
@@ -111,7 +111,7 @@ def _plain(path: Path, header: pydicom.Dataset, offset: int, declared: int) -> t
     ), count
 
 
-def _by_ffmpeg(data: bytes, header: pydicom.Dataset) -> np.ndarray:
+def _decode_with_ffmpeg(data: bytes, header: pydicom.Dataset) -> np.ndarray:
     (frame,) = av.CodecContext.create("mjpeg", "r").decode(av.Packet(data))
     if header.SamplesPerPixel == 3 and "444" in frame.format.name:  # FFmpeg takes any three channels for YUV.
         pixels = np.moveaxis(frame.to_ndarray(), 0, 2)

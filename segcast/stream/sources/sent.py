@@ -22,33 +22,33 @@ log = logging.getLogger(__name__)
 
 
 def open_sent(name: str, mode: CaptureMode, keys: Path | None) -> Source:
-    """It listens only once the run is ready, so that a sender waits, and loses no frame."""
+    """A source that listens only once the run is ready, so that a sender waits until then and loses no frame."""
     address, closed = sender.address_of(name, keys), threading.Event()
 
     @contextmanager
-    def bound() -> Iterator[zmq.Socket]:
+    def bind() -> Iterator[zmq.Socket]:
         with serving(address) as context:
             options = {"maxmsgsize": sender.MAX_BYTES, "rcvhwm": sender.QUEUED_FRAMES}
             yield listening(context, zmq.PULL, address.masks, address.keys, **options)
 
     def frames(_: int) -> Iterator[Frame]:
         reported = False
-        with bound() as socket:
+        with bind() as socket:
             while not closed.is_set():
                 try:
                     if ready(socket, SPELL_S):
-                        yield _decoded(socket.recv(copy=False).buffer)
+                        yield _decode(socket.recv(copy=False).buffer)
                         reported = False
                 except (ValueError, OSError, RecursionError, Image.DecompressionBombError) as error:
                     if not reported:
                         log.warning("%s: frames are left out until a good one comes: %s", name, error)
                     reported = True
 
-    with bound():  # A port that is taken is refused before the model is loaded.
+    with bind():  # A port that is taken is refused before the model is loaded.
         return Source(name, frames, live=True, fps=mode.fps or DEFAULT_FPS, close=closed.set)
 
 
-def _decoded(data: memoryview) -> Frame:
+def _decode(data: memoryview) -> Frame:
     sent = msgspec.msgpack.decode(data, type=sender.Sent)
     if sent.jpeg and not sent.pixels:
         with Image.open(io.BytesIO(sent.jpeg), formats=["JPEG"]) as image:

@@ -41,8 +41,8 @@ def open_url(url: str, mode: CaptureMode) -> Source:
     return Source(label, frames, live=True, fps=mode.fps or DEFAULT_FPS)
 
 
-def recording(label: str, target: Callable[[], str | io.RawIOBase], mode: CaptureMode, **how: Any) -> Source:
-    with open_container(label, target(), **how) as container:
+def recording(label: str, target: Callable[[], str | io.RawIOBase], mode: CaptureMode, **options: Any) -> Source:
+    with open_container(label, target(), **options) as container:
         stream = container.streams.video[0]
         untimed = bool(av.format.Flags(container.format.flags) & av.format.Flags.no_timestamps)
         fps = (untimed and mode.fps) or float(stream.average_rate or stream.guessed_rate or mode.fps or DEFAULT_FPS)
@@ -53,12 +53,12 @@ def recording(label: str, target: Callable[[], str | io.RawIOBase], mode: Captur
     @cache
     def stamps() -> list[int]:
         """Each frame's timestamp, from the packets alone, or nothing if some have none."""
-        with open_container(label, target(), **how) as container:
+        with open_container(label, target(), **options) as container:
             found = [packet.pts for packet in container.demux(video=0) if packet.size and not packet.is_discard]
         return [] if None in found else sorted(stamp for stamp in found if stamp is not None)
 
     def frames(start: int) -> Iterator[Frame]:
-        with open_container(label, target(), **how) as container:
+        with open_container(label, target(), **options) as container:
             stream, last_s, step_s = container.streams.video[0], -1 / fps, 1 / fps
             if start and container.format.name.startswith(SEEKABLE) and start < len(stamps()) and stream.time_base:
                 container.seek(stamps()[start], stream=stream)

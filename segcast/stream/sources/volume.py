@@ -25,7 +25,7 @@ def open_volume(path: Path, mode: CaptureMode) -> Source:
 
 
 def _times(volume: Volume) -> list[float] | None:
-    """PLUS's stamps, those of a Slicer sequence, or the step of a fourth axis."""
+    """Each frame's time in seconds, from PLUS's timestamps, a Slicer sequence's, or the step of a fourth axis."""
     count, fields, steps = len(volume.pixels), volume.fields, volume.image.GetSpacing()[3:]
     listed = [text for key, text in fields.items() if re.fullmatch(r"axis \d index values", key)]
     try:
