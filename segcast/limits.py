@@ -45,9 +45,5 @@ def check_crop(crop: tuple[int, int, int, int] | None, size: tuple[int, int]) ->
 def crop_fits(crop: tuple[int, int, int, int], size: tuple[int, int]) -> bool:
     """Whether a crop (left, top, width, height) is large enough, and lies within a frame (height, width)."""
     left, top, width, height = crop
-    return (
-        min(left, top) >= 0
-        and min(width, height) >= MIN_SIDE_PX
-        and left + width <= size[1]
-        and top + height <= size[0]
-    )
+    inside = left + width <= size[1] and top + height <= size[0]
+    return min(left, top) >= 0 and min(width, height) >= MIN_SIDE_PX and inside

@@ -25,10 +25,8 @@ def identity() -> Tensor:
 
 def similarity(query: Tensor, support: Tensor, support_mask: Tensor) -> Tensor:
     """(N, 1, h * w): each position's best cosine with the masked support."""
-    unit_query, unit_support = (
-        x / (x.square().sum(1, keepdim=True) + EPSILON).sqrt()
-        for x in (query.flatten(2), (support * support_mask).flatten(2))
-    )
+    flat = query.flatten(2), (support * support_mask).flatten(2)
+    unit_query, unit_support = (x / (x.square().sum(1, keepdim=True) + EPSILON).sqrt() for x in flat)
     return (unit_support.transpose(1, 2) @ unit_query).amax(1, keepdim=True)
 
 

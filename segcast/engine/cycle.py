@@ -75,9 +75,8 @@ def contrastive_loss(cosines: list[Tensor], shares: Tensor, labelled: Tensor) ->
     """Algorithm 3, for one view with class shares (K, h, w), of which `labelled` (1, h, w) is known."""
     losses = []
     for cosine in cosines:
-        inside, known = (
-            functional.adaptive_avg_pool2d(x, (cosine.shape[2], cosine.shape[3])) for x in (shares, labelled)
-        )
+        size = cosine.shape[2], cosine.shape[3]
+        inside, known = (functional.adaptive_avg_pool2d(x, size) for x in (shares, labelled))
         pull, push = mean_over(1 - cosine.mean(1), inside), mean_over(cosine.amax(1).relu(), known - inside)
         losses.append((0.5 * pull + 0.5 * push).mean())
     return torch.stack(losses).mean()

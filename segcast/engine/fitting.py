@@ -120,7 +120,6 @@ def segmentation_loss(logits: Tensor, truth: Tensor) -> Tensor:
 
 def self_correction(logits: Tensor, previous: Tensor) -> Tensor:
     """KL divergence from the previous prediction, softened by the temperature (Eq. 6-7)."""
-    current, target = (
-        functional.logsigmoid(torch.stack([x, -x]) / TEMPERATURE) for x in (logits, previous.expand_as(logits))
-    )
+    pair = logits, previous.expand_as(logits)
+    current, target = (functional.logsigmoid(torch.stack([x, -x]) / TEMPERATURE) for x in pair)
     return functional.kl_div(current, target, reduction="none", log_target=True).sum(0).mean() * TEMPERATURE**2

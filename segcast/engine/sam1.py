@@ -84,9 +84,8 @@ def _hub_weights(folder: Path) -> dict[str, Tensor]:
 def _resize(key: str, trained: Tensor, wanted: Tensor) -> Tensor:
     """Interpolates a position table to our input size. Any other tensor is returned as it is."""
     if key.endswith("pos_embed"):
-        return functional.interpolate(trained.permute(0, 3, 1, 2), wanted.shape[1:3], mode="bicubic").permute(
-            0, 2, 3, 1
-        )
+        resized = functional.interpolate(trained.permute(0, 3, 1, 2), wanted.shape[1:3], mode="bicubic")
+        return resized.permute(0, 2, 3, 1)
     if "rel_pos" in key:
         return functional.interpolate(trained.T[None], len(wanted), mode="linear", align_corners=True)[0].T
     return trained
@@ -124,9 +123,8 @@ class GatheredAttention(nn.Module):
         self.qkv, self.proj, self.heads, self.scale = original.qkv, original.proj, original.num_heads, original.scale
         indices = torch.arange((len(original.rel_pos_h) + 1) // 2)
         offsets = indices[:, None] - indices + indices[-1]
-        self.rows, self.columns = (
-            nn.Buffer(table.detach()[offsets]) for table in (original.rel_pos_h, original.rel_pos_w)
-        )
+        tables = original.rel_pos_h, original.rel_pos_w
+        self.rows, self.columns = (nn.Buffer(table.detach()[offsets]) for table in tables)
 
     def forward(self, tokens: Tensor) -> Tensor:
         """(B, H, W, C), in and out."""

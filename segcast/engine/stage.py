@@ -49,10 +49,8 @@ def batched(compiler: Compiler, stage: Stage) -> Runner:
     if not stage.object_shapes:
         return compiler.compile(stage, 1)
     # All are built now, so that marking an object never waits for a compiler.
-    runners, shared = (
-        {objects: compiler.compile(stage, objects) for objects in compiler.batches},
-        len(stage.frame_shapes),
-    )
+    runners = {objects: compiler.compile(stage, objects) for objects in compiler.batches}
+    shared = len(stage.frame_shapes)
 
     def run(*inputs: Tensor) -> tuple[Tensor, ...]:
         frame, rows = inputs[:shared], inputs[shared:]
@@ -80,6 +78,5 @@ class Eager:
         self.device = torch.device(device)
 
     def compile(self, stage: Stage, objects: int) -> Runner:
-        return torch.no_grad()(
-            stage.module if self.device.type == "cpu" else copy.deepcopy(stage.module).to(self.device)
-        )
+        module = stage.module if self.device.type == "cpu" else copy.deepcopy(stage.module).to(self.device)
+        return torch.no_grad()(module)

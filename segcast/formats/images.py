@@ -80,6 +80,5 @@ def _open(path: Path | io.BytesIO, what: str) -> Iterator[Image.Image]:
             refuse_other_kinds(path, "an image")
         raise InputError(f"{what} is not an image") from None
     except (OSError, SyntaxError) as error:
-        raise InputError(
-            f"cannot read {what}: {getattr(error, 'strerror', None) or 'it is not a whole image'}"
-        ) from None
+        reason = getattr(error, "strerror", None) or "it is not a whole image"
+        raise InputError(f"cannot read {what}: {reason}") from None

@@ -19,13 +19,10 @@ def plot(
         handles = [axis.plot(*series, marker=".", markersize=3)[0] for series in lines.values()]
         axis.set_ylabel(quantity)
         axis.grid(alpha=0.3)
-    handles += [
-        axes[0].plot(*series, style, fillstyle="none")[0]
-        for series, style in zip(marks.values(), MARKER_STYLES, strict=False)
-    ]
-    for text in figure.legend(
-        handles, [*lines, *marks], fontsize="small", loc="outside lower center", ncols=4
-    ).get_texts():
+    styled = zip(marks.values(), MARKER_STYLES, strict=False)
+    handles += [axes[0].plot(*series, style, fillstyle="none")[0] for series, style in styled]
+    legend = figure.legend(handles, [*lines, *marks], fontsize="small", loc="outside lower center", ncols=4)
+    for text in legend.get_texts():
         text.set_parse_math(False)
     axes[0].set_title(title, parse_math=False)
     axes[-1].set_xlabel(x_label)

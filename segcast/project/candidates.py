@@ -47,10 +47,8 @@ def ranked(choices: list[Choice], rgb: np.ndarray) -> list[np.ndarray]:
         return bool(part.any() and not (cut or too_large)), choice.iou * int(part.sum()) ** AREA_EXPONENT
 
     scored = sorted(((*rate(choice), choice) for choice in choices), key=lambda row: row[:2], reverse=True)
-    offered, voters = (
-        [choice.mask for *_, choice in scored],
-        [(weight, c.mask) for valid, weight, c in scored if valid and weight > 0],
-    )
+    offered = [choice.mask for *_, choice in scored]
+    voters = [(weight, c.mask) for valid, weight, c in scored if valid and weight > 0]
     if len(voters) > 1 and scored[0][2].iou <= SURE_IOU:
         offered.insert(0, _vote(voters))
     masks: list[np.ndarray] = []
@@ -64,9 +62,8 @@ def _vote(voters: list[tuple[float, np.ndarray]]) -> np.ndarray:
     size, blur_px = voters[0][1].shape, VOTE_BLUR_SHARE * np.count_nonzero(voters[0][1]) ** 0.5
     shrink = max(1.0, blur_px / 3)  # So that a wide blur costs no more than a narrow one.
     small = max(1, round(size[0] / shrink)), max(1, round(size[1] / shrink))
-    votes = np.average(
-        [resize(mask.astype(np.float32), small) for _, mask in voters], 0, [weight**0.5 for weight, _ in voters]
-    )
+    masks = [resize(mask.astype(np.float32), small) for _, mask in voters]
+    votes = np.average(masks, 0, [weight**0.5 for weight, _ in voters])
     return resize(cv2.GaussianBlur(votes, (0, 0), blur_px / shrink), size) > VOTE_SHARE
 
 
@@ -75,12 +72,10 @@ def boxed(logits: list[np.ndarray], ious: np.ndarray, corners: np.ndarray) -> np
 
     def score(index: int) -> float:
         left, top, width, height = Window.around(logits[index] > 0)
-        overlap = np.prod(
-            (np.minimum((left + width, top + height), corners[1]) - np.maximum((left, top), corners[0])).clip(0)
-        )
+        sides = np.minimum((left + width, top + height), corners[1]) - np.maximum((left, top), corners[0])
+        overlap = np.prod(sides.clip(0))
         box_iou = overlap / (width * height + np.prod(corners[1] - corners[0]) - overlap)
-        return (
-            ious[index] * box_iou * np.count_nonzero(logits[index] > 1) / max(1, np.count_nonzero(logits[index] > -1))
-        )
+        core, extent = np.count_nonzero(logits[index] > 1), np.count_nonzero(logits[index] > -1)
+        return ious[index] * box_iou * core / max(1, extent)
 
     return logits[max(range(len(logits)), key=score)]

@@ -88,18 +88,14 @@ def snapped(sdf: np.ndarray, grey: np.ndarray, edges: Edges) -> tuple[np.ndarray
     points, normals = outline(sdf)
     matches = ((edges.descriptors**2).sum(1) - 2 * _descriptors(points, normals) @ edges.descriptors.T).argmin(1)
     moves, weights = _match_profiles(grey, points, normals, edges, matches)
-    moves += (
-        SMOOTHING_SHARE
-        * weights
-        * ((lines.smooth_line(points, 0.75 * edges.sigma, closed=True) - points) * normals).sum(1)
-    )
+    ripple = ((lines.smooth_line(points, 0.75 * edges.sigma, closed=True) - points) * normals).sum(1)
+    moves += SMOOTHING_SHARE * weights * ripple
     # At a layer's tip, the averaged profiles are mostly those of its sides, and following them would erode the tip.
     turning = 1 - np.maximum((np.roll(normals, TIP_POINTS, 0) * np.roll(normals, -TIP_POINTS, 0)).sum(1), 0)
     moves *= 1 - turning * (normals @ np.linalg.eigh(np.cov(points.T))[1][:, 1]) ** 2
     depths = sample_at(sdf, points + normals * moves[:, None])
-    return _shift_outline(sdf, points, depths, max(1, round(2 * edges.step_px))), float(
-        weights.mean() / edges.weights.mean()
-    )
+    shifted = _shift_outline(sdf, points, depths, max(1, round(2 * edges.step_px)))
+    return shifted, float(weights.mean() / edges.weights.mean())
 
 
 def snapped_line(line: np.ndarray, grey: np.ndarray, edges: Edges) -> np.ndarray:
@@ -131,23 +127,17 @@ def _there_and_back(line: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _fit_edges(
     grey: np.ndarray, points: np.ndarray, normals: np.ndarray, radius_px: float, criteria: Criteria
 ) -> Edges | None:
-    half_px, middle = (
-        float(np.clip(criteria.half_length * radius_px, MIN_HALF_PX, MAX_HALF_PX)),
-        criteria.edge_samples,
-    )
+    half_px = float(np.clip(criteria.half_length * radius_px, MIN_HALF_PX, MAX_HALF_PX))
+    middle = criteria.edge_samples
     profiles = _profiles(grey, points, normals, half_px / HALF_WIDTH, SIGMA_POINTS)
     smooth = _smooth(profiles, 3 * SIGMA_POINTS)
     noise = np.median((profiles - smooth).std(1) / (np.ptp(smooth, axis=1) + 1e-3))
     rise = np.ptp(smooth[:, MAX_SHIFT + HALF_WIDTH - middle : MAX_SHIFT + HALF_WIDTH + middle + 1], axis=1)
-    weights = (
-        np.interp(rise / (np.ptp(smooth, axis=1) + 1e-3), SHARPNESS_RAMP, (0, 1))
-        * rise**2
-        / (rise**2 + FAINT_LEVELS**2)
-    )
+    sharpness = rise / (np.ptp(smooth, axis=1) + 1e-3)
+    weights = np.interp(sharpness, SHARPNESS_RAMP, (0, 1)) * rise**2 / (rise**2 + FAINT_LEVELS**2)
     sigma = SIGMA_POINTS * max(1, float(noise / MAX_NOISE_SHARE) ** 2)
-    edges = Edges(
-        _descriptors(points, normals), _normalise(smooth[:, MAX_SHIFT:-MAX_SHIFT]), weights, half_px / HALF_WIDTH, sigma
-    )
+    templates = _normalise(smooth[:, MAX_SHIFT:-MAX_SHIFT])
+    edges = Edges(_descriptors(points, normals), templates, weights, half_px / HALF_WIDTH, sigma)
     return edges if weights.mean() > criteria.min_weight and sigma <= 3 * SIGMA_POINTS else None
 
 
@@ -155,9 +145,8 @@ def _match_profiles(
     grey: np.ndarray, points: np.ndarray, normals: np.ndarray, edges: Edges, matches: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each point's offset along its normal to where it fits the drawing's profile in `matches`, and its weight."""
-    windows = sliding_window_view(
-        _profiles(grey, points, normals, edges.step_px, edges.sigma), 2 * HALF_WIDTH + 1, axis=1
-    )
+    profiles = _profiles(grey, points, normals, edges.step_px, edges.sigma)
+    windows = sliding_window_view(profiles, 2 * HALF_WIDTH + 1, axis=1)
     scores = np.einsum("psk,pk->ps", _normalise(windows), edges.profiles[matches])
     rows, best = np.arange(POINTS), scores[:, 1:-1].argmax(1) + 1
     before, peak, after = (scores[rows, best + side] for side in (-1, 0, 1))

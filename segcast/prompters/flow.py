@@ -232,9 +232,8 @@ def _densify(corrections: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     sums = np.zeros((size[0] // cell, size[1] // cell, 3), np.float32)
     columns, rows = np.clip(corrections[:, :2] // cell, 0, np.array(sums.shape[1::-1]) - 1).astype(int).T
     np.add.at(sums, (rows, columns), np.c_[corrections[:, 2:4] * corrections[:, 4:], corrections[:, 4]])
-    sums = cv2.GaussianBlur(sums, (0, 0), CORRECTION_SIGMA_PX / cell) * float(
-        np.sqrt(2 * np.pi) * CORRECTION_SIGMA_PX / cell**2
-    )
+    gain = float(np.sqrt(2 * np.pi) * CORRECTION_SIGMA_PX / cell**2)
+    sums = cv2.GaussianBlur(sums, (0, 0), CORRECTION_SIGMA_PX / cell) * gain
     return cv2.resize(sums[..., :2] / (sums[..., 2:] + DENSE_WEIGHT), size[::-1])
 
 

@@ -78,9 +78,8 @@ def sample(image: np.ndarray, grid: tuple[int, ...], window: Window, size: tuple
     height, width = size or (window.height, window.width)
     across, down = image.shape[1] / grid[1], image.shape[0] / grid[0]
     step_x, step_y = across * window.width / width, down * window.height / height
-    matrix = np.array(
-        [[step_x, 0, window.x * across + (step_x - 1) / 2], [0, step_y, window.y * down + (step_y - 1) / 2]]
-    )
+    left, top = window.x * across + (step_x - 1) / 2, window.y * down + (step_y - 1) / 2
+    matrix = np.array([[step_x, 0, left], [0, step_y, top]])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return cv2.warpAffine(image, matrix, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
@@ -168,9 +167,8 @@ def _interpolate(sdf: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     for coordinate, order in zip(at, ((2, 0), (0, 2)), strict=True):
         curvature = cv2.Sobel(sdf, -1, *order, ksize=1, scale=0.5, borderType=cv2.BORDER_REPLICATE)
         fraction = coordinate - np.floor(coordinate)
-        value.ravel()[near] -= (
-            fraction * (1 - fraction) * cv2.remap(curvature, *at, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-        )
+        sampled = cv2.remap(curvature, *at, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+        value.ravel()[near] -= fraction * (1 - fraction) * sampled
     return value
 
 

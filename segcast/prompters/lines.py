@@ -97,9 +97,8 @@ def band_depth(line: np.ndarray, size: tuple[int, ...], width_px: float, limit_p
     """The SDF of a band along a line. The band ends square, where the line does."""
     sdf = np.full(size[:2], -limit_px, np.float32)
     margin = limit_px + width_px
-    (left, top), (right, bottom) = (
-        np.clip(corner, 0, size[1::-1]).astype(int) for corner in (line.min(0) - margin, line.max(0) + margin + 1)
-    )
+    corners = line.min(0) - margin, line.max(0) + margin + 1
+    (left, top), (right, bottom) = (np.clip(corner, 0, size[1::-1]).astype(int) for corner in corners)
     if right <= left or bottom <= top:
         return sdf
     dense = evenly(line, int(min(length_along(line)[-1], 4 * max(size))) * 2 + 2) - (left, top)

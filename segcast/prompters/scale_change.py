@@ -37,9 +37,8 @@ def missed_scale_change(
     first, second = (_blur(_downsample(cv2.LUT(grey, SQRT_LUT)), BLUR_PX * upscale) for grey in (before, after))
     small = _downsample(warp) / STRIDE
     aligned = warp_image(first, small)
-    gradients = np.dstack(
-        [cv2.Sobel(aligned + second, -1, *order, scale=1 / (16 * STRIDE)) for order in ((1, 0), (0, 1))]
-    )
+    planes = [cv2.Sobel(aligned + second, -1, *order, scale=1 / (16 * STRIDE)) for order in ((1, 0), (0, 1))]
+    gradients = np.dstack(planes)
     energy = gradients[..., 0] ** 2 + gradients[..., 1] ** 2
     motion = _blur((first - second) ** 2, MOTION_SIGMA_PX) / (_blur(energy, MOTION_SIGMA_PX) + GRADIENT_FLOOR) + 0.01
     weights, residuals = np.sqrt(motion / (energy + GRADIENT_FLOOR)), second - aligned
@@ -54,21 +53,18 @@ def missed_scale_change(
             continue
         centre = STRIDE * np.array([moments["m10"], moments["m01"]]) / moments["m00"]
         band = np.flatnonzero(abs(sdf - BAND_DEPTH_PX) < 2 * BAND_SIGMA_PX)
-        points, gradient, steps = (
-            image.reshape(-1, 2).take(band, 0) for image in (STRIDE * pixel_grid(first.shape), gradients, small)
-        )
+        images = STRIDE * pixel_grid(first.shape), gradients, small
+        points, gradient, steps = (image.reshape(-1, 2).take(band, 0) for image in images)
         offsets = points - centre
         # Weighted least squares for the scale change, and for a shift, which would otherwise be mistaken for one.
         jacobian = np.array([np.einsum("pk,pk->p", offsets, gradient), *gradient.T])
-        weighted = jacobian * (
-            weights.take(band) * np.exp(-0.5 * ((sdf.take(band) - BAND_DEPTH_PX) / BAND_SIGMA_PX) ** 2)
-        )
+        band_weights = np.exp(-0.5 * ((sdf.take(band) - BAND_DEPTH_PX) / BAND_SIGMA_PX) ** 2)
+        weighted = jacobian * (weights.take(band) * band_weights)
         change = np.linalg.solve(weighted @ jacobian.T + 1e-3 * np.eye(3), weighted @ residuals.take(band))[0]
         limit = MAX_SHARE * STRIDE * np.sqrt(_variance(steps) / (_variance(offsets) + 1e-9))
         change = np.clip(change, -limit, limit)
-        sums += np.array([change, *(-change * centre), 1], np.float32)[:, None, None] * np.exp(
-            np.minimum(sdf, 0) / NEIGHBOUR_PX
-        )
+        nearness = np.exp(np.minimum(sdf, 0) / NEIGHBOUR_PX)
+        sums += np.array([change, *(-change * centre), 1], np.float32)[:, None, None] * nearness
     added = sums[0, ..., None] * STRIDE * pixel_grid(first.shape) + np.moveaxis(sums[1:3], 0, 2)
     return cv2.resize(added / (sums[3, ..., None] + np.float32(1e-9)), warp.shape[1::-1])
 

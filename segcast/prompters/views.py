@@ -18,9 +18,8 @@ def random_warp(size: tuple[int, int], random: np.random.Generator) -> np.ndarra
     linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * scales
     extent = np.array(size[::-1])
     shift = extent * (0.5 + random.uniform(-SHIFT_SHARE, SHIFT_SHARE, 2)) - linear @ extent / 2
-    elastic = cv2.resize(
-        random.normal(0, ELASTIC_SHARE * max(size), (4, 4, 2)), size[::-1], interpolation=cv2.INTER_CUBIC
-    )
+    knots = random.normal(0, ELASTIC_SHARE * max(size), (4, 4, 2))
+    elastic = cv2.resize(knots, size[::-1], interpolation=cv2.INTER_CUBIC)
     return (cv2.transform(pixel_grid(size), np.c_[linear, shift]) + elastic).astype(np.float32)
 
 

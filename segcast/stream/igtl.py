@@ -77,9 +77,8 @@ def open_igtl(url: str, mode: CaptureMode) -> Source:
         except Exception as error:  # pyigtl raises whatever its parsing trips on.
             raise InputError(f"{label} sent no OpenIGTLink image that segcast can use: {error}") from None
         if name and name not in seen:
-            raise InputError(
-                f"{label} sends no image named {name}; the names seen are: {', '.join(sorted(seen)) or 'none'}"
-            )
+            names = ", ".join(sorted(seen)) or "none"
+            raise InputError(f"{label} sends no image named {name}; the names seen are: {names}")
         if not wanted:
             raise InputError(f"{label} sends no images")
 

@@ -40,12 +40,10 @@ class Channel:
 class Publisher:
     def __init__(self, context: zmq.Context, address: Address) -> None:
         options = {"sndhwm": QUEUED_MESSAGES, "xpub_verboser": 1, "maxmsgsize": MAX_SUBSCRIPTION_BYTES}
-        self._masks = Channel(
-            listening(context, zmq.XPUB, address.masks, address.keys, **options), address.topic("masks")
-        )
-        self._pictures = Channel(
-            listening(context, zmq.XPUB, address.pictures, address.keys, **options), address.topic("frames")
-        )
+        masks = listening(context, zmq.XPUB, address.masks, address.keys, **options)
+        self._masks = Channel(masks, address.topic("masks"))
+        pictures = listening(context, zmq.XPUB, address.pictures, address.keys, **options)
+        self._pictures = Channel(pictures, address.topic("frames"))
         self._last: tuple[Result, np.ndarray | None] | None = None
 
     def publish(self, result: Result, rgb: np.ndarray | None) -> None:

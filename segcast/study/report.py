@@ -17,23 +17,9 @@ from segcast.stream.sources.source import DEFAULT_FPS
 from segcast.study.manifest import Clip
 
 COLUMNS = (
-    "clip",
-    "status",
-    "error",
-    "id",
-    "name",
-    "frames",
-    "tracked",
-    "unit",
-    "min_area",
-    "mean_area",
-    "max_area",
-    "area_change_percent",
-    "ejection_fraction",
-    "beats",
-    "ejection_fraction_reason",
-    "mean_length",
-)
+    "clip", "status", "error", "id", "name", "frames", "tracked", "unit", "min_area", "mean_area", "max_area",
+    "area_change_percent", "ejection_fraction", "beats", "ejection_fraction_reason", "mean_length",
+)  # fmt: skip
 BEAT_S = 1.5
 """The window of `area_change`. A shorter one would miss part of a slow heart's beat, and a longer one count drift."""
 
@@ -45,10 +31,8 @@ def plot_areas(folder: Path, title: str) -> None:
     unit = "px"
     for rows in _rows_by_object(folder).values():
         unit = rows[0]["unit"]
-        lines[f"{rows[0]['id']}: {rows[-1]['name']}"] = (
-            [int(row["frame"]) for row in rows],
-            [float(row["area"] or math.nan) for row in rows],
-        )
+        frames, areas = [int(row["frame"]) for row in rows], [float(row["area"] or math.nan) for row in rows]
+        lines[f"{rows[0]['id']}: {rows[-1]['name']}"] = frames, areas
     plot(folder / "area.png", title, "frame", {f"area ({unit}\u00b2)": lines})
 
 

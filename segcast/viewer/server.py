@@ -73,9 +73,8 @@ class Handler(BaseHTTPRequestHandler):
             self.send_error(HTTPStatus.REQUEST_ENTITY_TOO_LARGE if name == "control" else HTTPStatus.NOT_FOUND)
             return
         try:
-            reply = self.server.control.send(
-                msgspec.json.decode(self.rfile.read(int(length)), type=requests.AnyRequest)
-            )
+            request = msgspec.json.decode(self.rfile.read(int(length)), type=requests.AnyRequest)
+            reply = self.server.control.send(request)
         except msgspec.DecodeError as error:
             reply = requests.Reply(error=requests.fault(error))
         except TimeoutError:

@@ -42,13 +42,8 @@ def teach(
 
     named = {label: names.get(label, f"object {label}") for label in ids}
     _, channels, rows, columns = features[0].shape
-    header = Header(
-        weights.describe(settings.backbone),
-        named,
-        (count, channels, rows, columns),
-        settings.scales,
-        settings.cycle_penalty,
-    )
+    backbone, shape = weights.describe(settings.backbone), (count, channels, rows, columns)
+    header = Header(backbone, named, shape, settings.scales, settings.cycle_penalty)
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
         profile = Profile(header).to(model.sam.device)
@@ -63,9 +58,8 @@ def teach(
 def _class_shares(image: np.ndarray, ids: list[int], grid: Sequence[int]) -> Tensor:
     """(1 + K, h, w): the share of each cell that is background, and each class. Unlabelled pixels are neither."""
     masks = (np.float32(image == label) for label in (0, *ids))
-    return torch.from_numpy(
-        np.stack([cv2.resize(mask, tuple(grid)[::-1], interpolation=cv2.INTER_AREA) for mask in masks])
-    )
+    planes = [cv2.resize(mask, tuple(grid)[::-1], interpolation=cv2.INTER_AREA) for mask in masks]
+    return torch.from_numpy(np.stack(planes))
 
 
 def _fit_matching(profile: Profile, features: list[Tensor], shares: Tensor, progress: Progress) -> None:

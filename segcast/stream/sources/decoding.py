@@ -34,9 +34,8 @@ def open_container(label: str, target: str | io.RawIOBase, **options: Any) -> In
     except av.InvalidDataError:
         raise InputError(f"{label} is not a video that FFmpeg can read") from None
     except (av.FFmpegError, ValueError) as error:  # Their own text repeats the URL, password and all.
-        raise InputError(
-            f"cannot open {label}: {getattr(error, 'strerror', 'this system has no such driver')}"
-        ) from None
+        reason = getattr(error, "strerror", "this system has no such driver")
+        raise InputError(f"cannot open {label}: {reason}") from None
     videos = container.streams.video
     if (
         not videos

@@ -33,9 +33,8 @@ def open_dicom(path: Path, mode: CaptureMode) -> Source:
         limits.check_size(header.Rows, header.Columns, str(path))
         declared, claimed = int(header.get("NumberOfFrames") or 1), _spacing(header)
         if (spacing := plausible(claimed, (header.Rows, header.Columns))) != claimed and claimed:
-            log.warning(
-                "%s claims a field %.0f cm wide, so it is measured in pixels", path, claimed.x_mm * header.Columns / 10
-            )
+            width_cm = claimed.x_mm * header.Columns / 10
+            log.warning("%s claims a field %.0f cm wide, so it is measured in pixels", path, width_cm)
         if header.file_meta.TransferSyntaxUID in uid.MPEGTransferSyntaxes:
             return _open_video(path, header, offset, declared, spacing)
         read_pixels, stored = open_pixels(path, header, offset, declared)
@@ -59,9 +58,8 @@ def open_dicom(path: Path, mode: CaptureMode) -> Source:
 
 def _open_video(path: Path, header: pydicom.Dataset, offset: int, declared: int, spacing: Spacing | None) -> Source:
     fragments, times = fragments_of(path, offset), _times(header, 2)
-    source = video.recording(
-        str(path), lambda: FragmentFile(path, fragments), CaptureMode(1 / times[1] if times else None)
-    )
+    mode = CaptureMode(1 / times[1] if times else None)
+    source = video.recording(str(path), lambda: FragmentFile(path, fragments), mode)
 
     def frames(start: int) -> Iterator[Frame]:
         position = start - 1

@@ -119,9 +119,8 @@ def _decode_with_ffmpeg(data: bytes, header: pydicom.Dataset) -> np.ndarray:
         pixels = frame.to_ndarray(format="rgb24")
     else:
         pixels, start = frame.to_ndarray(), re.search(rb"\xff[\xc1\xc3]\0\x0b(.)", data, re.DOTALL)
-        pixels = (
-            np.right_shift(pixels, 8 * pixels.itemsize - start[1][0]) if start else pixels
-        )  # FFmpeg fills the top bits.
+        # FFmpeg puts the values in the top bits.
+        pixels = np.right_shift(pixels, 8 * pixels.itemsize - start[1][0]) if start else pixels
         if header.PixelRepresentation:
             pixels = (pixels.astype(np.int32) ^ (sign := 1 << header.BitsStored - 1)) % (2 * sign) - sign
         return pixels
