@@ -145,3 +145,99 @@ def test_released_runs_keep_their_origins(shared, tmp_path):
     export_clip(str(shared / "released/c6b4d97/clips/discs.mkv"), run, tmp_path / "out", None)
     assert read_drawings(tmp_path / "out/masks.json") == read_drawings(run / "masks.json")
     assert [drawing.score for drawing in read_drawings(run / "masks.json").on(0).values()] == [None, 0.917, 0.631]
+
+
+def random_drawings(rng):
+    """What a run may hold after any edits and takes, with ids that were used again."""
+    registry, frames, calipers = Registry(), {}, {}
+    for _ in range(rng.choice([0, 2, 8, 40])):
+        label = rng.choice([1, 2, 3, 254])
+        registry = registry.including({label: rng.choice([None, "gum", ' Zahn "2" '])}, [label] * rng.randrange(2))
+        serial, at = registry.serials[label], rng.randrange(6)
+        if rng.random() < 0.8:
+            drawing = rng.choice([Drawing(A), Drawing(B, rng.random()), Drawing(A, 0.0), LOST, NOT_HERE])
+            frames.setdefault(at, {})[serial] = drawing._replace(group=rng.randrange(3))
+        if rng.random() < 0.2:
+            frames.setdefault(at, {})[255] = Drawing(rng.choice([B, EMPTY]))
+        if rng.random() < 0.3:
+            calipers[serial] = PlacedCaliper(at, (rng.random(), 2.0), (3.0, rng.random()))
+        if rng.random() < 0.3:
+            registry = registry.without(registry.serials)
+    calibration = rng.choice([None, Calibration(Spacing(0.1, 0.2), SIZE, Spacing(0.3, 0.3, "DICOM"))])
+    return Drawings(registry, frames, calibration, calipers)
+
+
+def test_any_saved_drawings_reopen_exactly(tmp_path):
+    for seed in range(200):
+        drawings = random_drawings(random.Random(seed))
+        registry = drawings.registry
+        kept = {*registry.serials.values()}.union(*drawings.frames.values()) - {255}
+        registry = Registry(
+            {serial: registry.names[serial] for serial in kept}, registry.serials, registry.curves & kept
+        )
+        assert coco.read_saved(saved(tmp_path, drawings)) == replace(drawings, registry=registry), seed
+
+
+def test_any_number_of_objects_may_have_ended(tmp_path):
+    names = {serial: "tooth" for serial in (1, *range(256, 600))}
+    drawings = Drawings(Registry(names, {1: 599}), {serial: {serial: Drawing(A)} for serial in names})
+    assert coco.read_saved(file := saved(tmp_path, drawings)) == drawings
+    assert [category.get("ended") for category in json.loads(file.read_text())["categories"]] == [True] * 344 + [None]
+    assert "group" not in file.read_text()
+
+
+def test_an_object_with_no_drawing_is_saved_but_is_no_annotation(tmp_path):
+    registry = Registry().including({1: "drawn", 2: "from a reference"})
+    coco.write_drawings(file := tmp_path / "drawings.json", Drawings(registry))
+    assert coco.read_saved(file) == Drawings(registry)
+    assert read_drawings(saved(tmp_path, Drawings(registry, {0: {1: Drawing(A)}}))).registry.names == {1: "drawn"}
+
+
+def test_groups_and_calipers_follow_a_category_that_is_renumbered(tmp_path):
+    caliper, registry = PlacedCaliper(1, (1.0, 2.0), (3.0, 4.0)), Registry({2: "undrawn", 256: "gum"}, {2: 2, 5: 256})
+    frames = {0: {256: Drawing(A, group=3)}, 1: {256: Drawing(EMPTY, group=4)}}
+    back = read_drawings(saved(tmp_path, Drawings(registry, frames, calipers={256: caliper, 2: caliper})))
+    assert (back.frames, back.calipers) == ({at: {1: drawn[256]} for at, drawn in frames.items()}, {1: caliper})
+
+
+def test_a_caliper_outside_the_played_frames_is_left_out(video, tmp_path):
+    calipers = {serial: PlacedCaliper(serial, (1.0, 2.0), (3.0, 4.0)) for serial in (1, 2)}
+    file = saved(tmp_path, replace(MIXED, calipers=calipers))
+    assert drawings_for(file, open_source(video).part(2, None)).calipers == {2: calipers[2]}
+
+
+def test_of_two_released_categories_with_one_label_the_later_is_present(tmp_path):
+    def as_released(document):
+        for category in document["categories"]:
+            category.pop("ended", None)
+        document["categories"].reverse()
+
+    names = {1: "first", 256: "second", 257: "third"}
+    drawings = Drawings(Registry(names, {1: 257}), {at: {serial: Drawing(A)} for at, serial in enumerate(names)})
+    assert coco.read_saved(edited(saved(tmp_path, drawings), as_released)) == drawings
+
+
+def test_released_drawings_reopen(shared):
+    file = shared / "released/c6b4d97/review/drawings.json"
+    assert coco.read_saved(file) == read_drawings(file)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda file: file.unlink(),
+        lambda file: file.write_text(file.read_text()[:300]),
+        lambda file: file.write_text("[]"),
+        lambda file: edited(file, lambda document: document["categories"].pop()),
+        lambda file: edited(file, lambda document: document["categories"][0].update(label=0)),
+        lambda file: edited(file, lambda document: document["categories"][0].update(name=None)),
+        lambda file: edited(file, lambda document: document["images"][0].update(absent=[9])),
+        lambda file: edited(file, lambda document: document["images"][0].update(groups={"1": "x"})),
+        lambda file: edited(file, lambda document: document["info"].update(calipers={"1": {}})),
+        lambda file: edited(file, lambda document: document["annotations"][0]["segmentation"].update(counts="1")),
+    ],
+)
+def test_damaged_drawings_are_refused(tmp_path, damage):
+    damage(file := saved(tmp_path, MIXED))
+    with pytest.raises(InputError):
+        coco.read_saved(file)

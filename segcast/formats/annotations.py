@@ -1,28 +1,23 @@
 """Reads an annotation, whichever tool saved it, from a file or from a folder of them."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from xml.etree import ElementTree
 
-import cv2
 import numpy as np
 
 from segcast import labels, limits
 from segcast.errors import InputError
 from segcast.formats import coco, cvat, labelme, mask_files, segmentations
 from segcast.formats.images import read_picture
-from segcast.formats.kinds import refuse_other_kinds
 from segcast.formats.label_images import Colour
 from segcast.formats.naming import Locate, Named, by_number
-from segcast.formats.sketch import Sketch
+from segcast.formats.sketch import Sketch, reading
 from segcast.formats.volumes import is_volume
 from segcast.labels import LabelledPicture
 from segcast.project.drawings import Drawings
 from segcast.project.registry import Registry
 
-MAX_TEXT_BYTES = 200_000_000
 EXPORTS = ("annotations.xml", "annotations/instances_*.json", "masks.json")
 """The one file that holds it all, in a folder that CVAT or segcast wrote."""
 
@@ -70,7 +65,7 @@ def read_references(pictures: list[Path], annotations: list[Path]) -> tuple[list
 
 
 def read_document(path: Path, locate: Locate = by_number) -> Drawings:
-    with _reading(path):
+    with reading(path):
         if path.suffix.lower() == ".xml":
             return cvat.read(ElementTree.parse(path).getroot(), path, locate)
         document = json.loads(path.read_bytes())
@@ -90,26 +85,9 @@ def _read_folder(folder: Path, locate: Locate, colours: dict[Colour, int]) -> Dr
     if documents := [file for file in files if file.suffix.lower() == ".json"]:
         sketch = Sketch(folder)
         for file in documents:
-            with _reading(file):
+            with reading(file):
                 labelme.add(sketch, json.loads(file.read_bytes()), file, locate, several=len(documents) > 1)
         return sketch.drawings()
     if masks := [file for file in files if file.suffix.lower() == ".png"]:
         return mask_files.read(masks, locate, colours)
     raise InputError(f"{folder} holds no LabelMe files, mask PNGs or CVAT export")
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        if path.stat().st_size > MAX_TEXT_BYTES:
-            raise InputError(f"{path} is larger than {MAX_TEXT_BYTES // 10**6} MB")
-        yield
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except (json.JSONDecodeError, UnicodeDecodeError, ElementTree.ParseError, RecursionError) as error:
-        refuse_other_kinds(path, "an annotation")
-        raise InputError(f"{path} is not valid {path.suffix[1:].upper()}: {error}") from None
-    except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError, cv2.error) as error:
-        raise InputError(f"{path} has a missing or malformed field ({type(error).__name__}: {error})") from None

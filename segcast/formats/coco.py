@@ -4,12 +4,12 @@ docs/output.md lists the keys that segcast adds to the format.
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
-from typing import Any, get_args
+from typing import Annotated, Any, get_args
 
 import msgspec
 from pycocotools import mask as coco
@@ -17,9 +17,10 @@ from pycocotools import mask as coco
 from segcast import labels, limits
 from segcast.errors import InputError
 from segcast.formats.files import replacing
-from segcast.formats.naming import Locate, Named
-from segcast.formats.sketch import Size, filled, report_skipped
-from segcast.project.drawings import Calibration, Drawing, Drawings
+from segcast.formats.naming import Locate, Named, by_number
+from segcast.formats.sketch import Size, filled, reading, report_skipped
+from segcast.project.drawings import Calibration, Drawing, Drawings, PlacedCaliper
+from segcast.project.registry import Registry
 from segcast.wire import Object, Origin, Result, Rle
 
 DESCRIPTION = "Masks by segcast"
@@ -30,6 +31,17 @@ UNKNOWN_SCORE = 1.0
 class Info(msgspec.Struct, omit_defaults=True):
     description: Any = None
     calibration: Calibration | None = None
+    calipers: dict[int, PlacedCaliper] = {}
+
+
+class Category(msgspec.Struct, omit_defaults=True):
+    """An object as segcast saves it: `id` is its serial, and `label` its value in label images."""
+
+    id: Annotated[int, msgspec.Meta(gt=0)]
+    name: str
+    label: Annotated[int, msgspec.Meta(gt=0)]
+    curve: bool
+    ended: bool = False
 
 
 def read(document: dict, path: Path, locate: Locate) -> Drawings:
@@ -45,7 +57,23 @@ def read(document: dict, path: Path, locate: Locate) -> Drawings:
         {label: names.get(key, "") for key, label in ids.items()},
         (label for key, label in ids.items() if categories.get(key, {}).get("curve")),
     )
-    return replace(drawings, calibration=info.calibration)
+    calipers = {ids[key]: caliper for key, caliper in info.calipers.items() if key in ids}
+    return replace(drawings, calibration=info.calibration, calipers=calipers)
+
+
+def read_saved(file: Path) -> Drawings:
+    """Reads a file of `write_drawings` exactly: with its own serials and ids, and its ended and undrawn objects."""
+    with reading(file):
+        document = json.loads(file.read_bytes())
+        categories = sorted(msgspec.convert(document["categories"], list[Category]), key=lambda category: category.id)
+        names, info = {category.id: category.name for category in categories}, _info(document)
+        if unknown := {serial for image in document["images"] for serial in image["absent"]} - names.keys():
+            raise KeyError(unknown.pop())
+        # Earlier releases wrote no `ended`. There the later serial has the id, and a label that is no id has ended.
+        serials = {kind.label: kind.id for kind in categories if not kind.ended and kind.label <= limits.MAX_ID}
+        registry = Registry(names, serials, frozenset(category.id for category in categories if category.curve))
+        frames = _frames(document, {serial: serial for serial in names}, file, by_number)
+        return Drawings(registry, frames, info.calibration, info.calipers)
 
 
 def ids_for(categories: list[Any]) -> dict[Any, int]:
@@ -73,7 +101,8 @@ def _frames(document: dict, ids: dict[Any, int], path: Path, locate: Locate) -> 
     # Earlier releases wrote no `lost`. In their files of tracked masks, every absence is taken to be the model's.
     older = _info(document).description == DESCRIPTION and not any("lost" in image for image in images)
     all_lost = older and (path.name == "masks.json" or _score(shapes) is not None)
-    used, frames = [image for image in images if image["id"] in by_image or image.get("absent")], {}
+    used = [image for image in images if image["id"] in by_image or image.get("absent") or image.get("unlabelled")]
+    frames = {}
     for image in used:
         named = Named(str(image.get("file_name", "")), len(images) > 1)
         if (position := int(image["frame"]) if "frame" in image else locate(named)) in frames or position < 0:
@@ -96,7 +125,8 @@ def _frame(image: dict, shapes: list[dict], ids: dict[Any, int], size: Size, all
         mask = reduce(lambda a, b: Rle.of(a.decode() | b.decode()), (_mask(p["segmentation"], size) for p in parts))
         if mask.area():
             drawn[ids[key]] = Drawing(mask, _score(parts))
-    return drawn
+    groups = {ids.get(int(key)): int(group) for key, group in image.get("groups", {}).items()}
+    return {label: drawing._replace(group=groups.get(label, 0)) for label, drawing in drawn.items()}
 
 
 def _mask(segmentation: list | dict, size: Size) -> Rle:
@@ -116,32 +146,39 @@ def _score(shapes: list[dict]) -> float | None:
 
 
 def write(file: Path, frames: Iterable[tuple[str, Result]], drawings: Drawings | None = None) -> None:
-    """Each result with the name of its picture. A category is an object's serial.
-
-    If they are of `drawings`, the calibration and what is unlabelled go in too.
-    """
-    calibration, drawn = (drawings.calibration, drawings.frames) if drawings else (None, {})
-    kinds: dict[int, dict[str, Any]] = {}
-    images, count = [], 0
-    info = Info(DESCRIPTION, calibration)
+    """Writes results, each given with the name of its picture. `drawings` adds what only they hold, such as groups."""
+    drawings = drawings or Drawings()
+    registry, info = drawings.registry, Info(DESCRIPTION, drawings.calibration, dict(drawings.calipers))
+    categories = {
+        serial: Category(serial, registry.names[serial], label, serial in registry.curves)
+        for label, serial in registry.serials.items()
+    }
+    ended, images, count = registry.names.keys() - categories.keys(), [], 0
     with replacing(file, durable=True) as stream:
         stream.write(b'{"info": %b, "annotations": [' % msgspec.json.encode(info))
         for name, result in frames:
-            kinds |= {
-                found.serial: {"name": found.name, "label": found.id, "curve": found.curve} for found in result.objects
-            }
-            absent = [found for found in result.objects if found.state == "lost"]
-            place = {"id": result.frame, "frame": result.frame, "file_name": f"{name}.png"}
-            if left_open := drawn.get(result.frame or 0, {}).get(labels.UNLABELLED):
-                place["unlabelled"] = left_open.mask.counts
-            place |= {"height": result.size[0], "width": result.size[1], "absent": [found.serial for found in absent]}
-            images.append(json.dumps(place | {"lost": [found.serial for found in absent if not found.drawn]}))
-            for found in (found for found in result.objects if found.state == "tracked"):
-                links = {"id": (count := count + 1), "image_id": result.frame, "category_id": found.serial}
-                stream.write(f"{',' * (count > 1)}\n{json.dumps(links | shape_of(found))}".encode())
-        categories = [{"id": serial, **kind} for serial, kind in sorted(kinds.items())]
-        stream.write(f'], "categories": {json.dumps(categories)}, "images": [\n'.encode())
-        stream.write(",\n".join(images).encode() + b"]}\n")
+            images.append(json.dumps(_image(name, result, drawings.frames.get(result.frame or 0, {}))))
+            for found in result.objects:
+                categories[found.serial] = Category(
+                    found.serial, found.name, found.id, found.curve, found.serial in ended
+                )
+                if found.state == "tracked":
+                    links = {"id": (count := count + 1), "image_id": result.frame, "category_id": found.serial}
+                    stream.write(f"{',' * (count > 1)}\n{json.dumps(links | shape_of(found))}".encode())
+        listed = json.dumps(msgspec.to_builtins([categories[serial] for serial in sorted(categories)]))
+        stream.write(f'], "categories": {listed}, "images": [\n'.encode() + ",\n".join(images).encode() + b"]}\n")
+
+
+def _image(name: str, result: Result, drawn: Mapping[int, Drawing]) -> dict[str, Any]:
+    absent = [found for found in result.objects if found.state == "lost"]
+    image: dict[str, Any] = {"id": result.frame, "frame": result.frame, "file_name": f"{name}.png"}
+    image |= {"height": result.size[0], "width": result.size[1], "absent": [found.serial for found in absent]}
+    image["lost"] = [found.serial for found in absent if not found.drawn]
+    if unlabelled := drawn.get(labels.UNLABELLED):
+        image["unlabelled"] = unlabelled.mask.counts
+    if groups := {serial: drawing.group for serial, drawing in drawn.items() if drawing.group}:
+        image["groups"] = groups  # Not on the annotations, because an absent object has a group too.
+    return image
 
 
 def shape_of(found: Object) -> dict[str, Any]:
@@ -158,30 +195,30 @@ def is_segcasts(file: Path) -> bool:
 
 
 def write_drawings(file: Path, drawings: Drawings, always: bool = False) -> None:
-    """With nothing drawn or calibrated, there is no file, unless there must `always` be one."""
-    if drawings.frames or drawings.calibration or always:
+    """Saves the drawings. With no object, drawing or calibration it deletes the file instead, unless `always`."""
+    if drawings.frames or drawings.registry.serials or drawings.calibration or always:
         write(file, ((f"{result.frame:06d}", result) for result in results_of(drawings)), drawings)
     else:
         file.unlink(missing_ok=True)
 
 
 def results_of(drawings: Drawings) -> Iterator[Result]:
-    """Each drawn frame with the objects that it speaks of, not measured."""
+    """Yields a result, without measurements, for each drawn frame. An ended object's id is its serial."""
     names, ids = drawings.registry.names, {serial: label for label, serial in drawings.registry.serials.items()}
     for position, drawn in sorted(drawings.frames.items()):
         objects = tuple(
             Object(
                 ids.get(serial, serial),
                 names[serial],
-                "tracked" if mask.area() else "lost",
-                1.0 if score is None else score,
-                mask,
+                "tracked" if drawing.mask.area() else "lost",
+                1.0 if drawing.score is None else drawing.score,
+                drawing.mask,
                 serial=serial,
-                drawn=score is None,
+                drawn=drawing.origin == "drawn",
                 curve=serial in drawings.registry.curves,
-                origin="drawn" if score is None else "imported",
+                origin=drawing.origin,
             )
-            for serial, (mask, score, _) in sorted(drawn.items())
+            for serial, drawing in sorted(drawn.items())
             if serial != labels.UNLABELLED
         )
         size = next(iter(drawn.values())).mask.size

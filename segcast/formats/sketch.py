@@ -1,14 +1,20 @@
-"""Collects the named shapes of an annotation file into drawings. Coordinates count from the picture's corner."""
+"""What the readers of LabelMe, CVAT and COCO files share. Coordinates count from the picture's top left corner."""
 
+import json
 import logging
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from xml.etree import ElementTree
 
+import cv2
 import numpy as np
 from pycocotools import mask as coco
 
 from segcast import labels, limits
 from segcast.errors import InputError
+from segcast.formats.kinds import refuse_other_kinds
 from segcast.project.drawings import Drawing, Drawings
 from segcast.prompters import lines
 from segcast.wire import Rle
@@ -16,6 +22,8 @@ from segcast.wire import Rle
 log = logging.getLogger(__name__)
 
 Size = tuple[int, int]
+MAX_TEXT_BYTES = 200_000_000
+"""The largest JSON or XML file. Parsing takes several times a file's size in memory."""
 NO_OBJECT = {"_background_": 0, "__ignore__": labels.UNLABELLED}
 """LabelMe's names for what is erased, and what is left open."""
 
@@ -69,6 +77,24 @@ class Sketch:
         label = self._ids.setdefault(name.strip(), len(self._ids) - len(NO_OBJECT) + 1)
         limits.check_count(len(self._ids) - len(NO_OBJECT))
         return label
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns any failure to read or parse an annotation file into an InputError that names the file."""
+    try:
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise InputError(f"{path} is larger than {MAX_TEXT_BYTES // 10**6} MB")
+        yield
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (json.JSONDecodeError, UnicodeDecodeError, ElementTree.ParseError, RecursionError) as error:
+        refuse_other_kinds(path, "an annotation")
+        raise InputError(f"{path} is not valid {path.suffix[1:].upper()}: {error}") from None
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError, cv2.error) as error:
+        raise InputError(f"{path} has a missing or malformed field ({type(error).__name__}: {error})") from None
 
 
 def report_skipped(path: Path, shapes: list[str], others_remain: bool) -> None:

@@ -24,18 +24,24 @@ SAME_LEVELS = 6.0
 
 
 def drawings_for(annotation: Path, source: Source) -> Drawings:
-    """Those of a run are renumbered for that run's own video, which may lack frames."""
+    """Reads an annotation for the frames that are played. A run's is renumbered for its video, which may skip some."""
     drawings = read_drawings(annotation, partial(position_in, source, annotation))
-    if (filmed := filmed_by_run(annotation, Path(source.label))) is not None:
-        frames = {position: drawn for number, drawn in drawings.frames.items() for position in filmed.get(number, ())}
-        drawings = replace(drawings, frames=frames)
-    inside = {position: drawn for position, drawn in drawings.frames.items() if source.plays(position)}
-    if not inside:
+    filmed = filmed_by_run(annotation, Path(source.label))
+
+    def played(number: int) -> list[int]:
+        return list(filter(source.plays, [number] if filmed is None else filmed.get(number, [])))
+
+    frames = {at: drawn for number, drawn in drawings.frames.items() for at in played(number)}
+    if not frames:
         raise InputError(f"{annotation} marks none of the frames that are played")
-    if len(inside) < len(drawings.frames):
-        names = {drawings.registry.name(label) for at in drawings.frames.keys() - inside for label in drawings.on(at)}
-        log.warning("The drawings of %s that lie outside --frames are not used", ", ".join(sorted(names)))
-    return replace(drawings, frames=inside)
+    if unused := {
+        drawings.registry.name(label) for at in drawings.frames if not played(at) for label in drawings.on(at)
+    }:
+        log.warning("The drawings of %s on frames that are not played are not used", ", ".join(sorted(unused)))
+    calipers = {
+        key: replace(line, position=at) for key, line in drawings.calipers.items() for at in played(line.position)
+    }
+    return replace(drawings, frames=frames, calipers=calipers)
 
 
 def position_in(source: Source, annotation: Path, named: Named) -> int:
