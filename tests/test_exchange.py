@@ -69,7 +69,7 @@ def test_export_and_read_back_give_the_same_masks(segmenter, clip, tmp_path):
         [row | {"captured_at": ""} for row in rows_of(file)]
         for file in (tmp_path / "run/measurements.csv", tmp_path / "again.csv")
     )
-    assert [row | {"drawn": "0"} for row in before] == after
+    assert before == after
 
     edited = tmp_path / "run/masks/000001.png"
     Image.open(edited).convert("RGB").save(edited)

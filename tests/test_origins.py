@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 
 from benchmarks.common import write_video
-from segcast import InputError, Spacing
-from segcast.formats import coco
+from segcast import InputError, Spacing, labels
+from segcast.formats import coco, segmentations
 from segcast.formats.annotations import read_drawings, read_references
 from segcast.formats.journal import Record
 from segcast.formats.label_images import png_of
@@ -241,3 +241,94 @@ def test_damaged_drawings_are_refused(tmp_path, damage):
     damage(file := saved(tmp_path, MIXED))
     with pytest.raises(InputError):
         coco.read_saved(file)
+
+
+@pytest.fixture
+def slicer(video, tmp_path):
+    """Exports drawings, lets a function change the voxels (x, y, slice) and header, and reads the file back."""
+    nrrd = pytest.importorskip("nrrd")
+
+    def round_trip(drawings, edit=lambda voxels, header: voxels):
+        export_clip(video, saved(tmp_path, drawings), tmp_path / "out", None)
+        voxels, header = nrrd.read(file := str(tmp_path / "out/clip.seg.nrrd"))
+        nrrd.write(file, edit(voxels, header), header)
+        back = read_drawings(tmp_path / "out/clip.seg.nrrd")
+        return back.resized(SIZE, lambda mask: labels.padded(mask, SIZE)).frames
+
+    return round_trip
+
+
+def test_an_unchanged_segmentation_keeps_every_origin(slicer, video, tmp_path):
+    assert slicer(MIXED) == MIXED.frames
+    for name in ("masks.json", "clip.seg.nrrd"):
+        measure_masks(tmp_path / "out" / name, video, tmp_path / f"{name}.csv", Spacing(1, 1))
+    assert rows_of(tmp_path / "clip.seg.nrrd.csv") == rows_of(tmp_path / "masks.json.csv")
+
+
+def test_origins_survive_cropping_renumbering_and_layers(slicer):
+    def as_slicer_saves(voxels, header):
+        header |= {"Segmentation_ReferenceImageExtentOffset": "10 8 1", "kinds": ["list", *header["kinds"]]}
+        header["space directions"] = np.r_[[[np.nan] * 3], header["space directions"]]
+        header |= {"Segment0_Layer": 1, "Segment0_LabelValue": 7, "Segment1_Layer": 0, "Segment1_LabelValue": 1}
+        header["Segment0_Tags"] = f"Segmentation.Status:inprogress|{header['Segment0_Tags']}TerminologyEntry:~^^|"
+        return np.uint8([voxels == 2, 7 * (voxels == 1)])[:, 10:50, 8:36, 1:5]
+
+    assert slicer(MIXED, as_slicer_saves) == MIXED.frames
+
+
+def test_what_is_edited_in_slicer_is_a_persons(slicer):
+    def edit(voxels, _):
+        voxels[voxels[..., 1] == 2, 1] = 0  # Erased beside another label.
+        voxels[..., 2] = np.roll(voxels[..., 2], 1, 0)  # Moved, with the same area.
+        voxels[..., 3] = 0  # Erased, and nothing is left on the slice.
+        voxels[10:20, 8:18, [0, 5]] = 1  # Painted where it was lost, and on a frame that was never seen.
+        return voxels
+
+    assert slicer(MIXED, edit) == MIXED.frames | {
+        0: {1: Drawing(A), 2: NOT_HERE},
+        1: {1: Drawing(A), 2: NOT_HERE},
+        2: {1: Drawing(block(11, 8, 21, 18)), 2: LOST},
+        3: {1: NOT_HERE},
+        5: {1: Drawing(A)},
+    }
+
+
+def test_an_earlier_releases_segmentation_is_imported(slicer):
+    def as_released(voxels, header):
+        header |= {"Segment0_Tags": "segcast.silent:4|", "Segment1_Tags": "segcast.silent:|"}
+        return voxels
+
+    a, b = Drawing(A, 1.0), Drawing(B, 1.0)
+    assert slicer(MIXED, as_released) == {1: {1: a, 2: b}, 2: {1: a, 2: LOST}, 3: {1: LOST, 2: b}, 4: {2: b}}
+
+
+def test_the_smaller_mask_is_exported_on_top_and_the_covered_one_is_not_taken_for_edited(slicer, tmp_path):
+    inner = block(35, 25, 40, 30)
+    nested = Drawings.named({0: {1: Drawing(inner, 0.5), 2: Drawing(B, 0.75)}, 1: {1: Drawing(A), 2: Drawing(A)}}, {})
+    ring = Rle.of(B.decode() & ~inner.decode())
+    assert slicer(nested) == {0: {1: Drawing(inner, 0.5), 2: Drawing(ring, 0.75)}, 1: {2: Drawing(A)}}
+    assert read_drawings(tmp_path / "out/masks.json") == nested
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (lambda voxels, header: 0 * voxels, "marks no object"),
+        (lambda voxels, header: header.update(Segment0_Tags="segcast.slices:[[1,2|") or voxels, "damaged"),
+    ],
+)
+def test_an_emptied_or_damaged_segmentation_is_refused(slicer, edit, cause):
+    with pytest.raises(InputError, match=cause):
+        slicer(MIXED, edit)
+
+
+def test_the_tags_of_a_long_clip_are_read_whole(tmp_path):
+    drawings = Drawings.named({at: {1: Drawing(A, 0.987)} for at in range(2000)}, {})
+    segmentations.write(tmp_path / "a.seg.nrrd", drawings, (2000, *SIZE), None)
+    assert read_drawings(tmp_path / "a.seg.nrrd").frames == drawings.frames
+
+
+def test_a_reference_is_the_first_frame_that_has_a_mask(tmp_path):
+    Image.fromarray(np.zeros(SIZE, np.uint8)).save(tmp_path / "picture.png")
+    (reference,), _ = read_references([tmp_path / "picture.png"], [saved(tmp_path, MIXED)])
+    assert np.array_equal(reference.labels, MIXED.image(1))

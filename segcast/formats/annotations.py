@@ -33,9 +33,13 @@ def read_drawings(path: Path, locate: Locate = by_number, colours: dict[Colour, 
         drawings = read_document(path, locate)
     else:
         drawings = mask_files.read([path], locate, colours)
-    if not drawings.registry.serials:
+    if _first_marked(drawings) is None:
         raise InputError(f"{path} marks no object")
     return drawings
+
+
+def _first_marked(drawings: Drawings) -> int | None:
+    return next((at for at in drawings.frames if any(drawn.mask.area() for drawn in drawings.on(at).values())), None)
 
 
 def read_references(pictures: list[Path], annotations: list[Path]) -> tuple[list[LabelledPicture], Registry]:
@@ -53,7 +57,8 @@ def read_references(pictures: list[Path], annotations: list[Path]) -> tuple[list
         table = np.arange(256, dtype=np.uint8)
         for label, meaning in ({label: colour for colour, label in colours.items()} | given).items():
             table[label] = ids.setdefault(meaning, max(ids.values()) + 1 if label in ids.values() else label)
-        image = drawings.image(number if (number := by_number(Named(picture.name))) in drawings.frames else None)
+        number = by_number(Named(picture.name)) if Named(picture.name).is_frame else None
+        image = drawings.image(number if number in drawings.frames else _first_marked(drawings))
         image = table[labels.padded(image, rgb.shape) if drawings.cropped else image]
         labels.check_fit(image, rgb.shape)
         references.append(LabelledPicture(rgb, image))

@@ -11,7 +11,7 @@ from segcast.errors import InputError
 from segcast.formats.images import count_pages
 from segcast.formats.label_images import Colour, read_labels, read_names
 from segcast.formats.naming import Locate, Named
-from segcast.project.drawings import Drawings
+from segcast.project.drawings import Drawing, Drawings
 
 
 def read(files: list[Path], locate: Locate, colours: dict[Colour, int]) -> Drawings:
@@ -34,6 +34,10 @@ def read(files: list[Path], locate: Locate, colours: dict[Colour, int]) -> Drawi
                 yield position, labels.normalised(image, str(file)) if not image.any() else image
 
     return Drawings.of(images(), names)
+
+
+def drawings_of(image: np.ndarray) -> dict[int, Drawing]:
+    return {label: Drawing(mask) for label, mask in labels.encoded(image).items()}
 
 
 def _label_map(mask: Path) -> dict[Colour, str]:

@@ -1,27 +1,34 @@
-"""Label maps as volumes, and 3D Slicer's .seg.nrrd, which may be cropped and may have layers."""
+"""Reads and writes label volumes, and 3D Slicer's .seg.nrrd, which may be cropped and may have layers."""
 
 import gzip
 import logging
 import re
+import zlib
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
+import msgspec
 import numpy as np
 
 from segcast import labels, limits
 from segcast.errors import InputError
+from segcast.formats.coco import UNKNOWN_SCORE
+from segcast.formats.mask_files import drawings_of
 from segcast.formats.volumes import read_volume
 from segcast.project.drawings import Drawing, Drawings
 from segcast.wire import Rle, Spacing
 
 log = logging.getLogger(__name__)
 
-OURS = r"segcast_(\d+)"
-"""A segment's ID in segcast's exports. Slicer renumbers values, and keeps this."""
+Position = Annotated[int, msgspec.Meta(ge=0)]
+EXPORTED_ID = r"segcast_(\d+)"
+"""The ID of an exported segment holds its object's id, because Slicer keeps IDs but renumbers label values."""
+SLICES_TAG = "segcast.slices"
+"""A JSON list of [slice, checksum, score], one for each exported mask. The score of a person's mask is null."""
 SILENT_TAG = "segcast.silent"
-"""The slices on which an exported segment was neither seen nor missed."""
+"""What earlier releases wrote instead: the slices that had masks of other objects, and no result for this one."""
 CURVE_TAG = "segcast.curve"
 
 
@@ -29,33 +36,49 @@ class Segment(NamedTuple):
     layer: int
     value: int
     name: str
-    silent: frozenset[int] | None
-    """On any other slice that has labels, no pixels means absent. None for one drawn by hand, where it never does."""
     curve: bool
+    exported: dict[int, tuple[int, float | None]]
+    """The checksum and score of each mask as it was exported, by slice."""
+    silent: frozenset[int] | None
+    """None unless an earlier release exported the segment."""
+
+    def drawing(self, layers: np.ndarray, position: int) -> Drawing | None:
+        """Returns what a slice of (H, W, layers) says of this segment, if anything."""
+        mask = layers[..., min(self.layer, layers.shape[2] - 1)] == self.value
+        checksum, score = self.exported.get(position, (None, None))
+        if checksum == _checksum(mask):
+            return Drawing(Rle.of(mask), score)
+        if mask.any():
+            return Drawing(Rle.of(mask), None if self.silent is None else UNKNOWN_SCORE)
+        if not layers.any():  # The user may have cleared the slice to have it tracked again.
+            return None
+        if self.silent is not None and position not in self.silent:
+            return Drawing(Rle.of(mask), 0.0)
+        return None if checksum is None else Drawing(Rle.of(mask))
 
 
 def read(path: Path) -> Drawings:
     volume = read_volume(path)
-    segments = _segments(volume.fields)
+    try:
+        segments = _segments(volume.fields)
+        left, top, first = map(int, volume.fields.get("Segmentation_ReferenceImageExtentOffset", "0 0 0").split())
+    except (ValueError, msgspec.DecodeError) as error:
+        raise InputError(f"the segments of {path} are damaged or cannot be used: {error}") from None
     if not segments and volume.pixels.ndim > 3:
         raise InputError(f"{path} has {volume.pixels.shape[3]} values a pixel, and a label map has one")
-    offsets = volume.fields.get("Segmentation_ReferenceImageExtentOffset", "0 0 0")
-    left, top, first = map(int, offsets.split())
     if min(left, top, first) < 0:
         raise InputError(f"{path} reaches outside the volume that it segments")
 
-    frames, overlaps = {}, []
-    for position, stored in enumerate(volume.pixels, first):
-        if stored.any():
-            padded = np.pad(stored.reshape(*stored.shape[:2], -1), ((top, 0), (left, 0), (0, 0)))
-            frames[position] = _drawn(padded, segments, position) if segments else _plain(padded[..., 0], path)
-            overlaps += [position] * bool(padded.shape[2] > 1 and (np.count_nonzero(padded, 2) > 1).any())
+    slices = {at: stored for at, stored in enumerate(volume.pixels, first) if stored.any()}
+    frames, overlaps, blank = {}, [], np.zeros_like(volume.pixels[0])  # Slicer may crop empty slices away.
+    for at in sorted({*slices}.union(*(segment.exported for segment in segments.values()))):
+        layers = np.pad(np.atleast_3d(slices.get(at, blank)), ((top, 0), (left, 0), (0, 0)))
+        drawn = {label: drawing for label, segment in segments.items() if (drawing := segment.drawing(layers, at))}
+        frames[at] = drawn if segments else drawings_of(labels.normalised(layers[..., 0], str(path)))
+        overlaps += [at] * bool(layers.shape[2] > 1 and (np.count_nonzero(layers, 2) > 1).any())
     if overlaps:
         log.warning(
-            "Segments of %s overlap on %d slices, from %d on; a mask has the highest id there",
-            path,
-            len(overlaps),
-            overlaps[0],
+            "Segments of %s overlap on %d slices, from %d on; each is kept whole", path, len(overlaps), overlaps[0]
         )
     curves = (label for label, segment in segments.items() if segment.curve)
     drawings = Drawings.named(frames, {label: segment.name for label, segment in segments.items()}, curves)
@@ -63,36 +86,32 @@ def read(path: Path) -> Drawings:
 
 
 def _segments(fields: dict[str, str]) -> dict[int, Segment]:
-    """By id."""
+    """Returns the segments by id. One that was added in Slicer has its label value as its id, if that is free."""
     numbers = sorted(int(match[1]) for key in fields if (match := re.fullmatch(r"Segment(\d+)_ID", key)))
     if len(numbers) > limits.MAX_ID:
         limits.check_count(len(numbers))
-    ours = {number: re.fullmatch(OURS, fields[f"Segment{number}_ID"]) for number in numbers}
+    ours = {number: re.fullmatch(EXPORTED_ID, fields[f"Segment{number}_ID"]) for number in numbers}
     taken, segments = {int(match[1]) for match in ours.values() if match}, {}
     for number, match in ours.items():
         value = int(fields.get(f"Segment{number}_LabelValue", 1))
         free = (label for label in (value, *range(1, 255)) if label not in taken and label < 255)
         taken.add(label := int(match[1]) if match else next(free))
-        layer = int(fields.get(f"Segment{number}_Layer", number))
-        listed = re.search(rf"{SILENT_TAG}:([\d ]*)", tags := fields.get(f"Segment{number}_Tags", ""))
-        silent = frozenset(map(int, listed[1].split() if listed else ())) if match else None
+        tags = dict(re.findall(r"([^:|]+):([^|]*)", fields.get(f"Segment{number}_Tags", "")))
+        listed = msgspec.json.decode(tags.get(SLICES_TAG, "[]"), type=list[tuple[Position, int, float | None]])
         segments[label] = Segment(
-            layer, value, fields.get(f"Segment{number}_Name", f"object {label}"), silent, CURVE_TAG in tags
+            int(fields.get(f"Segment{number}_Layer", number)),
+            value,
+            fields.get(f"Segment{number}_Name", f"object {label}"),
+            CURVE_TAG in tags,
+            {at: (checksum, score) for at, checksum, score in listed},
+            frozenset(map(int, tags.get(SILENT_TAG, "").split())) if match and SLICES_TAG not in tags else None,
         )
     return segments
 
 
-def _drawn(layers: np.ndarray, segments: dict[int, Segment], position: int) -> dict[int, Drawing]:
-    drawn = {}
-    for label, segment in segments.items():
-        mask = layers[..., min(segment.layer, layers.shape[2] - 1)] == segment.value
-        if mask.any() or (segment.silent is not None and position not in segment.silent):
-            drawn[label] = Drawing(Rle.of(mask), None if segment.silent is None else 1.0)
-    return drawn
-
-
-def _plain(image: np.ndarray, path: Path) -> dict[int, Drawing]:
-    return {label: Drawing(mask) for label, mask in labels.encoded(labels.normalised(image, str(path))).items()}
+def _checksum(mask: np.ndarray) -> int:
+    """Returns the CRC-32 of the pixels' coordinates, which stay the same when empty rows or columns are cut off the end."""
+    return zlib.crc32(np.argwhere(mask).astype("<u2").tobytes())
 
 
 def write_nrrd(
@@ -120,26 +139,27 @@ def write_nrrd(
                 packed.write(frame.tobytes())
 
 
-def segment_fields(
-    names: dict[int, str], silent: dict[int, list[int]], curves: set[int], shape: tuple[int, ...]
-) -> dict[str, str]:
-    """The header fields that make a label volume a Slicer segmentation."""
+def write(file: Path, drawings: Drawings, shape: tuple[int, int, int], spacing: Spacing | None) -> None:
+    """Writes a Slicer segmentation of (slices, H, W). It has one layer, so the masks must not overlap."""
     fields = {
         "Segmentation_MasterRepresentation": "Binary labelmap",
         "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
         "Segmentation_ReferenceImageExtentOffset": "0 0 0",
     }
-    for number, (label, name) in enumerate(names.items()):
+    for number, label in enumerate(drawings.registry.serials):
+        drawn = ((at, drawings.on(at)[label]) for at in drawings.positions(label))
+        listed = msgspec.json.encode([(at, _checksum(mask.decode()), score) for at, (mask, score, _) in drawn]).decode()
         segment = {
             "ID": f"segcast_{label}",
-            "Name": name,
+            "Name": drawings.registry.name(label),
             "NameAutoGenerated": "0",
             "Color": " ".join(f"{level / 255:.4f}" for level in labels.PALETTE[label]),
             "ColorAutoGenerated": "0",
             "LabelValue": str(label),
             "Layer": "0",
-            "Tags": f"{SILENT_TAG}:{' '.join(map(str, silent[label]))}|" + f"{CURVE_TAG}:1|" * (label in curves),
+            "Tags": f"{SLICES_TAG}:{listed}|" + f"{CURVE_TAG}:1|" * drawings.registry.is_curve(label),
             "Extent": f"0 {shape[2] - 1} 0 {shape[1] - 1} 0 {shape[0] - 1}",
         }
         fields |= {f"Segment{number}_{key}": value for key, value in segment.items()}
-    return fields
+    images = (drawings.image(at) if at in drawings.frames else np.zeros(shape[1:], np.uint8) for at in range(shape[0]))
+    write_nrrd(file, images, shape, spacing, fields)

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from segcast.errors import InputError
 from segcast.formats import coco, segmentations, table
 from segcast.formats.files import check_empty, check_new
+from segcast.project.drawings import Drawing, Drawings
 from segcast.project.results import rescaled
 from segcast.study.masks import Masks, Place, numbered_frames, places_of
-from segcast.wire import Result, Spacing
+from segcast.wire import Result, Spacing, rle
 
 log = logging.getLogger(__name__)
 
@@ -35,18 +36,10 @@ def export_clip(clip: str, path: Path | None, out: Path, spacing: Spacing | None
     pictures = (rgb[..., 0] if grey else rgb for rgb in _pictures(clip))
     segmentations.write_nrrd(out / "clip.nrrd", pictures, shape if grey else (*shape, 3), spacing, _times(places))
     if masks:
-        silent = {
-            label: [at for at, result in results.items() if all(found.serial != serial for found in result.objects)]
-            for serial, label in ids.items()
-        }
         curves = {ids[found.serial] for result in results.values() for found in result.objects if found.curve}
-        fields = segmentations.segment_fields(
-            {label: names[serial] for serial, label in ids.items()}, silent, curves, shape
-        )
-        images = (
-            label_image(results[at], ids) if at in results else np.zeros(first.size, np.uint8) for at in range(shape[0])
-        )
-        segmentations.write_nrrd(out / "clip.seg.nrrd", images, shape, spacing, fields)
+        frames = {at: _visible(result, ids) for at, result in results.items()}
+        drawings = Drawings.named(frames, {label: names[serial] for serial, label in ids.items()}, curves)
+        segmentations.write(out / "clip.seg.nrrd", drawings, shape, spacing)
         coco.write(
             out / "masks.json", ((places[at].name or f"{at:06d}", replace(r, frame=at)) for at, r in results.items())
         )
@@ -92,9 +85,20 @@ def _times(places: dict[int, Place]) -> dict[str, str]:
     return {f"Seq_Frame{position:04d}_Timestamp": f"{time:.6f}" for position, time in enumerate(times)}
 
 
+def _visible(result: Result, ids: dict[int, int]) -> dict[int, Drawing]:
+    """Returns each mask as the label image shows it. One that is wholly covered is left out, since it is not absent."""
+    shown = rle.encode(label_image(result, ids), [ids[found.serial] for found in result.objects])
+    return {
+        ids[found.serial]: Drawing(mask, None if found.drawn else found.confidence)
+        for found in result.objects
+        if (mask := shown[ids[found.serial]]).area() or found.state == "lost"
+    }
+
+
 def label_image(result: Result, ids: dict[int, int]) -> np.ndarray:
+    """Paints each object with the value that `ids` gives its serial. Where masks overlap, the smaller is on top."""
     image = np.zeros(result.size, np.uint8)
-    for found in result.objects:
+    for found in sorted(result.objects, key=lambda found: -found.mask.area()):
         if image[mask := found.mask.decode()].any():
             log.warning("%s overlaps another object on frame %s; the COCO file has both", found.name, result.frame)
         image[mask] = ids[found.serial]
