@@ -1,5 +1,6 @@
 """Who made each mask, and what else a file must keep, through every reader and writer. No model runs here."""
 
+import itertools
 import json
 import random
 import shutil
@@ -332,3 +333,55 @@ def test_a_reference_is_the_first_frame_that_has_a_mask(tmp_path):
     Image.fromarray(np.zeros(SIZE, np.uint8)).save(tmp_path / "picture.png")
     (reference,), _ = read_references([tmp_path / "picture.png"], [saved(tmp_path, MIXED)])
     assert np.array_equal(reference.labels, MIXED.image(1))
+
+
+BOXES = {
+    "wall": (8, 8, 48, 40),
+    "cavity": (20, 16, 30, 26),
+    "leaky": (39, 28, 49, 38),  # 90% of it is inside the wall,
+    "astride": (40, 10, 50, 20),  # and 80% of this.
+    "wide": (9, 8, 48, 39),
+    "probe": (25, 0, 28, 48),
+    "_background_": (20, 16, 25, 26),
+    "__ignore__": (20, 16, 25, 26),
+}
+
+
+def outlined(folder, tool, names):
+    boxes = [(name, *BOXES[name]) for name in names]
+    if tool == "labelme":
+        shapes = [{"label": name, "shape_type": "rectangle", "points": [box[:2], box[2:]]} for name, *box in boxes]
+        (file := folder / "a.json").write_text(json.dumps({"imageHeight": 48, "imageWidth": 64, "shapes": shapes}))
+    else:
+        box = '<box z_order="{}" label="{}" xtl="{}" ytl="{}" xbr="{}" ybr="{}"/>'
+        shapes = "".join(reversed([box.format(z, *shape) for z, shape in enumerate(boxes)]))
+        image = f'<image name="a.png" height="48" width="64">{shapes}</image>'
+        (file := folder / "a.xml").write_text(f"<annotations>{image}</annotations>")
+    drawings = read_drawings(file)
+    return {drawings.registry.name(label): drawn.mask.area() for label, drawn in drawings.on(0).items()}
+
+
+@pytest.mark.parametrize("tool", ["labelme", "cvat"])
+def test_an_outline_inside_another_stays_whole_in_any_order(tmp_path, tool):
+    for areas in (
+        {"wall": 1090, "cavity": 100, "leaky": 100},
+        {"wall": 71, "wide": 1109, "cavity": 100},  # The wall is so thin that 90% of it is inside `wide`, too.
+    ):
+        for order in itertools.permutations(areas):
+            assert outlined(tmp_path, tool, order) == areas, order
+
+
+@pytest.mark.parametrize(
+    ("order", "areas"),
+    [
+        ("astride wall", {"astride": 20, "wall": 1280}),
+        ("wall astride", {"astride": 100, "wall": 1200}),
+        ("cavity probe wall", {"cavity": 70, "probe": 78, "wall": 1180}),
+        ("cavity wall _background_", {"cavity": 50, "wall": 1180}),
+        ("cavity wall __ignore__", {"cavity": 50, "wall": 1180}),
+        ("cavity _background_ wall", {"cavity": 50, "wall": 1230}),
+        ("__ignore__ wall", {"wall": 1280}),
+    ],
+)
+def test_otherwise_the_later_outline_wins(tmp_path, order, areas):
+    assert outlined(tmp_path, "labelme", order.split()) == areas

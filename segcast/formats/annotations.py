@@ -92,7 +92,8 @@ def _read_folder(folder: Path, locate: Locate, colours: dict[Colour, int]) -> Dr
         for file in documents:
             with reading(file):
                 labelme.add(sketch, json.loads(file.read_bytes()), file, locate, several=len(documents) > 1)
-        return sketch.drawings()
+        with reading(folder):
+            return sketch.drawings()
     if masks := [file for file in files if file.suffix.lower() == ".png"]:
         return mask_files.read(masks, locate, colours)
     raise InputError(f"{folder} holds no LabelMe files, mask PNGs or CVAT export")

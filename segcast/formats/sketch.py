@@ -17,7 +17,7 @@ from segcast.errors import InputError
 from segcast.formats.kinds import refuse_other_kinds
 from segcast.project.drawings import Drawing, Drawings
 from segcast.prompters import lines
-from segcast.wire import Rle
+from segcast.wire import Rle, rle
 
 log = logging.getLogger(__name__)
 
@@ -25,21 +25,24 @@ Size = tuple[int, int]
 MAX_TEXT_BYTES = 200_000_000
 """The largest JSON or XML file. Parsing takes several times a file's size in memory."""
 NO_OBJECT = {"_background_": 0, "__ignore__": labels.UNLABELLED}
-"""LabelMe's names for what is erased, and what is left open."""
+"""LabelMe's names for what is erased, and what is unlabelled."""
+NESTED_SHARE = 0.9
+"""A shape is inside a larger one if this share of its area is. The rest allows for outlines that cross by a slip."""
 
 
 class Sketch:
-    """One name is one object. Where shapes overlap on a frame, the later one wins."""
+    """Collects a file's named shapes into drawings. Shapes of one name are one object."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._ids = path, dict(NO_OBJECT)
-        self._frames: dict[int, dict[int, Rle]] = {}
+        self._shapes: dict[int, list[tuple[int, Rle]]] = {}
+        self._absent: dict[int, dict[int, Drawing]] = {}
         self._pictures: dict[int, str] = {}
         self._curves: set[int] = set()
         self._skipped: dict[str, None] = {}
 
     def place(self, position: int, picture: str) -> int:
-        """The position, unless another picture has taken it."""
+        """Returns the position, after checking that no other picture has it."""
         if self._pictures.setdefault(position, picture) != picture:
             raise InputError(
                 f"{self._path} has {self._pictures[position]} and {picture}, and does not say which frame each is"
@@ -47,11 +50,9 @@ class Sketch:
         return position
 
     def paint(self, position: int, name: str, mask: Rle) -> None:
-        label, masks = self._id(name), self._frames.setdefault(position, {})
-        for other, old in masks.items():
-            masks[other] = Rle.of(old.decode() | mask.decode() if other == label else old.decode() & ~mask.decode())
-        if label and mask.area():
-            masks.setdefault(label, mask)
+        label = self._id(name)
+        if mask.area():
+            self._shapes.setdefault(position, []).append((label, mask))
 
     def curve(self, position: int, name: str, points: np.ndarray, size: Size) -> None:
         if len(points) < 2 or not np.isfinite(points).all():
@@ -60,15 +61,15 @@ class Sketch:
         self.paint(position, name, Rle.of(lines.band(points - 0.5, size)))
 
     def absent(self, name: str, positions: range, size: Size) -> None:
-        label, empty = self._id(name), Rle.empty(size)
+        label, empty = self._id(name), Drawing(Rle.empty(size))
         for position in positions:
-            self._frames.setdefault(position, {}).setdefault(label, empty)
+            self._absent.setdefault(position, {})[label] = empty
 
     def skip(self, name: str, kind: str) -> None:
         self._skipped[f"{name!r} ({kind})"] = None
 
     def drawings(self) -> Drawings:
-        frames = {at: {label: Drawing(mask) for label, mask in masks.items()} for at, masks in self._frames.items()}
+        frames = self._absent | {at: self._absent.get(at, {}) | _flattened(on) for at, on in self._shapes.items()}
         drawings = Drawings.named(frames, {label: name for name, label in self._ids.items()}, self._curves)
         report_skipped(self._path, list(self._skipped), bool(drawings.registry.serials))
         return drawings
@@ -77,6 +78,26 @@ class Sketch:
         label = self._ids.setdefault(name.strip(), len(self._ids) - len(NO_OBJECT) + 1)
         limits.check_count(len(self._ids) - len(NO_OBJECT))
         return label
+
+
+def _flattened(shapes: list[tuple[int, Rle]]) -> dict[int, Drawing]:
+    """Paints one frame's shapes in order, except that an object's shape leaves a hole for any that is inside it."""
+    image = np.zeros(shapes[0][1].size, np.uint8)
+    earlier: list[tuple[int, np.ndarray]] = []
+    for label, shape in shapes:
+        mask = shape.decode()
+        if label in NO_OBJECT.values():
+            image[mask], earlier = label, [(owner, other & ~mask) for owner, other in earlier]
+        else:
+            holes = [other for owner, other in earlier if owner != label and _is_inside(other, mask)]
+            image[mask & ~np.any(holes, 0)] = label
+            earlier.append((label, mask))
+    return {label: Drawing(mask) for label, mask in rle.encode(image, sorted(dict(shapes).keys() - {0})).items()}
+
+
+def _is_inside(inner: np.ndarray, outer: np.ndarray) -> bool:
+    area = np.count_nonzero(inner)
+    return area < np.count_nonzero(outer) and np.count_nonzero(inner & outer) >= NESTED_SHARE * area
 
 
 @contextmanager
