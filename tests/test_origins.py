@@ -385,3 +385,13 @@ def test_an_outline_inside_another_stays_whole_in_any_order(tmp_path, tool):
 )
 def test_otherwise_the_later_outline_wins(tmp_path, order, areas):
     assert outlined(tmp_path, "labelme", order.split()) == areas
+
+
+def test_a_curve_in_a_saved_reference_stays_a_curve(tmp_path):
+    image = np.uint8(2 * A.decode() + block(5, 40, 60, 43).decode())
+    Image.fromarray(image).save(picture := tmp_path / "picture.png")
+    (first := tmp_path / "a.png").write_bytes(png_of(np.uint8(image == 2), {1: "gum"}))
+    (second := tmp_path / "b.png").write_bytes(png_of(image, {1: "needle", 2: "gum"}, {1}))
+    assert read_drawings(first).registry.curves == set() and read_drawings(second).registry.curves == {1}
+    _, classes = read_references([picture] * 2, [first, second])
+    assert [classes.names[serial] for serial in classes.curves] == ["needle"]

@@ -4,7 +4,7 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import cv2
@@ -17,7 +17,7 @@ from segcast import labels, limits
 from segcast.errors import InputError
 from segcast.formats.images import open_image
 
-NAMES_KEY = "segcast:names"
+NAMES_KEY, CURVES_KEY = "segcast:names", "segcast:curves"
 THIN_SHARE, BLEND_SHARE = 0.1, 0.35
 """A colour with less than this share of its pixels away from any edge may be a soft rim. The second is for an image
 with more colours than there can be objects."""
@@ -29,21 +29,23 @@ OFF_LEVELS = 12
 Colour = tuple[int, ...]
 
 
-def png_of(label_image: np.ndarray, names: Mapping[int, str] = {}) -> bytes:
-    """An indexed PNG: the values are ids, and viewers show them in colour."""
+def png_of(label_image: np.ndarray, names: Mapping[int, str] = {}, curves: Collection[int] = ()) -> bytes:
+    """Encodes an indexed PNG, whose values are ids. Its text chunks keep the names, and which ids are curves."""
     image, buffer, text = Image.fromarray(label_image), io.BytesIO(), PngInfo()
     image.putpalette(labels.PALETTE.tobytes())
-    if names:
-        text.add_text(NAMES_KEY, json.dumps(names))
+    for key, value in ((NAMES_KEY, names), (CURVES_KEY, sorted(curves))):
+        if value:
+            text.add_text(key, json.dumps(value))
     image.save(buffer, "PNG", compress_level=1, pnginfo=text)
     return buffer.getvalue()
 
 
-def read_names(path: Path) -> dict[int, str]:
+def read_names_and_curves(path: Path) -> tuple[dict[int, str], set[int]]:
+    text, decode = open_image(path, str(path)).info, msgspec.json.decode
     try:
-        return msgspec.json.decode(open_image(path, str(path)).info.get(NAMES_KEY, "{}"), type=dict[int, str])
+        return decode(text.get(NAMES_KEY, "{}"), type=dict[int, str]), decode(text.get(CURVES_KEY, "[]"), type=set[int])
     except msgspec.DecodeError as error:
-        raise InputError(f"the names in {path} are damaged: {error}") from None
+        raise InputError(f"the names or curves in {path} are damaged: {error}") from None
 
 
 def read_labels(path: Path, colours: dict[Colour, int], page: int = 0, by_colour: bool = False) -> np.ndarray:
