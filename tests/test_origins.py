@@ -3,7 +3,6 @@
 import itertools
 import json
 import random
-import shutil
 from dataclasses import replace
 
 import msgspec
@@ -395,3 +394,63 @@ def test_a_curve_in_a_saved_reference_stays_a_curve(tmp_path):
     assert read_drawings(first).registry.curves == set() and read_drawings(second).registry.curves == {1}
     _, classes = read_references([picture] * 2, [first, second])
     assert [classes.names[serial] for serial in classes.curves] == ["needle"]
+
+
+def run_folder(folder, frames, mode="track", **summary):
+    """An output folder with these objects on each frame."""
+    (folder / "masks").mkdir(parents=True)
+    records = [Record(name, result) for name, result in results(*frames)]
+    (folder / "frames.jsonl").write_bytes(b"".join(msgspec.json.encode(record) + b"\n" for record in records))
+    for record in records:
+        (folder / f"masks/{record.mask}.png").write_bytes(png_of(record.result.labels))
+    names = {found.serial: found.name for objects in frames for found in objects}
+    summary |= {"format_version": 1, "objects": names, "settings": {"mode": mode}}
+    (folder / "summary.json").write_text(json.dumps(summary))
+    coco.write(folder / "masks.json", results(*frames))
+    return folder
+
+
+def trained(video, masks, out):
+    export_set(video, masks, out)
+    return json.loads((out / "coco.json").read_text())
+
+
+TWO_TOOLS = [found(1, A, "drawn", name="tool"), found(2, B, "drawn", name="tool")]
+ONE_TOOL = [found(1, A, name="tool")]
+
+
+@pytest.mark.parametrize("given", ["", "masks.json"])
+def test_in_scene_mode_objects_of_one_name_are_one_class(video, tmp_path, given):
+    run = run_folder(tmp_path / "run", [TWO_TOOLS, ONE_TOOL, ONE_TOOL], "scene")
+    assert export_set(video, run / given, tmp_path / "set") == {"drawn": 1, "tracked": 2}
+    assert np.array_equal(Image.open(tmp_path / "set/Annotations/480p/a/00000.png"), A.decode() | B.decode())
+
+
+def test_in_track_mode_an_object_does_not_stand_for_another_of_its_name(video, tmp_path):
+    run = run_folder(tmp_path / "a", [TWO_TOOLS, ONE_TOOL])
+    assert export_set(video, run, tmp_path / "set") == {"drawn": 1, "tracked": 0}
+    run = run_folder(tmp_path / "b", [TWO_TOOLS, [*ONE_TOOL, found(2, B, name="tool")], ONE_TOOL])
+    assert export_set(video, run / "masks.json", tmp_path / "other") == {"drawn": 1, "tracked": 1}
+
+
+def test_a_frame_needs_every_object_that_is_followed_beside_its_own(video, tmp_path):
+    frames = [[found(1, A), found(2, B)], [found(2, B), found(3, A)], [found(4, A)], [found(5, A)]]
+    document = trained(video, run_folder(tmp_path / "run", frames), tmp_path / "set")
+    assert [image["frame"] for image in document["images"]] == [2, 3]
+
+
+def test_removed_objects_are_left_out_and_cost_no_frames(video, tmp_path):
+    mistake = found(2, B, "drawn", name="mistake")
+    frames = [[found(1, A, "drawn"), found(2, B, name="mistake")], [found(1, A)], [found(1, EMPTY), mistake], [mistake]]
+    document = trained(video, run_folder(tmp_path / "run", frames, removed=[2]), out := tmp_path / "set")
+    assert [(image["frame"], image["drawn"]) for image in document["images"]] == [(0, True), (1, False)]
+    assert "mistake" not in json.dumps(document)
+    assert read_drawings(out / "Annotations/480p/a/00000.png") == Drawings.named({0: {1: Drawing(A)}}, {})
+
+
+def test_imported_masks_are_trained_on_as_tracked(video, tmp_path):
+    drawings = Drawings.named({0: {1: Drawing(A)}, 1: {1: Drawing(A, 0.0)}, 2: {1: LOST}, 3: {1: NOT_HERE}}, {}, [1])
+    document = trained(video, saved(tmp_path, drawings), tmp_path / "set")
+    assert [(image["frame"], image["drawn"]) for image in document["images"]] == [(0, True), (1, False), (3, True)]
+    assert [shape["origin"] for shape in document["annotations"]] == ["drawn", "imported"]
+    assert read_drawings(tmp_path / "set/Annotations/480p/a/00000.png").registry.curves == {1}

@@ -28,6 +28,7 @@ class RecordedRun:
                 summary["format_version"],
                 msgspec.convert(summary["objects"], dict[int, str], str_keys=True),
             )
+            self.removed = msgspec.convert(summary.get("removed", []), frozenset[int])
         except (OSError, ValueError, KeyError, TypeError):
             raise InputError(f"{path} is not a run's output folder: it has no readable summary.json") from None
         if version > FORMAT_VERSION:

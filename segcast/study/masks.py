@@ -1,5 +1,6 @@
 """Masks at rest, from a run's folder or an annotation, and the frames of a clip that they belong to."""
 
+import json
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -60,6 +61,9 @@ class Masks:
         self.path, self._run = path, RecordedRun(path) if (path / "summary.json").exists() else None
         locate = partial(position_in, open_source(clip), path) if clip and not self._run else by_number
         self._drawings = Drawings() if self._run else read_drawings(path, locate)
+        self.removed = self._run.removed if self._run else frozenset()
+        summary = json.loads((path / "summary.json").read_bytes()) if self._run else {}
+        self.mode: str | None = summary.get("settings", {}).get("mode")
 
     def __iter__(self) -> Iterator[Record]:
         if self._run:

@@ -2,10 +2,12 @@
 
 import json
 import logging
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
 from PIL import Image
 
 from segcast.errors import InputError
@@ -26,7 +28,7 @@ JPEG = {"quality": 95, "subsampling": 0}
 def export_set(source: str, masks: Path, out: Path) -> dict[str, int]:
     """From one clip, or from the clips of a batch. Returns how many frames are drawn, and how many tracked."""
     check_empty(out)
-    clips = {name: (clip, _standing(clip, path)) for name, clip, path in _clips(source, masks)}
+    clips = {name: (clip, _usable(clip, Masks(path, clip))) for name, clip, path in _clips(source, masks)}
     if not any(results for _, results in clips.values()):
         raise InputError(f"{masks} has no mask to train on")
     images: list[dict[str, Any]] = []
@@ -71,31 +73,49 @@ def _clips(source: str, masks: Path) -> Iterator[tuple[str, str, Path]]:
             yield clip.name, str(clip.source), done
 
 
-def _standing(clip: str, path: Path) -> dict[int, Result]:
-    """A frame on which all was lost says nothing, unless a person said so.
+def _usable(clip: str, masks: Masks) -> dict[int, Result]:
+    """Returns, by position, the frames on which no object would be taught as background.
 
-    Nor is one of use that says nothing of an object which is elsewhere followed beside its own. That would be taught
-    as background.
+    That leaves out a frame on which the model lost every object, since they may still be in view. It also leaves out
+    one that says nothing of an object which is elsewhere followed together with one of the frame's own.
     """
-    placed = Masks(path, clip).placed(clip, places_of(clip))
-    results = {at: result for at, result in placed if any(found.measures or found.drawn for found in result.objects)}
-    casts = {at: frozenset(found.serial for found in result.objects) for at, result in results.items()}
-    partial = {cast for cast in {*casts.values()} for other in {*casts.values()} if cast < other}
-    whole = {at: result for at, result in results.items() if casts[at] not in partial}
+    results = {}
+    for at, result in masks.placed(clip, places_of(clip)):
+        kept = tuple(found for found in result.objects if found.serial not in masks.removed)
+        if any(found.measures or found.drawn for found in kept):
+            results[at] = replace(result, objects=kept)
+    _merge_classes(results.values(), masks.mode)
+    present = {at: frozenset(found.serial for found in result.objects) for at, result in results.items()}
+    sets = {*present.values()}
+    partial = {serials for serials in sets for other in sets if serials & other and other - serials}
+    whole = {at: result for at, result in results.items() if present[at] not in partial}
     if len(whole) < len(results):
         log.warning("Left out %d frames of %s: not every object is tracked on them", len(results) - len(whole), clip)
     return whole
 
 
+def _merge_classes(results: Collection[Result], mode: str | None) -> None:
+    """Gives the objects of each scene-mode class its lowest serial, since the model finds them all as one mask.
+
+    An annotation does not record the mode. There, a name is a class if the model followed just one of its objects.
+    """
+    objects = sorted({(found.serial, found.name, found.drawn) for result in results for found in result.objects})
+    followed = Counter(name for _, name, drawn in objects if not drawn)
+    lowest = {name: serial for serial, name, _ in objects[::-1] if (mode == "scene" if mode else followed[name] == 1)}
+    for result in results:
+        result.objects = tuple(replace(found, serial=lowest.get(found.name, found.serial)) for found in result.objects)
+
+
 def _written(name: str, clip: str, results: dict[int, Result], out: Path) -> Iterator[tuple[int, Result]]:
     names = {found.serial: found.name for result in results.values() for found in result.objects}
     ids, pictures, masks = coco.ids_for(sorted(names)), out / "JPEGImages/480p" / name, out / "Annotations/480p" / name
+    curves = {ids[found.serial] for result in results.values() for found in result.objects if found.curve}
     for position, frame in numbered_frames(clip):
         if result := results.get(position):
             for folder in (pictures, masks):
                 folder.mkdir(parents=True, exist_ok=True)
             Image.fromarray(frame.rgb).save(pictures / f"{position:05d}.jpg", "JPEG", **JPEG)
-            image = png_of(label_image(result, ids), {ids[serial]: called for serial, called in names.items()})
+            image = png_of(label_image(result, ids), {ids[serial]: called for serial, called in names.items()}, curves)
             (masks / f"{position:05d}.png").write_bytes(image)
             yield position, result
 
