@@ -127,7 +127,8 @@ def test_who_made_another_tools_annotation(tmp_path, parts, score):
 
 
 def test_imported_masks_stay_imported(video, tmp_path):
-    assert read_drawings(file := saved(tmp_path, MIXED)) == MIXED
+    file = saved(tmp_path, MIXED)
+    assert read_drawings(file) == MIXED
     export_clip(video, file, tmp_path / "out", None)
     assert read_drawings(tmp_path / "out/masks.json") == MIXED
     measure_masks(tmp_path / "out/masks.json", video, tmp_path / "a.csv", None)
@@ -179,9 +180,10 @@ def test_any_saved_drawings_reopen_exactly(tmp_path):
 
 
 def test_any_number_of_objects_may_have_ended(tmp_path):
-    names = {serial: "tooth" for serial in (1, *range(256, 600))}
+    names = dict.fromkeys((1, *range(256, 600)), "tooth")
     drawings = Drawings(Registry(names, {1: 599}), {serial: {serial: Drawing(A)} for serial in names})
-    assert coco.read_saved(file := saved(tmp_path, drawings)) == drawings
+    file = saved(tmp_path, drawings)
+    assert coco.read_saved(file) == drawings
     assert [category.get("ended") for category in json.loads(file.read_text())["categories"]] == [True] * 344 + [None]
     assert "group" not in file.read_text()
 

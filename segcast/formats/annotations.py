@@ -19,11 +19,11 @@ from segcast.project.drawings import Drawings
 from segcast.project.registry import Registry
 
 EXPORTS = ("annotations.xml", "annotations/instances_*.json", "masks.json")
-"""The one file that holds it all, in a folder that CVAT or segcast wrote."""
+"""In a folder that CVAT or segcast wrote, one of these files holds the whole annotation."""
 
 
 def read_drawings(path: Path, locate: Locate = by_number, colours: dict[Colour, int] | None = None) -> Drawings:
-    """At least one object. If it is drawn in colour, `colours` learns which id each colour got."""
+    """Reads an annotation, which must have a mask. If it is in colour, `colours` is filled with each colour's id."""
     colours = {} if colours is None else colours
     if path.is_dir():
         drawings = _read_folder(path, locate, colours)
@@ -43,7 +43,7 @@ def _first_marked(drawings: Drawings) -> int | None:
 
 
 def read_references(pictures: list[Path], annotations: list[Path]) -> tuple[list[LabelledPicture], Registry]:
-    """Labelled pictures, in which one name or one colour is one class throughout, and those classes."""
+    """Returns the labelled pictures and their classes. One name or one colour is one class in all of them."""
     if len(pictures) != len(annotations):
         raise InputError("each --reference needs one --annotation, of one picture")
     references: list[LabelledPicture] = []

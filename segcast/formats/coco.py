@@ -1,17 +1,14 @@
-"""Reads and writes COCO files. Masks stay run-length encoded throughout.
-
-docs/output.md lists the keys that segcast adds to the format.
-"""
+"""Reads and writes COCO files, with the extra keys of docs/output.md. Masks stay run-length encoded throughout."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
 import msgspec
+import numpy as np
 from pycocotools import mask as coco
 
 from segcast import labels, limits
@@ -52,11 +49,8 @@ def read(document: dict, path: Path, locate: Locate) -> Drawings:
     boxed = {shape["category_id"] for shape in document["annotations"] if not shape.get("segmentation")}
     report_skipped(path, sorted({f"{names.get(key)!r} (box)" for key in boxed}), bool(masked))
     ids, info = ids_for(sorted(masked)), _info(document)
-    drawings = Drawings.named(
-        _frames(document, ids, path, locate),
-        {label: names.get(key, "") for key, label in ids.items()},
-        (label for key, label in ids.items() if categories.get(key, {}).get("curve")),
-    )
+    curves = (label for key, label in ids.items() if categories.get(key, {}).get("curve"))
+    drawings = Drawings.named(_frames(document, ids, path, locate), {ids[k]: names.get(k, "") for k in ids}, curves)
     calipers = {ids[key]: caliper for key, caliper in info.calipers.items() if key in ids}
     return replace(drawings, calibration=info.calibration, calipers=calipers)
 
@@ -107,23 +101,21 @@ def _frames(document: dict, ids: dict[Any, int], path: Path, locate: Locate) -> 
         named = Named(str(image.get("file_name", "")), len(images) > 1)
         if (position := int(image["frame"]) if "frame" in image else locate(named)) in frames or position < 0:
             raise InputError(f"{path} annotates {len(used)} images and does not say which frame each is")
-        limits.check_size(*(size := (int(image["height"]), int(image["width"]))), str(path))
-        frames[position] = _frame(image, by_image.get(image["id"], []), ids, size, all_lost)
+        frames[position] = _frame(image, by_image.get(image["id"], []), ids, all_lost, path)
     return frames
 
 
-def _frame(image: dict, shapes: list[dict], ids: dict[Any, int], size: Size, all_lost: bool) -> dict[int, Drawing]:
-    drawn = {
-        ids[key]: Drawing(Rle.empty(size), 0.0 if all_lost or key in image.get("lost", []) else None)
-        for key in image.get("absent", [])
-        if key in ids
-    }
+def _frame(image: dict, shapes: list[dict], ids: dict[Any, int], all_lost: bool, path: Path) -> dict[int, Drawing]:
+    size, absent = (int(image["height"]), int(image["width"])), ids.keys() & image.get("absent", [])
+    limits.check_size(*size, str(path))
+    lost = absent if all_lost else image.get("lost", [])
+    drawn = {ids[key]: Drawing(Rle.empty(size), 0.0 if key in lost else None) for key in absent}
     if counts := image.get("unlabelled"):
         drawn[labels.UNLABELLED] = Drawing(Rle.of_runs(Rle(size, counts).runs(), size))
     for key in dict.fromkeys(shape["category_id"] for shape in shapes):
         parts = [shape for shape in shapes if shape["category_id"] == key]
-        mask = reduce(lambda a, b: Rle.of(a.decode() | b.decode()), (_mask(p["segmentation"], size) for p in parts))
-        if mask.area():
+        masks = [_mask(part["segmentation"], size) for part in parts]
+        if (mask := Rle.of(np.any([part.decode() for part in masks], 0)) if len(masks) > 1 else masks[0]).area():
             drawn[ids[key]] = Drawing(mask, _score(parts))
     groups = {ids.get(int(key)): int(group) for key, group in image.get("groups", {}).items()}
     return {label: drawing._replace(group=groups.get(label, 0)) for label, drawing in drawn.items()}
@@ -149,24 +141,20 @@ def write(file: Path, frames: Iterable[tuple[str, Result]], drawings: Drawings |
     """Writes results, each given with the name of its picture. `drawings` adds what only they hold, such as groups."""
     drawings = drawings or Drawings()
     registry, info = drawings.registry, Info(DESCRIPTION, drawings.calibration, dict(drawings.calipers))
-    categories = {
-        serial: Category(serial, registry.names[serial], label, serial in registry.curves)
-        for label, serial in registry.serials.items()
-    }
-    ended, images, count = registry.names.keys() - categories.keys(), [], 0
+    names, curves, present = registry.names, registry.curves, registry.serials
+    kinds = {serial: Category(serial, names[serial], label, serial in curves) for label, serial in present.items()}
+    ended, images, count = names.keys() - present.values(), [], 0
     with replacing(file, durable=True) as stream:
         stream.write(b'{"info": %b, "annotations": [' % msgspec.json.encode(info))
         for name, result in frames:
             images.append(json.dumps(_image(name, result, drawings.frames.get(result.frame or 0, {}))))
             for found in result.objects:
-                categories[found.serial] = Category(
-                    found.serial, found.name, found.id, found.curve, found.serial in ended
-                )
+                kinds[found.serial] = Category(found.serial, found.name, found.id, found.curve, found.serial in ended)
                 if found.state == "tracked":
                     links = {"id": (count := count + 1), "image_id": result.frame, "category_id": found.serial}
                     stream.write(f"{',' * (count > 1)}\n{json.dumps(links | shape_of(found))}".encode())
-        listed = json.dumps(msgspec.to_builtins([categories[serial] for serial in sorted(categories)]))
-        stream.write(f'], "categories": {listed}, "images": [\n'.encode() + ",\n".join(images).encode() + b"]}\n")
+        categories = json.dumps(msgspec.to_builtins([kinds[serial] for serial in sorted(kinds)]))
+        stream.write(f'], "categories": {categories}, "images": [\n'.encode() + ",\n".join(images).encode() + b"]}\n")
 
 
 def _image(name: str, result: Result, drawn: Mapping[int, Drawing]) -> dict[str, Any]:
@@ -204,22 +192,15 @@ def write_drawings(file: Path, drawings: Drawings, always: bool = False) -> None
 
 def results_of(drawings: Drawings) -> Iterator[Result]:
     """Yields a result, without measurements, for each drawn frame. An ended object's id is its serial."""
-    names, ids = drawings.registry.names, {serial: label for label, serial in drawings.registry.serials.items()}
+    names, curves = drawings.registry.names, drawings.registry.curves
+    ids = {serial: label for label, serial in drawings.registry.serials.items()}
+
+    def object_of(serial: int, drawing: Drawing) -> Object:
+        mask, drawn, score = drawing.mask, drawing.score is None, 1.0 if drawing.score is None else drawing.score
+        found = Object(ids.get(serial, serial), names[serial], "tracked" if mask.area() else "lost", score, mask)
+        return msgspec.structs.replace(found, serial=serial, drawn=drawn, curve=serial in curves, origin=drawing.origin)
+
     for position, drawn in sorted(drawings.frames.items()):
-        objects = tuple(
-            Object(
-                ids.get(serial, serial),
-                names[serial],
-                "tracked" if drawing.mask.area() else "lost",
-                1.0 if drawing.score is None else drawing.score,
-                drawing.mask,
-                serial=serial,
-                drawn=drawing.origin == "drawn",
-                curve=serial in drawings.registry.curves,
-                origin=drawing.origin,
-            )
-            for serial, drawing in sorted(drawn.items())
-            if serial != labels.UNLABELLED
-        )
+        objects = tuple(object_of(serial, drawn[serial]) for serial in sorted(drawn.keys() - {labels.UNLABELLED}))
         size = next(iter(drawn.values())).mask.size
         yield Result(run="", frame=position, position=position, size=size, captured_at=0, objects=objects)

@@ -1,4 +1,4 @@
-"""CVAT's XML, for video and for images."""
+"""Reads CVAT's XML, for video and for images."""
 
 import math
 from collections import Counter
@@ -14,8 +14,8 @@ from segcast.formats.sketch import Size, Sketch, box, ellipse, filled
 from segcast.project.drawings import Drawings
 from segcast.wire import Rle
 
-MOST_ABSENT = 1_000_000
-"""Frames in a row."""
+MAX_ABSENT_FRAMES = 1_000_000
+"""The longest absence that is kept: over 9 hours at 30 fps. It stops a wrong length from filling the memory."""
 
 
 def read(root: Element, path: Path, locate: Locate) -> Drawings:
@@ -24,7 +24,11 @@ def read(root: Element, path: Path, locate: Locate) -> Drawings:
     sketch = Sketch(path)
     if tracks := root.findall("track"):
         last = root.findtext(".//stop_frame") or int(root.findtext(".//size") or 0) - 1
-        _add_tracks(sketch, tracks, _size(root.find(".//original_size"), path), int(last) + 1)
+        if (original := root.find(".//original_size")) is None:
+            raise InputError(f"{path} does not give its video's size")
+        size = int(original.findtext("height", "")), int(original.findtext("width", ""))
+        limits.check_size(*size, str(path))
+        _add_tracks(sketch, tracks, size, int(last) + 1)
     for image in (images := [image for image in root.findall("image") if len(image)]):
         position = sketch.place(locate(Named(name := image.attrib["name"], len(images) > 1)), name)
         size = int(image.attrib["height"]), int(image.attrib["width"])
@@ -34,18 +38,10 @@ def read(root: Element, path: Path, locate: Locate) -> Drawings:
     return sketch.drawings()
 
 
-def _size(original: Element | None, path: Path) -> Size:
-    if original is None:
-        raise InputError(f"{path} does not give its video's size")
-    size = int(original.findtext("height", "")), int(original.findtext("width", ""))
-    limits.check_size(*size, str(path))
-    return size
-
-
 def _add_tracks(sketch: Sketch, tracks: list[Element], size: Size, end: int) -> None:
-    """Only key frames count: CVAT has interpolated the others.
+    """Adds the tracks' key frames, and not the shapes that CVAT interpolated between them.
 
-    A shape that was drawn on one frame is exported as a track that goes outside on the next, which says nothing.
+    A shape that was drawn on one frame is exported as a track that goes outside on the next. That is no absence.
     Tracks with one label are one object, unless they are drawn at the same time.
     """
     shown = Counter((track.get("label"), s.get("frame")) for track in tracks for s in track if s.get("outside") != "1")
@@ -62,7 +58,7 @@ def _add_tracks(sketch: Sketch, tracks: list[Element], size: Size, end: int) -> 
         _add(sketch, _frame(shape), name, shape, size)
     for name, start in gone:
         back = min((_frame(shape) for other, shape in shapes if other == name and _frame(shape) >= start), default=end)
-        sketch.absent(name, range(start, min(back, start + MOST_ABSENT)), size)
+        sketch.absent(name, range(start, min(back, start + MAX_ABSENT_FRAMES)), size)
 
 
 def _frame(shape: Element) -> int:
@@ -89,10 +85,8 @@ def _add(sketch: Sketch, position: int, name: str, shape: Element, size: Size) -
         return sketch.paint(position, name, Rle.of(mask))
     else:
         return sketch.skip(name, shape.tag)
-    turn, middle = math.radians(float(shape.get("rotation", 0))), points.mean(0)
-    points = middle + (points - middle) @ np.array(
-        [[math.cos(turn), math.sin(turn)], [-math.sin(turn), math.cos(turn)]]
-    )
+    angle, centre = math.radians(float(shape.get("rotation", 0))), points.mean(0)
+    points = centre + (points - centre) @ [[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]]
     if shape.tag == "polyline":
         return sketch.curve(position, name, points, size)
     return sketch.paint(position, name, filled([points.round(6).tolist()], size))

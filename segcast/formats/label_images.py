@@ -1,4 +1,4 @@
-"""Masks as image files, in the ways that editors save them."""
+"""Reads and writes label images as picture files, in the ways that image editors save them."""
 
 import io
 import itertools
@@ -19,12 +19,12 @@ from segcast.formats.images import open_image
 
 NAMES_KEY, CURVES_KEY = "segcast:names", "segcast:curves"
 THIN_SHARE, BLEND_SHARE = 0.1, 0.35
-"""A colour with less than this share of its pixels away from any edge may be a soft rim. The second is for an image
-with more colours than there can be objects."""
-CRUMB_PX = 10
-"""A rim's level comes in many pieces, of less than this on average."""
-OFF_LEVELS = 12
-"""And it is a blend of two solid colours, to within this."""
+"""A soft brush's rim is nearly all edge, so a colour with under 10% of its pixels away from an edge may be one. With
+more colours than there can be objects, some must be rims, and every colour under 35% is taken for one."""
+FRAGMENT_PX = 10
+"""Each shade of a rim comes in scattered pieces, of fewer pixels than this on average. A thin object does not."""
+BLEND_TOLERANCE = 12
+"""A rim's shade is a mix of two solid colours, to within this many of 255 levels, which allows for rounding."""
 
 Colour = tuple[int, ...]
 
@@ -49,16 +49,15 @@ def read_names_and_curves(path: Path) -> tuple[dict[int, str], set[int]]:
 
 
 def read_labels(path: Path, colours: dict[Colour, int], page: int = 0, by_colour: bool = False) -> np.ndarray:
-    """It may be empty. The `colours` that are known keep their ids, and new ones are added to them.
+    """Reads a label image, which may be empty. Known `colours` keep their ids, and new ones are added to them.
 
-    `by_colour` says that these are all that there can be, whatever they look like.
+    With `by_colour`, only the known colours are objects, and any other is background.
     """
-    image, found = (_listed(path, colours), {}) if by_colour else _label_image(path, colours, page)
-    colours |= found
+    image = _by_colour(path, colours) if by_colour else _label_image(path, colours, page)
     return labels.normalised(image, str(path)) if image.any() else image.astype(np.uint8)
 
 
-def _listed(path: Path, colours: dict[Colour, int]) -> np.ndarray:
+def _by_colour(path: Path, colours: dict[Colour, int]) -> np.ndarray:
     rgb = np.asarray(open_image(path, str(path)).convert("RGB"))
     image = np.zeros(rgb.shape[:2], np.uint8)
     for colour, label in colours.items():
@@ -66,8 +65,8 @@ def _listed(path: Path, colours: dict[Colour, int]) -> np.ndarray:
     return image
 
 
-def _label_image(path: Path, known: dict[Colour, int], page: int) -> tuple[np.ndarray, dict[Colour, int]]:
-    """Indices and grey values are ids. Colours are numbered from the top of the picture down."""
+def _label_image(path: Path, ids: dict[Colour, int], page: int) -> np.ndarray:
+    """Takes indices and grey values as ids. New colours are numbered from the top down, and added to `ids`."""
     if re.fullmatch(r"\.(jpe?g|jfif)", path.suffix, re.IGNORECASE):
         raise InputError(f"{path} is a JPEG, whose compression changes label values; save the mask as PNG")
     image = open_image(path, str(path), page=page)
@@ -81,30 +80,29 @@ def _label_image(path: Path, known: dict[Colour, int], page: int) -> tuple[np.nd
         levels = np.unique(rgb) if (rgb == rgb[..., :1]).all() and lit.any() else [128]
         greys_are_ids = all(level <= limits.MAX_OBJECTS or level == 255 for level in levels)
         if not greys_are_ids and (not blank.any() or blank[indices == 0].any()) and _solid(rgb)[0].all():
-            return indices, {}
+            return indices
     elif image.mode.startswith(("I", "F")):
         values = np.asarray(image)
-        return (values > 0 if set(np.unique(values).tolist()) == {0, 65535} else values), {}
+        return values > 0 if set(np.unique(values).tolist()) == {0, 65535} else values
 
     painted = lit if opaque.all() else opaque
     if (rgb[painted] == rgb[painted][:, :1]).all():
         grey = np.where(opaque, rgb[..., 0], 0)
         if not opaque.all() and len(np.unique(grey[opaque])) == 1 and grey.max() in (0, 255):
-            return opaque, {}
+            return opaque
         if grey[0, 0] == 255 and grey.min() == 0 and _framed_in_one_colour(rgb) and len(np.unique(grey)) == 2:
             raise InputError(f"{path} is black on white; invert it, since white marks the object")
-        return _without_rims(grey[..., None], grey > 0, path)[..., 0], {}
-    if painted.all():  # With nothing black or clear, the paper is the colour that runs all round, or else white.
+        return _without_rims(grey[..., None], grey > 0, path)[..., 0]
+    if painted.all():  # With nothing black or clear, the background is the border's colour, or else white.
         painted = np.asarray((rgb != (rgb[0, 0] if _framed_in_one_colour(rgb) else 255)).any(2))
     colours = _without_rims(np.dstack([rgb, painted]) * painted[..., None], painted, path)
     codes, first, inverse = np.unique(colours.view(np.uint32), return_index=True, return_inverse=True)
-    ids, table = dict(known), np.zeros(len(codes), np.uint8)
+    table = np.zeros(len(codes), np.uint8)
     for row in np.argsort(first):
         if codes[row]:
-            table[row] = ids.setdefault(
-                tuple(colours.reshape(-1, 4)[first[row], :3].tolist()), max(ids.values(), default=0) + 1
-            )
-    return table[inverse].reshape(painted.shape), ids
+            colour = tuple(colours.reshape(-1, 4)[first[row], :3].tolist())
+            table[row] = ids.setdefault(colour, max(ids.values(), default=0) + 1)
+    return table[inverse].reshape(painted.shape)
 
 
 def _framed_in_one_colour(rgb: np.ndarray) -> bool:
@@ -126,14 +124,11 @@ def _without_rims(values: np.ndarray, painted: np.ndarray, path: Path) -> np.nda
 
 
 def _solid(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Which of an image's colours are no rims, those colours, and each pixel's rank among them."""
+    """Returns which of the image's colours are solid and not rims, the colours, and each pixel's index in them."""
     codes = (values.astype(np.int64) << 8 * np.arange(values.shape[2])).sum(2)
     distinct, first, ranks, counts = np.unique(codes, return_index=True, return_inverse=True, return_counts=True)
-    ranks, square, palette = (
-        ranks.reshape(codes.shape),
-        np.ones((3, 3), np.uint8),
-        values.reshape(codes.size, -1)[first].astype(int),
-    )
+    ranks, square = ranks.reshape(codes.shape), np.ones((3, 3), np.uint8)
+    palette = values.reshape(codes.size, -1)[first].astype(int)
     flat = cv2.erode(np.float32(ranks), square) == cv2.dilate(np.float32(ranks), square)
     shares = np.where(distinct == 0, 1, np.bincount(ranks.ravel(), flat.ravel()) / counts)
     if len(distinct) > limits.MAX_OBJECTS + 2:
@@ -143,7 +138,7 @@ def _solid(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     for rank in np.flatnonzero(thin):
         pixels = np.uint8(ranks == rank)
         pieces, beside = cv2.connectedComponents(pixels)[0] - 1, np.unique(ranks[cv2.dilate(pixels, square) > pixels])
-        ragged = (pieces > 3 and counts[rank] < CRUMB_PX * pieces) or thin[beside].any()
+        ragged = (pieces > 3 and counts[rank] < FRAGMENT_PX * pieces) or thin[beside].any()
         solid[rank] = not (ragged and _is_blend(palette[rank, :3], palette[~thin, :3]))
     return solid, palette, ranks
 
@@ -151,6 +146,6 @@ def _solid(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _is_blend(colour: np.ndarray, solids: np.ndarray) -> bool:
     for start, end in itertools.combinations(solids, 2):
         share = (colour - start) @ (end - start) / max(1, (end - start) @ (end - start))
-        if 0 < share < 1 and abs(start + share * (end - start) - colour).max() <= OFF_LEVELS:
+        if 0 < share < 1 and abs(start + share * (end - start) - colour).max() <= BLEND_TOLERANCE:
             return True
     return False

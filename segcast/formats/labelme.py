@@ -1,4 +1,4 @@
-"""LabelMe's JSON files."""
+"""Reads LabelMe's JSON files."""
 
 import base64
 import io
@@ -16,21 +16,17 @@ from segcast.wire import Rle
 
 
 def add(sketch: Sketch, document: dict, path: Path, locate: Locate, several: bool) -> None:
-    name = str(document.get("imagePath") or "") or (path.name if several else "")
+    file_name = str(document.get("imagePath") or "") or (path.name if several else "")
 
     def picture() -> np.ndarray | None:
-        if document.get("imageData"):
-            return rgb_of(
-                open_image(io.BytesIO(base64.b64decode(document["imageData"])), f"the picture in {path}"), Depth()
-            )
-        beside = path.parent / name.replace("\\", "/")
+        if data := document.get("imageData"):
+            return rgb_of(open_image(io.BytesIO(base64.b64decode(data)), f"the picture in {path}"), Depth())
+        beside = path.parent / file_name.replace("\\", "/")
         return read_picture(beside) if beside.is_file() and beside != path else None
 
-    if document["shapes"] or not several:
-        _add_shapes(sketch, sketch.place(locate(Named(name, several, picture)), name), document, path)
-
-
-def _add_shapes(sketch: Sketch, position: int, document: dict, path: Path) -> None:
+    if several and not document["shapes"]:
+        return
+    position = sketch.place(locate(Named(file_name, several, picture)), file_name)
     size = int(document["imageHeight"]), int(document["imageWidth"])
     limits.check_size(*size, str(path))
     for shape in document["shapes"]:
@@ -39,9 +35,8 @@ def _add_shapes(sketch: Sketch, position: int, document: dict, path: Path) -> No
         if kind == "mask":
             part = open_image(io.BytesIO(base64.b64decode(shape["mask"])), str(path), least_px=1).convert("L")
             shift = np.c_[np.eye(2), points.min(0).astype(int)]
-            sketch.paint(
-                position, name, Rle.of(cv2.warpAffine(np.asarray(part), shift, size[::-1], flags=cv2.INTER_NEAREST))
-            )
+            mask = cv2.warpAffine(np.asarray(part), shift, size[::-1], flags=cv2.INTER_NEAREST)
+            sketch.paint(position, name, Rle.of(mask))
         elif kind in ("line", "linestrip"):
             sketch.curve(position, name, points, size)
         elif kind == "circle":

@@ -4,7 +4,7 @@ import gzip
 import logging
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -15,7 +15,6 @@ import numpy as np
 from segcast import labels, limits
 from segcast.errors import InputError
 from segcast.formats.coco import UNKNOWN_SCORE
-from segcast.formats.mask_files import drawings_of
 from segcast.formats.volumes import read_volume
 from segcast.project.drawings import Drawing, Drawings
 from segcast.wire import Rle, Spacing
@@ -39,7 +38,7 @@ class Segment(NamedTuple):
     curve: bool
     exported: dict[int, tuple[int, float | None]]
     """The checksum and score of each mask as it was exported, by slice."""
-    silent: frozenset[int] | None
+    silent: set[int] | None
     """None unless an earlier release exported the segment."""
 
     def drawing(self, layers: np.ndarray, position: int) -> Drawing | None:
@@ -70,16 +69,16 @@ def read(path: Path) -> Drawings:
         raise InputError(f"{path} reaches outside the volume that it segments")
 
     slices = {at: stored for at, stored in enumerate(volume.pixels, first) if stored.any()}
-    frames, overlaps, blank = {}, [], np.zeros_like(volume.pixels[0])  # Slicer may crop empty slices away.
+    frames: dict[int, Mapping[int, Drawing]] = {}
+    overlaps, blank = [], np.zeros_like(volume.pixels[0])  # Slicer may crop empty slices away.
     for at in sorted({*slices}.union(*(segment.exported for segment in segments.values()))):
         layers = np.pad(np.atleast_3d(slices.get(at, blank)), ((top, 0), (left, 0), (0, 0)))
-        drawn = {label: drawing for label, segment in segments.items() if (drawing := segment.drawing(layers, at))}
-        frames[at] = drawn if segments else drawings_of(labels.normalised(layers[..., 0], str(path)))
+        frames[at] = {label: drawing for label, segment in segments.items() if (drawing := segment.drawing(layers, at))}
+        if not segments:
+            frames |= Drawings.of([(at, labels.normalised(layers[..., 0], str(path)))]).frames
         overlaps += [at] * bool(layers.shape[2] > 1 and (np.count_nonzero(layers, 2) > 1).any())
     if overlaps:
-        log.warning(
-            "Segments of %s overlap on %d slices, from %d on; each is kept whole", path, len(overlaps), overlaps[0]
-        )
+        log.warning("Segments of %s overlap on %d slices, from %d on, and stay whole", path, len(overlaps), overlaps[0])
     curves = (label for label, segment in segments.items() if segment.curve)
     drawings = Drawings.named(frames, {label: segment.name for label, segment in segments.items()}, curves)
     return replace(drawings, cropped=path.name.lower().endswith(".seg.nrrd"))
@@ -98,19 +97,15 @@ def _segments(fields: dict[str, str]) -> dict[int, Segment]:
         taken.add(label := int(match[1]) if match else next(free))
         tags = dict(re.findall(r"([^:|]+):([^|]*)", fields.get(f"Segment{number}_Tags", "")))
         listed = msgspec.json.decode(tags.get(SLICES_TAG, "[]"), type=list[tuple[Position, int, float | None]])
-        segments[label] = Segment(
-            int(fields.get(f"Segment{number}_Layer", number)),
-            value,
-            fields.get(f"Segment{number}_Name", f"object {label}"),
-            CURVE_TAG in tags,
-            {at: (checksum, score) for at, checksum, score in listed},
-            frozenset(map(int, tags.get(SILENT_TAG, "").split())) if match and SLICES_TAG not in tags else None,
-        )
+        exported = {at: (checksum, score) for at, checksum, score in listed}
+        silent = {*map(int, tags.get(SILENT_TAG, "").split())} if match and SLICES_TAG not in tags else None
+        layer, name = fields.get(f"Segment{number}_Layer", number), fields.get(f"Segment{number}_Name", "")
+        segments[label] = Segment(int(layer), value, name, CURVE_TAG in tags, exported, silent)
     return segments
 
 
 def _checksum(mask: np.ndarray) -> int:
-    """Returns the CRC-32 of the pixels' coordinates, which stay the same when empty rows or columns are cut off the end."""
+    """Returns the CRC-32 of the pixels' coordinates, which a crop on the right or below does not change."""
     return zlib.crc32(np.argwhere(mask).astype("<u2").tobytes())
 
 

@@ -43,10 +43,8 @@ class Sketch:
 
     def place(self, position: int, picture: str) -> int:
         """Returns the position, after checking that no other picture has it."""
-        if self._pictures.setdefault(position, picture) != picture:
-            raise InputError(
-                f"{self._path} has {self._pictures[position]} and {picture}, and does not say which frame each is"
-            )
+        if (other := self._pictures.setdefault(position, picture)) != picture:
+            raise InputError(f"{self._path} has {other} and {picture}, and does not say which frame each is")
         return position
 
     def paint(self, position: int, name: str, mask: Rle) -> None:
@@ -85,19 +83,15 @@ def _flattened(shapes: list[tuple[int, Rle]]) -> dict[int, Drawing]:
     image = np.zeros(shapes[0][1].size, np.uint8)
     earlier: list[tuple[int, np.ndarray]] = []
     for label, shape in shapes:
-        mask = shape.decode()
+        mask, area = shape.decode(), shape.area()
         if label in NO_OBJECT.values():
             image[mask], earlier = label, [(owner, other & ~mask) for owner, other in earlier]
         else:
-            holes = [other for owner, other in earlier if owner != label and _is_inside(other, mask)]
+            smaller = [other for owner, other in earlier if owner != label and other.sum() < area]
+            holes = [other for other in smaller if (other & mask).sum() >= NESTED_SHARE * other.sum()]
             image[mask & ~np.any(holes, 0)] = label
             earlier.append((label, mask))
     return {label: Drawing(mask) for label, mask in rle.encode(image, sorted(dict(shapes).keys() - {0})).items()}
-
-
-def _is_inside(inner: np.ndarray, outer: np.ndarray) -> bool:
-    area = np.count_nonzero(inner)
-    return area < np.count_nonzero(outer) and np.count_nonzero(inner & outer) >= NESTED_SHARE * area
 
 
 @contextmanager
@@ -126,7 +120,7 @@ def report_skipped(path: Path, shapes: list[str], others_remain: bool) -> None:
 
 
 def filled(polygons: list[list[float]], size: Size) -> Rle:
-    """As COCO fills them: a pixel is in if its centre is."""
+    """Fills polygons as COCO does: a pixel is inside if its centre is."""
     flat, most = [np.array(polygon, float).ravel() for polygon in polygons], 4 * max(size)
     if any(len(polygon) < 6 or not np.isfinite(polygon).all() for polygon in flat):
         raise ValueError("a polygon needs three points or more, each of two finite numbers")

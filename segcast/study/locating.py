@@ -19,8 +19,8 @@ from segcast.stream.sources import Source
 
 log = logging.getLogger(__name__)
 
-SAME_LEVELS = 6.0
-"""The most that two copies of a frame differ by on average, once both are small."""
+SAME_FRAME_LEVELS = 6.0
+"""The most that thumbnails of one frame differ by on average, of 255 levels. It allows for lossy compression."""
 
 
 def drawings_for(annotation: Path, source: Source) -> Drawings:
@@ -34,13 +34,10 @@ def drawings_for(annotation: Path, source: Source) -> Drawings:
     frames = {at: drawn for number, drawn in drawings.frames.items() for at in played(number)}
     if not frames:
         raise InputError(f"{annotation} marks none of the frames that are played")
-    if unused := {
-        drawings.registry.name(label) for at in drawings.frames if not played(at) for label in drawings.on(at)
-    }:
+    unused = {drawings.registry.name(label) for at in drawings.frames if not played(at) for label in drawings.on(at)}
+    if unused:
         log.warning("The drawings of %s on frames that are not played are not used", ", ".join(sorted(unused)))
-    calipers = {
-        key: replace(line, position=at) for key, line in drawings.calipers.items() for at in played(line.position)
-    }
+    calipers = {key: replace(old, position=at) for key, old in drawings.calipers.items() for at in played(old.position)}
     return replace(drawings, frames=frames, calipers=calipers)
 
 
@@ -53,14 +50,12 @@ def position_in(source: Source, annotation: Path, named: Named) -> int:
     if named.number is None or stem == Path(source.label).stem.casefold():
         return source.start
     if (rgb := named.rgb()) is not None:
-        return _showing(source, annotation, named, rgb)
+        return _by_content(source, annotation, named, rgb)
     if named.is_frame or named.several:
         return named.number
     if named.is_mask or not re.search(r"[-_ ]\d{3,}$", stem) or not named.number:
         return source.start
-    raise InputError(
-        f"{annotation} was drawn on {named.name}, which may be any frame; give that picture as --reference"
-    )
+    raise InputError(f"{annotation} was drawn on {named.name}, which may be any frame; give it as --reference")
 
 
 def _among_pictures(source: Source, annotation: Path, named: Named) -> int:
@@ -78,18 +73,17 @@ def _among_pictures(source: Source, annotation: Path, named: Named) -> int:
     raise InputError(f"{annotation} was drawn on {named.name}, which is not in {source.label}")
 
 
-def _showing(source: Source, annotation: Path, named: Named, rgb: np.ndarray) -> int:
-    """Tools count a video's frames from 0 or from 1, and a name's number may be no frame's. The picture settles it."""
-    small, apart, number = resize(rgb, (96, 96)).astype(np.float32), {}, named.number or 0
+def _by_content(source: Source, annotation: Path, named: Named, rgb: np.ndarray) -> int:
+    """Finds the frame that matches the picture, since a name's number may count from 0 or 1, or mean nothing."""
+    small, differences, number = resize(rgb, (96, 96)).astype(np.float32), {}, named.number or 0
     for position in dict.fromkeys((number, max(0, number - 1), source.start)):
         with suppress(InputError):
-            apart[position] = float(abs(resize(source.frame_at(position).rgb, (96, 96)) - small).mean())
-    if apart and min(apart.values()) < SAME_LEVELS:
-        return min(apart, key=apart.__getitem__)
-    if not (named.is_frame or named.several):
-        if apart and rgb.shape != source.frame_at(min(apart)).rgb.shape:  # It may be of a crop.
-            return source.start
-        raise InputError(
-            f"{annotation} was drawn on {named.name}, which is not the first frame; give it as --reference"
-        )
-    raise InputError(f"{annotation} was drawn on {named.name}, which is not frame {number} of {source.label}")
+            differences[position] = float(abs(resize(source.frame_at(position).rgb, (96, 96)) - small).mean())
+    if differences and min(differences.values()) < SAME_FRAME_LEVELS:
+        return min(differences, key=differences.__getitem__)
+    drawn_on = f"{annotation} was drawn on {named.name}"
+    if named.is_frame or named.several:
+        raise InputError(f"{drawn_on}, which is not frame {number} of {source.label}")
+    if differences and rgb.shape != source.frame_at(min(differences)).rgb.shape:  # The picture may be a crop.
+        return source.start
+    raise InputError(f"{drawn_on}, which is not the first frame; give it as --reference")

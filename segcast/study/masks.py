@@ -1,4 +1,4 @@
-"""Masks at rest, from a run's folder or an annotation, and the frames of a clip that they belong to."""
+"""Reads stored masks, from a run's folder or an annotation, and matches them to the frames of a clip."""
 
 import json
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ from segcast.study.locating import position_in
 from segcast.wire import Result, Spacing
 
 
-class Place(NamedTuple):
+class FrameInfo(NamedTuple):
     """A frame of a clip, without its picture."""
 
     name: str | None
@@ -42,20 +42,20 @@ def numbered_frames(clip: str) -> Iterator[tuple[int, Frame]]:
         yield from source.numbered(0)
 
 
-def places_of(clip: str) -> dict[int, Place]:
-    places = {
-        position: Place(
+def frame_infos(clip: str) -> dict[int, FrameInfo]:
+    infos = {
+        at: FrameInfo(
             frame.name, frame.rgb.shape[:2], frame.time, frame.spacing, (frame.rgb == frame.rgb[..., :1]).all()
         )
-        for position, frame in numbered_frames(clip)
+        for at, frame in numbered_frames(clip)
     }
-    if not places:
+    if not infos:
         raise InputError(f"{clip} holds no frame that can be decoded")
-    return places
+    return infos
 
 
 class Masks:
-    """Only the frames that were seen or drawn have any."""
+    """The stored masks of a run or an annotation. Only frames that were played or drawn have any."""
 
     def __init__(self, path: Path, clip: str | None = None) -> None:
         self.path, self._run = path, RecordedRun(path) if (path / "summary.json").exists() else None
@@ -75,15 +75,15 @@ class Masks:
         for result in coco.results_of(self._drawings):
             yield Record(f"{result.frame:06d}", measured(result, spacing))
 
-    def placed(self, clip: str, places: dict[int, Place]) -> Iterator[tuple[int, Result]]:
-        """Each result with its position in the clip, and with the clip's time and spacing where it has none."""
+    def placed(self, clip: str, infos: dict[int, FrameInfo]) -> Iterator[tuple[int, Result]]:
+        """Yields each result with its position in the clip. One with no time or spacing gets the clip's."""
         filmed = filmed_by_run(self.path, Path(clip))
-        by_name = {place.name: position for position, place in places.items() if place.name}
-        by_time = {round(place.time, 6): position for position, place in places.items() if place.time is not None}
+        by_name = {info.name: position for position, info in infos.items() if info.name}
+        by_time = {round(info.time, 6): position for position, info in infos.items() if info.time is not None}
         for record in self:
             result = record.result
             if filmed is not None:
-                positions = [at for at in filmed.get(record.number, []) if at in places]  # A crash cuts it short.
+                positions = [at for at in filmed.get(record.number, []) if at in infos]  # A video may be cut off.
             elif self._run and (record.mask in by_name or not record.mask.isdecimal()):
                 positions = [by_name.get(record.mask, by_name.get(record.mask.rpartition(".")[0], -1))]
             elif result.position is None and result.source_time is not None:
@@ -91,17 +91,17 @@ class Masks:
             else:
                 positions = [record.number if result.position is None else result.position]
             for position in positions:
-                if position not in places:
+                if position not in infos:
                     raise InputError(f"the mask {record.mask} of {self.path} belongs to no frame of {clip}")
-                yield position, self._fitted(result, position, places[position])
+                yield position, self._fitted(result, position, infos[position])
 
-    def _fitted(self, result: Result, position: int, place: Place) -> Result:
-        if result.size != place.size:
-            image = labels.padded(result.labels, place.size) if self._drawings.cropped else result.labels
-            labels.check_fit(image, place.size, f"the mask of frame {position}")
-            masks = [labels.padded(found.mask.decode(), place.size) for found in result.objects]
+    def _fitted(self, result: Result, position: int, info: FrameInfo) -> Result:
+        if result.size != info.size:
+            image = labels.padded(result.labels, info.size) if self._drawings.cropped else result.labels
+            labels.check_fit(image, info.size, f"the mask of frame {position}")
+            masks = [labels.padded(found.mask.decode(), info.size) for found in result.objects]
             objects = tuple(remeasured(*pair, result.spacing) for pair in zip(result.objects, masks, strict=True))
-            result = msgspec.structs.replace(result, size=place.size, objects=objects)
-        time = place.time if result.source_time is None else result.source_time
+            result = msgspec.structs.replace(result, size=info.size, objects=objects)
+        time = info.time if result.source_time is None else result.source_time
         frame = position if result.frame is None else result.frame
-        return rescaled(msgspec.structs.replace(result, frame=frame, source_time=time), result.spacing or place.spacing)
+        return rescaled(msgspec.structs.replace(result, frame=frame, source_time=time), result.spacing or info.spacing)

@@ -1,9 +1,9 @@
-"""A training set: pictures with their masks, in DAVIS's folders and in one COCO file."""
+"""Writes a training set: pictures with their masks, in DAVIS's folders and in one COCO file."""
 
 import json
 import logging
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +17,17 @@ from segcast.formats.label_images import png_of
 from segcast.study.batch import is_outdated
 from segcast.study.exchange import label_image
 from segcast.study.manifest import read_folder, read_manifest, stem_of
-from segcast.study.masks import Masks, numbered_frames, places_of
+from segcast.study.masks import Masks, frame_infos, numbered_frames
 from segcast.wire import Result
 
 log = logging.getLogger(__name__)
 
 JPEG = {"quality": 95, "subsampling": 0}
+"""Quality is of 100. It is high, and colour is at full resolution, so that speckle and thin edges survive."""
 
 
 def export_set(source: str, masks: Path, out: Path) -> dict[str, int]:
-    """From one clip, or from the clips of a batch. Returns how many frames are drawn, and how many tracked."""
+    """Exports one clip, or the clips of a batch. Returns how many frames are drawn, and how many tracked."""
     check_empty(out)
     clips = {name: (clip, _usable(clip, Masks(path, clip))) for name, clip, path in _clips(source, masks)}
     if not any(results for _, results in clips.values()):
@@ -35,28 +36,21 @@ def export_set(source: str, masks: Path, out: Path) -> dict[str, int]:
     shapes: list[dict[str, Any]] = []
     classes: dict[str, int] = {}
     for name, (clip, results) in clips.items():
-        for position, result in _written(name, clip, results, out):
+        for position, result in _write_frames(name, clip, results, out):
             images.append(_image(len(images) + 1, name, position, result))
             for found in (found for found in result.objects if found.state == "tracked"):
                 category = classes.setdefault(found.name, len(classes) + 1)
-                links = {
-                    "id": len(shapes) + 1,
-                    "image_id": len(images),
-                    "category_id": category,
-                    "track_id": found.serial,
-                }
-                shapes.append(links | coco.shape_of(found))
+                links = {"id": len(shapes) + 1, "image_id": len(images), "category_id": category}
+                shapes.append(links | {"track_id": found.serial} | coco.shape_of(found))
     categories = [{"id": category, "name": name} for name, category in classes.items()]
-    (out / "coco.json").write_text(
-        json.dumps({"info": {}, "images": images, "annotations": shapes, "categories": categories})
-    )
-    lists = {
-        kind: [f"{image['video']}/{image['frame']:05d}" for image in images if image["drawn"] == (kind == "drawn")]
-        for kind in ("drawn", "tracked")
-    }
-    _write_lines(out / "ImageSets/2017/train.txt", dict.fromkeys(image["video"] for image in images))
-    for kind, frames in lists.items():
-        _write_lines(out / f"ImageSets/{kind}.txt", frames)
+    document = {"info": {}, "images": images, "annotations": shapes, "categories": categories}
+    (out / "coco.json").write_text(json.dumps(document))
+    lists: dict[str, list[str]] = {"drawn": [], "tracked": []}
+    for image in images:
+        lists["drawn" if image["drawn"] else "tracked"].append(f"{image['video']}/{image['frame']:05d}")
+    (out / "ImageSets/2017").mkdir(parents=True)
+    for name, lines in {"2017/train": dict.fromkeys(image["video"] for image in images), **lists}.items():
+        (out / f"ImageSets/{name}.txt").write_text("".join(f"{line}\n" for line in lines), "utf-8")
     return {kind: len(frames) for kind, frames in lists.items()}
 
 
@@ -80,7 +74,7 @@ def _usable(clip: str, masks: Masks) -> dict[int, Result]:
     one that says nothing of an object which is elsewhere followed together with one of the frame's own.
     """
     results = {}
-    for at, result in masks.placed(clip, places_of(clip)):
+    for at, result in masks.placed(clip, frame_infos(clip)):
         kept = tuple(found for found in result.objects if found.serial not in masks.removed)
         if any(found.measures or found.drawn for found in kept):
             results[at] = replace(result, objects=kept)
@@ -106,7 +100,7 @@ def _merge_classes(results: Collection[Result], mode: str | None) -> None:
         result.objects = tuple(replace(found, serial=lowest.get(found.name, found.serial)) for found in result.objects)
 
 
-def _written(name: str, clip: str, results: dict[int, Result], out: Path) -> Iterator[tuple[int, Result]]:
+def _write_frames(name: str, clip: str, results: dict[int, Result], out: Path) -> Iterator[tuple[int, Result]]:
     names = {found.serial: found.name for result in results.values() for found in result.objects}
     ids, pictures, masks = coco.ids_for(sorted(names)), out / "JPEGImages/480p" / name, out / "Annotations/480p" / name
     curves = {ids[found.serial] for result in results.values() for found in result.objects if found.curve}
@@ -131,8 +125,3 @@ def _image(number: int, clip: str, position: int, result: Result) -> dict[str, A
         "drawn": all(found.drawn for found in result.objects),
         "lost": [found.name for found in result.objects if found.state == "lost" and not found.drawn],
     }
-
-
-def _write_lines(file: Path, lines: Iterable[str]) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text("".join(f"{line}\n" for line in lines), "utf-8")
