@@ -5,45 +5,48 @@ A correction is the true mask of the labelled frame nearest to the one that is c
 
 import argparse
 from collections import defaultdict
-from functools import cache
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import common
-from segcast import Rle, Segmenter
+from segcast import Result, Segmenter
 from segcast.modes.loading import Models
+from segcast.project import timeline
 from segcast.project.drawings import Drawings
+from segcast.project.passes import MaskPass
+from segcast.project.propagation import Propagation
 from segcast.project.registry import Registry
 from segcast.project.session import TrackingSession
+from segcast.project.store import FrameInfo, MaskStore
+from segcast.project.stretches import Seed, stretches_of
 from segcast.prompters.geometry import dice
-from segcast.reviewing.passes import Errand, Pass, followed
-from segcast.reviewing.reel import Reel
-from segcast.reviewing.sightings import Sighting
-from segcast.tracking.picture import Picture
 
 CORRECTIONS = 3
 STARTS = 3
 """Each clip is tracked from this many of its first labelled frames, and back from as many of its last."""
-ROSTER = Registry().including({1: None})
+REGISTRY = Registry().including({1: None})
 GOOD, WORSE = 0.8, 0.05
 
 
 class Clip:
     def __init__(self, folder: Path, models: Models) -> None:
-        self._frames, truths = common.load(folder)
+        self.frames, truths = common.load(folder)
         self.truths = {at: truth == 1 for at, truth in zip(common.labelled(folder), truths, strict=True)}
-        self._models, self._fps = models, common.fps(folder)
-        self.found = cache(self._found)
+        self.models, self.fps, self._kept = models, common.fps(folder), {}
 
-    def _found(self, origin: int, step: int) -> dict[int, Sighting]:
-        """The pass from a true mask, to the last labelled frame or back to the first."""
-        way = range(origin, max(self.truths) + 1 if step > 0 else -1, step)
-        errand = Errand(origin, origin, way[-1], {1: Pass(Rle.of(self.truths[origin]), origin, origin)})
-        pictures = [(at, Picture(self._frames[at], abs(at - origin) / self._fps)) for at in way]
-        found = followed(errand, TrackingSession(self._models), ROSTER, lambda: pictures[0][1], pictures)
-        return {at: sightings[1] for at, sightings in zip(way, found, strict=True)}
+    def start_pass(self, seed: Seed) -> MaskPass:
+        return MaskPass(seed, TrackingSession(self.models), self.frames.__getitem__, [], stills=False)
+
+    def masks(self, seed: Seed, position: int) -> dict:
+        """What a pass finds on a frame. Trials share their passes, since equal seeds give equal masks."""
+        runner = self._kept.get(seed) or self._kept.setdefault(seed, self.start_pass(seed))
+        while not runner.has_passed(position):
+            runner.masks[runner.next] = runner.advance(runner.next, self.frames[runner.next], 1 / self.fps, print)
+            runner.next += runner.direction
+        return runner.masks[position]
 
 
 class Trial:
@@ -51,33 +54,31 @@ class Trial:
 
     def __init__(self, clip: Clip, start: int, end: int) -> None:
         self._clip, self.frames = clip, range(min(start, end), max(start, end) + 1)
-        self.reel, self._scored = Reel(Drawings()), [at for at in clip.truths if at in self.frames and at != start]
+        self.store = MaskStore(Drawings(), partial(stretches_of, start=0, keyframes=1, referenced=()))
+        self._propagation = Propagation(self.store, clip.start_pass)
+        self._scored, self.history = [at for at in clip.truths if at in self.frames and at != start], []
         self._draw(start)
-        self.reel.want(start, end)
-        self.history = [self._scores()]
 
     def correct(self, position: float) -> None:
-        left = [at for at in self._scored if at not in self.reel.drawings.frames]
+        left = [at for at in self._scored if at not in self.store.drawings.frames]
         self._draw(min(left, key=lambda at: abs(at - position)))
-        self.history.append(self._scores())
 
     def _draw(self, position: int) -> None:
-        self.reel.edited(self.reel.drawings.drawn(position, {1: self._clip.truths[position]}, ROSTER))
-
-    def _scores(self) -> dict[int, float]:
-        for errand in self.reel.errands:
-            found = self._clip.found(errand.origin, step := 1 if errand.stop >= errand.start else -1)
-            for position in range(errand.start, errand.stop + step, step):
-                errand.note(position, {1: found[position]})
-                self.reel.settle(position, [1])
-        masks = {at: self.reel.tracked(at).get(1) for at in self._scored}
-        return {at: dice(found.mask.decode(), self._clip.truths[at]) if found else 1.0 for at, found in masks.items()}
+        clip, propagation = self._clip, self._propagation
+        self.store.edit(self.store.drawings.drawn(position, {1: clip.truths[position]}, REGISTRY))
+        propagation.want(self.frames)
+        propagation.plan()
+        while job := propagation.next_job():
+            at = job.runner.next
+            blank = Result(run="", frame=at, position=at, size=clip.frames[at].shape[:2], captured_at=0)
+            propagation.record(job, FrameInfo(blank, None, None), clip.masks(job.runner.seed, at))
+        self.history.append({at: dice(self.store.masks(at)[1].mask.decode(), clip.truths[at]) for at in self._scored})
 
 
 def measure(clip: Clip, start: int, end: int) -> dict[str, float]:
     suggested, even = Trial(clip, start, end), Trial(clip, start, end)
     for number in range(1, CORRECTIONS + 1):
-        suggested.correct(suggested.reel.timeline.most_doubtful(suggested.reel.drawings, suggested.frames))
+        suggested.correct(timeline.most_doubtful(suggested.store, suggested.frames))
         even.correct(start + (end - start) * number / (CORRECTIONS + 0.5))
     good = [(then[at], now[at]) for then, now in pairwise(suggested.history) for at in then if GOOD <= then[at] < 1]
     means = {"none": even.history[0], "suggested": suggested.history[-1], "even": even.history[-1]}

@@ -43,14 +43,14 @@ def median_ms(step: Callable[[], object], device: torch.device, runs: int) -> fl
 
 
 def model_step(sam: Sam, rgb: np.ndarray) -> Callable[[], None]:
-    """Upload, encode, recall, decode, download and memorise, for one object."""
+    """Upload, image encoder, memory attention, decoder, download and memory encoder, for one object."""
     mask = Phantom((sam.size, sam.size)).frame(0)[1][None].astype(np.float32)
-    memories = sam.remember(sam.encode(rgb), mask, [torch.zeros(256, device=sam.device)]) * sam.slots
+    memories = sam.encode_memory(sam.encode(rgb), mask, [torch.zeros(256, device=sam.device)]) * sam.slots
 
     def step() -> None:
         features = sam.encode(rgb)
         (answer,) = sam.segment(features, [Query(NO_POINTS, None, tuple(memories))])
-        memories[1:] = [*sam.remember(features, mask, [answer.pointers[1]]), *memories[1:-1]]
+        memories[1:] = [*sam.encode_memory(features, mask, [answer.pointers[1]]), *memories[1:-1]]
 
     return step
 

@@ -4,6 +4,7 @@ import argparse
 import itertools
 import json
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +12,11 @@ import numpy as np
 from benchmarks import common, phantoms, twin
 from segcast import Result, Segmenter
 from segcast.measures.shapes import measure
-from segcast.project.drawings import Drawings
+from segcast.project.drawings import Drawings, PlacedCaliper
 from segcast.prompters.geometry import dice
 from segcast.stream.plan import Plan
 from segcast.stream.sources import open_source
 from segcast.stream.startup import open_run
-from segcast.tracking.picture import Picture
 
 HALVES = {"tuning": slice(0, None, 2), "held-out": slice(1, None, 2), "all": slice(None)}
 KEPT_AREA = 0.12
@@ -67,12 +67,12 @@ def ejection(options: argparse.Namespace) -> None:
             Drawings.of(traced[: options.tracings]),
             every_frame=not options.live,
         )
-        with open_run(plan, segmenter.models) as pipeline:
-            pipeline.sink.on_result.append(
+        with open_run(plan, segmenter.models) as loop:
+            loop.sink.on_result.append(
                 lambda result, _, areas=areas: areas.update({result.position: result.labels.sum()})
             )
-            pipeline.run()
-        pulse = pipeline.hearts.pulses[1]
+            loop.run()
+        pulse = loop.sink.hearts.curves[1].pulse
         kept += [abs(areas[beat.ed_frame] / traced[0][1].sum() - 1) <= KEPT_AREA for beat in pulse.found.values()]
         errors += [] if pulse.heart.reason else [pulse.heart.ejection_fraction - facts["ejection_fraction"]]
         print(
@@ -101,11 +101,12 @@ def chambers(options: argparse.Namespace) -> None:
 def layer_errors(segmenter: Segmenter, layer: phantoms.Frames, live: bool) -> tuple[float, float]:
     """The largest errors of `mean_thickness` and of a caliper across the middle, in millimetres."""
     (frames, truths), mm, errors = zip(*layer, strict=True), phantoms.LAYER_MM_PER_PX, []
-    for result, truth in zip(played(segmenter, frames, truths[0].view(np.uint8), 30, live), truths, strict=True):
-        if not result.frame:
-            grey = Picture(frames[0]).grey
-            segmenter.follower.calipers.place(1, truth, np.array([[320.0, 200], [320, 300]]), grey, grey)
-        elif (found := result.objects[0]).caliper is None:
+    drawings = replace(
+        Drawings.of([(0, truths[0].view(np.uint8))]), calipers={1: PlacedCaliper(0, (320, 200), (320, 300))}
+    )
+    results = twin.play(segmenter, frames, drawings, 30, LIVE_ANSWER_S if live else 0)
+    for result, truth in zip(results[1:], truths[1:], strict=True):
+        if (found := result.objects[0]).caliper is None:
             errors.append((np.inf, np.inf))
         else:
             true = measure(truth).mean_thickness, truth[:, 315:326].sum(0).mean()

@@ -44,10 +44,10 @@ def keys(suite: Path) -> None:
             plan = Plan(
                 open_source(str(clip / "video.mp4")), segmenter.settings, Drawings.of(drawn[:count]), every_frame=True
             )
-            with open_run(plan, segmenter.models) as pipeline:
+            with open_run(plan, segmenter.models) as loop:
                 found = []
-                pipeline.sink.on_result.append(lambda result, _, found=found: found.append(result.labels))
-                pipeline.run()
+                loop.sink.on_result.append(lambda result, _, found=found: found.append(result.labels))
+                loop.run()
             means.append(np.mean([mean_dice(*pair) for pair in zip(found[1:-1], truths[1:-1], strict=True)]))
     print(f"Dice with one key frame {np.mean(scores[1]):.3f}, with two {np.mean(scores[2]):.3f}")
 

@@ -34,7 +34,7 @@ remembered: dict = {}
 def remembering(name: str, run: Callable) -> Callable:
     """Encoders see the same pictures in every experiment."""
 
-    def recall(pixels):
+    def attend_to_memory(pixels):
         key = name, hashlib.sha1(pixels.cpu().numpy()).digest()
         return remembered[key] if key in remembered else remembered.setdefault(key, run(pixels))
 
@@ -49,11 +49,11 @@ def load(mask: Path) -> tuple[np.ndarray, np.ndarray]:
 def report(title: str, references: list[Path], queries: list[Path], threads: int | None, **scene) -> float:
     """IoU is pooled over the queries for each class, as score.py does it."""
     segmenter, counts = Segmenter("surgery", threads=threads, scene=scene), np.zeros((6, 2))
-    segmenter.models.lane.backbone = remembering(segmenter.settings.scene.backbone, segmenter.models.lane.backbone)
+    segmenter.models.model.backbone = remembering(segmenter.settings.scene.backbone, segmenter.models.model.backbone)
     segmenter.models.sam.runners["encode"] = remembering("sam", segmenter.models.sam.runners["encode"])
     segmenter.teach([load(mask) for mask in references])
     for rgb, truth in map(load, queries):
-        segmenter.follower.tracker.cut()
+        segmenter.session.step(changes=segmenter.session.search_afresh(segmenter.registry.serials))
         ours, true = segmenter.step(rgb).labels[truth != 255], truth[truth != 255]
         counts += [(((ours == c) & (true == c)).sum(), ((ours == c) | (true == c)).sum()) for c in range(1, 7)]
     ious = 100 * counts[:, 0] / counts[:, 1].clip(1)

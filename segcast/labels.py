@@ -8,9 +8,9 @@ import numpy as np
 
 from segcast import limits
 from segcast.errors import InputError
+from segcast.limits import UNLABELLED
 from segcast.wire import Rle, rle
 
-UNLABELLED = 255
 
 PALETTE = np.array(
     [(0, 0, 0)] + [colorsys.hsv_to_rgb((0.45 + 0.382 * label) % 1, 0.7, 255) for label in range(254)] + [(255,) * 3]
@@ -23,7 +23,7 @@ class LabelledPicture(NamedTuple):
     labels: np.ndarray
 
 
-def normalised(labels: np.ndarray, what: str = "the annotation") -> np.ndarray:
+def validate_labels(labels: np.ndarray, what: str = "the annotation") -> np.ndarray:
     """Checks that labels mark an object, and returns them as uint8. 255 is unlabelled, but a 0/255 mask is object 1."""
     if labels.ndim != 2:
         raise InputError(f"{what} has shape {labels.shape}; a label image is (height, width)")

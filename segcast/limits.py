@@ -7,7 +7,7 @@ from segcast.errors import InputError
 MIN_SIDE_PX, MAX_SIDE_PX = 16, 4096
 MAX_OBJECTS, MAX_REFERENCES = 32, 16
 """Each object adds to the time of every frame, and each reference picture to that of scene mode's matching."""
-MAX_ID = 254
+MAX_ID, UNLABELLED = 254, 255
 """A label image has one byte a pixel, and 255 means unlabelled."""
 
 
@@ -16,7 +16,7 @@ def check_size(height: int, width: int, what: str = "the frame", least_px: int =
         raise InputError(f"{what} is {width}x{height}; each side must be {MIN_SIDE_PX} to {MAX_SIDE_PX} pixels")
 
 
-def checked_frame(frame: object) -> np.ndarray:
+def validate_frame(frame: object) -> np.ndarray:
     image = np.asarray(frame)
     if image.dtype != np.uint8 or image.shape[2:] not in ((), (3,)) or image.ndim < 2:
         given = f"{image.shape} {image.dtype}" if image.ndim else type(frame).__name__

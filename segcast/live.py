@@ -1,4 +1,4 @@
-"""segcast as a library, in real time: the command's own lanes, on the caller's frames."""
+"""segcast as a library, in real time: the command's own loop, on the caller's frames."""
 
 import dataclasses
 import math
@@ -20,10 +20,11 @@ from segcast.labels import LabelledPicture
 from segcast.modes.loading import Models
 from segcast.project.marking import Annotation, Canvas
 from segcast.project.registry import Registry
-from segcast.stepping import Given, Stepper
+from segcast.project.session import drawing
+from segcast.project.stepping import Given, Stepper
 from segcast.stream.editing import Steps
 from segcast.stream.embedded import Embedded
-from segcast.stream.lanes import load_models
+from segcast.stream.executor import load_models
 from segcast.stream.plan import Plan
 from segcast.stream.sources import Frame
 from segcast.stream.startup import open_run
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from segcast.engine.profile import Profile
 
 FIRST_ANSWER_S = 30
+"""A marked first frame waits this long at most for the model, so that the student knows the objects from the start."""
 
 _loaded: weakref.WeakValueDictionary[configs.Settings, Models] = weakref.WeakValueDictionary()
 _loading = threading.Lock()
@@ -76,24 +78,24 @@ class Live(Stepper):
         address = (
             Address(str(publish or DEFAULT_ENDPOINT), stream, Path(keys) if keys else None) if publish or view else None
         )
-        self._lane, self._fps, self._stepping = Embedded(float(fps)), float(fps), threading.RLock()
-        plan = Plan(self._lane.source, settings, out=Path(out) if out else None, address=address, attended=True)
+        self._thread, self._fps, self._stepping = Embedded(float(fps)), float(fps), threading.RLock()
+        plan = Plan(self._thread.source, settings, out=Path(out) if out else None, address=address, attended=True)
         plan.check()
         with _loading:
             shared = _loaded.get(settings) or _loaded.setdefault(settings, load_models(settings, fps, threads))
         with ExitStack() as stack:
             stack.callback(lambda _: _open.discard(self), shared)  # While it is open, the next Live finds them loaded.
-            self._pipeline = stack.enter_context(open_run(plan, shared))
-            stack.enter_context(self._lane.running(self._pipeline))
+            self._loop = stack.enter_context(open_run(plan, shared))
+            stack.enter_context(self._thread.running(self._loop))
             if address and view:
                 stack.enter_context(viewer_process(address))
             self._stack = stack.pop_all()
         _open.add(self)
-        super().__init__(self._pipeline.follower.models)
+        super().__init__(self._loop.session.models)
 
     @property
     def registry(self) -> Registry:
-        return self._pipeline.drawings.registry
+        return self._loop.drawings.registry
 
     def step(
         self,
@@ -107,23 +109,23 @@ class Live(Stepper):
         It does wait for the outline of a box or of clicks, and for the model's first look at a marked first frame.
         """
         with self._stepping:
-            self._lane.check()
+            self._thread.check()
             first, before = self._size is None, self.registry
             given = self._read(rgb, annotation, reference, 1 / self._fps if seconds is None else seconds)
-            self._pipeline.follower.crop, marks = self.crop, annotation is not None and self.settings.mode == "track"
+            self._loop.session.crop, marks = self.crop, annotation is not None and self.settings.mode == "track"
             if annotation is not None and marks:
-                given = self._lane.carry_out(self._pipeline.editor.in_turn(self._mark(given, annotation, before)))
+                given = self._thread.carry_out(self._loop.editor.in_turn(self._mark(given, annotation, before)))
             time_s = None if seconds is None else given.picture.clock_s
-            result = self._lane.hand_in(Frame(given.picture.rgb, time_s, spacing=self.spacing))
-            if (marks and reference is not None) or (first and result.objects):
-                result = self._lane.call(lambda: self._catch_up(given, first))
+            result = self._thread.hand_in(Frame(given.picture.rgb, time_s, spacing=self.spacing))
+            if (marks and (reference is not None or self.settings.beats)) or (first and result.objects):
+                result = self._thread.call(lambda: self._catch_up(given, first))
             (copy := replace(result)).labels = result.labels.copy()
             return copy
 
     def reset(self) -> None:
         """Ends all objects. The run and its frame numbers go on, and what was drawn stays in the output."""
         with self._stepping:
-            self._lane.carry_out(self._pipeline.editor.in_turn(self._forget()))
+            self._thread.carry_out(self._loop.editor.in_turn(self._forget()))
             self._start_over()
 
     def close(self) -> None:
@@ -139,40 +141,40 @@ class Live(Stepper):
 
     def _mark(self, given: Given, annotation: Annotation, before: Registry) -> Generator[Future, Any, Given]:
         """A drawing is in place before its frame comes, as a file's is."""
-        pipeline, masks, registry = self._pipeline, given.masks, given.registry
+        loop, masks, registry = self._loop, given.masks, given.registry
         if (now := self.registry) is not before:  # Someone has edited in the viewer meanwhile.
-            masks, registry = yield pipeline.lanes.urgently(
+            masks, registry = yield loop.executor.urgently(
                 lambda: Canvas(self.models.sam, given.marked).read(annotation, now)
             )
-        drawings = pipeline.drawings.drawn(
-            pipeline.feed.captured, masks if given.marked is given.picture else {}, registry
-        )
-        yield from pipeline.editor.change(drawings, redrawn=frozenset(masks))
+        drawings = loop.drawings.drawn(loop.feed.captured, masks if given.marked is given.picture else {}, registry)
+        yield from loop.editor.change("the program's annotation", drawings, redrawn=masks)
         return given._replace(masks=masks, registry=registry)
 
     def _catch_up(self, given: Given, wait: bool) -> Result:
-        pipeline = self._pipeline
+        loop = self._loop
+        masks = {label: mask for label, mask in given.masks.items() if label in self.registry.serials}
         if given.marked is not given.picture:
-            masks = {label: mask for label, mask in given.masks.items() if label in self.registry.serials}
-            pipeline.follower.annotate(masks, given.marked, self.registry)
+            loop.adopt(loop.drawings, references := drawing(masks, given.marked, self.registry))
+            loop.seeding.references = [*dict(loop.seeding.references + references).items()]
+        loop.editor.retrace(masks, loop.feed.captured - 2, self.spacing)
         if wait:
-            pipeline.lanes.dispatch()
-            pipeline.lanes.await_answer(FIRST_ANSWER_S)
-        pipeline.republish()
-        return pipeline.sink.last
+            loop.await_model(FIRST_ANSWER_S)
+        loop.republish()
+        return loop.sink.last
 
     def _forget(self) -> Steps:
-        pipeline = self._pipeline
-        yield from pipeline.editor.change(pipeline.drawings.ended())
-        if pipeline.editor.teacher:
-            pipeline.editor.teacher.given = []
+        editor = self._loop.editor
+        yield from editor.change("the program's reset", self._loop.drawings.ended())
+        if editor.teacher:
+            editor.teacher.given = []
 
     def _use(self, profile: "Profile", references: list[LabelledPicture] | None) -> None:
-        pipeline = self._pipeline
+        loop = self._loop
 
         def use() -> None:
-            pipeline.adopt(dataclasses.replace(pipeline.drawings, registry=pipeline.follower.use(profile), frames={}))
-            if pipeline.editor.teacher:
-                pipeline.editor.teacher.given = references
+            drawings = dataclasses.replace(loop.drawings, registry=loop.session.use(profile), frames={})
+            loop.adopt(drawings, loop.session.search_afresh(profile.ids))
+            if loop.editor.teacher:
+                loop.editor.teacher.given = references
 
-        self._lane.call(use)
+        self._thread.call(use)

@@ -10,14 +10,15 @@ import torch
 
 from segcast import configs
 from segcast.labels import LabelledPicture
-from segcast.measures.beats import Hearts
+from segcast.measures.hearts import Hearts
 from segcast.modes.loading import Models
 from segcast.project.marking import Annotation
 from segcast.project.registry import Registry
-from segcast.project.results import overdrawn
-from segcast.project.session import TrackingSession
-from segcast.stepping import Stepper
-from segcast.wire import Result
+from segcast.project.results import ScoredMask, with_masks
+from segcast.project.session import TrackingSession, drawing, removals
+from segcast.project.stepping import Stepper
+from segcast.tracking.tracker import NewFrame
+from segcast.wire import Result, Rle
 
 if TYPE_CHECKING:
     from segcast.engine.profile import Profile
@@ -49,7 +50,7 @@ class Segmenter(Stepper):
 
     def reset(self) -> None:
         """Forgets all objects and starts a new run, with the model still loaded."""
-        self.follower, self._registry, self.run = TrackingSession(self.models), Registry(), uuid.uuid4().hex[:12]
+        self.session, self._registry, self.run = TrackingSession(self.models), Registry(), uuid.uuid4().hex[:12]
         self._hearts = Hearts() if self.settings.beats else None
         self._start_over()
         self._clock_s = 0.0
@@ -68,14 +69,19 @@ class Segmenter(Stepper):
         `seconds` is the time since the frame before.
         """
         picture, marked, masks, registry = self._read(rgb, annotation, reference, seconds)
-        follower, self._registry, self.follower.crop = self.follower, registry, self.crop
-        follower.keep(registry)
-        follower.advance(picture, frame := follower.tracker.frame + 1)
-        follower.annotate(masks, marked, registry)
-        follower.settle()
-        result = follower.result(registry, self.spacing, run=self.run, captured_at=time.time())
-        result = overdrawn(result, masks if marked is picture else {}, registry)
-        return self._hearts.noted(result, frame, picture.clock_s, cut=False) if self._hearts else result
+        session, before, self._registry, self.session.crop = self.session, self._registry, registry, self.crop
+        session.step(changes=removals(before, registry))
+        session.segment(NewFrame(picture, frame := session.present.number + 1), drawing(masks, marked, registry))
+        session.fit()
+        blank = Result(run=self.run, frame=frame, size=picture.size, captured_at=time.time(), spacing=self.spacing)
+        drawn = {label: ScoredMask(Rle.of(mask), 1.0, "drawn") for label, mask in masks.items() if marked is picture}
+        result = with_masks(session.result(blank, registry), drawn, registry)
+        if not self._hearts:
+            return result
+        session.retrace(self._hearts, masks, registry, frame - 1, self.spacing)
+        self._hearts.note(result, frame, picture.clock_s)
+        return self._hearts.shown(result)
 
     def _use(self, profile: "Profile", references: list[LabelledPicture] | None) -> None:
-        self._registry = self.follower.use(profile)
+        self._registry = self.session.use(profile)
+        self.session.step(changes=self.session.search_afresh(profile.ids))

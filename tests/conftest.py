@@ -9,6 +9,7 @@ from segcast import Segmenter, Subscriber
 from segcast.phantom import Phantom
 from segcast.viewer.server import Viewer
 from segcast.wire.address import Address
+from tests import fakes
 from tests.helpers import PATIENCE_S, free_endpoint, running, scripted
 
 
@@ -31,6 +32,11 @@ def segmenter(loaded):
     loaded.reset()
     loaded.crop = loaded.spacing = None
     return loaded
+
+
+@pytest.fixture
+def fake():
+    return fakes.fake()
 
 
 @pytest.fixture(scope="session")

@@ -58,13 +58,14 @@ def started(arguments, **options):
 
 @contextmanager
 def running(source, segmenter=None, **plan):
-    """A pipeline on a thread of this process. If it crashes, so do the waits in the block, and the block itself."""
-    with open_run(Plan(source, **plan), segmenter and segmenter.models) as pipeline, ThreadPoolExecutor(1) as thread:
-        RUNS.append(run := thread.submit(pipeline.run))
+    """A loop on a thread of this process. If it crashes, so do the waits in the block, and the block itself."""
+    plan = {"settings": segmenter.settings, **plan} if segmenter else plan
+    with open_run(Plan(source, **plan), segmenter and segmenter.models) as loop, ThreadPoolExecutor(1) as thread:
+        RUNS.append(run := thread.submit(loop.run))
         try:
-            yield pipeline
+            yield loop
         finally:
-            pipeline.stop.set()
+            loop.stop.set()
             RUNS.remove(run)
             run.result()
 
@@ -77,10 +78,6 @@ def check_runs():
 
 def drawn(labels, position=0, names={}):  # noqa: B006
     return Drawings.of([(position, np.uint8(labels))], names)
-
-
-def present(segmenter, passed=None):
-    return segmenter.follower.result(segmenter.registry, segmenter.spacing, passed, run="", captured_at=0)
 
 
 def until(condition):
@@ -127,9 +124,9 @@ def scripted(phantom, indices):
 def played(source, segmenter, **plan):
     """Each frame's result, with the model on every frame."""
     results = []
-    with open_run(Plan(source, segmenter.settings, every_frame=True, **plan), segmenter.models) as pipeline:
-        pipeline.sink.on_result.append(lambda result, _: results.append(result))
-        pipeline.run()
+    with open_run(Plan(source, segmenter.settings, every_frame=True, **plan), segmenter.models) as loop:
+        loop.sink.on_result.append(lambda result, _: results.append(result))
+        loop.run()
     return results
 
 

@@ -10,9 +10,9 @@ from segcast.engine import afc, backbones, mobilenet, sam1, sam2
 
 NAMES = [
     "sam2 encode",
-    "sam2 recall",
+    "sam2 memory_attention",
     "sam2 decode",
-    "sam2 memorise",
+    "sam2 memory_encoder",
     "sam1 encode",
     "sam1 decode",
     "afc",

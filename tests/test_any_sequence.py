@@ -54,9 +54,9 @@ class Desk(RuleBasedStateMachine):
     def start(self, drawings):
         self.stack, self.out, endpoint, self.takes = ExitStack(), self.folders.mktemp("run"), free_endpoint(), []
         plan = {"address": Address(endpoint), "loop": True, "out": self.out, "filming": {"feed"}, "drawings": drawings}
-        self.pipeline = self.stack.enter_context(running(open_source(str(self.video)), self.segmenter, **plan))
+        self.loop = self.stack.enter_context(running(open_source(str(self.video)), self.segmenter, **plan))
         self.control = Control(endpoint)
-        until(lambda: self.pipeline.sink.current)
+        until(lambda: self.loop.sink.current)
 
     def shown(self):
         return self.control.send(requests.Pin()).result
@@ -99,9 +99,9 @@ class Desk(RuleBasedStateMachine):
 
     @rule(position=st.sampled_from([0, 1, 11, 12, LENGTH - 1]))
     def seek(self, position):
-        before = self.pipeline.feed.captured
+        before = self.loop.feed.captured
         self.control.send(requests.Seek(position))
-        until(lambda: self.pipeline.sink.last.frame >= before)
+        until(lambda: self.loop.sink.last.frame >= before)
 
     @rule(on=st.booleans())
     def pause(self, on):
@@ -110,7 +110,7 @@ class Desk(RuleBasedStateMachine):
     @rule()
     def drop(self):
         held = [0.3]
-        self.pipeline.on_tick.append(lambda: held and time.sleep(held.pop()))
+        self.loop.on_tick.append(lambda: held and time.sleep(held.pop()))
         self.control.status()
 
     @precondition(lambda self: self.present)

@@ -12,15 +12,16 @@ from segcast.tracking.confidence import FLOOR, confidence
 from segcast.tracking.picture import Picture
 from segcast.tracking.template_bank import TemplateBank
 from segcast.tracking.track import Track
+from segcast.tracking.tracker import NewFrame
 from tests.helpers import overlap
 
 FIELD = np.ones((4, 4), np.float32)
 
 
-@pytest.mark.parametrize("doubt", [{"resemblance": 0.39}, {"age_s": 40}, {"quality": 0.09}])
+@pytest.mark.parametrize("doubt", [{"similarity": 0.39}, {"age_s": 40}, {"quality": 0.09}])
 def test_below_the_floor_there_is_no_confidence_at_all(doubt):
-    assert confidence(Track(None, FIELD, 1.0)) == 1
-    assert confidence(Track(None, FIELD, **{"quality": 1.0, **doubt})) == 0
+    assert confidence(Track((), FIELD, 1.0)) == 1
+    assert confidence(Track((), FIELD, **{"quality": 1.0, **doubt})) == 0
 
 
 @pytest.mark.parametrize("method", ["fused", "flow"])
@@ -48,18 +49,17 @@ def test_a_mask_that_smears_while_the_student_has_no_time_is_not_believed(shared
     frames, truths = common.load(shared / "data/davis/libby")
     segmenter = Segmenter("endoscope")
     segmenter.step(frames[0], truths[0])
-    tracker = segmenter.follower.tracker
     for index in range(1, 16):
-        tracker.advance(Picture(frames[index], index / 24), index)
-        assert 0 < confidence(tracker.tracks[1]) < dice(tracker.labels() == 1, truths[index] == 1) + 0.25
+        tracked, _ = segmenter.session.tracker.step(NewFrame(Picture(frames[index], index / 24), index))
+        assert 0 < confidence(tracked.tracks[1]) < dice(tracked.labels == 1, truths[index] == 1) + 0.25
 
 
 def test_a_lost_object_does_not_send_the_others_to_the_whole_frame(segmenter, monkeypatch):
-    phantom, windows, encode = Phantom(objects=4), [], segmenter.models.lane._encode
+    phantom, windows, encode = Phantom(objects=4), [], segmenter.models.model._encode
     rgb, truth = phantom.frame(0)
     segmenter.step(rgb, truth * np.isin(truth, (1, 4)))
     monkeypatch.setattr(
-        segmenter.models.lane, "_encode", lambda at, window: windows.append(window) or encode(at, window)
+        segmenter.models.model, "_encode", lambda at, window: windows.append(window) or encode(at, window)
     )
     for index in range(1, 6):
         windows.clear()
@@ -101,12 +101,12 @@ def test_nothing_is_taken_for_a_real_polyp_that_fades_at_the_frames_edge(shared,
 def test_only_an_object_that_was_cut_off_may_come_to_look_different(segmenter, phantom, marked, followed, believed):
     before = phantom.frame(0)[0]
     (after := before.copy())[followed] = 60, 90, 140
-    views, fields = [segmenter.models.student.see(Picture(rgb)) for rgb in (before, after)], []
+    views, fields = [segmenter.models.student.features(Picture(rgb)) for rgb in (before, after)], []
     for part in (marked, followed):
         (mask := np.zeros((240, 320), bool))[part] = True
         fields.append(sdf_of(mask))
-    resemblance = TemplateBank.of(views[0], fields[0]).resemblance(views[1], fields[1], backed=True)
-    assert bool(confidence(Track(None, FIELD, 1.0, resemblance=resemblance))) == believed, resemblance
+    resemblance = TemplateBank.of(views[0], fields[0]).similarity(views[1], fields[1], supported=True)
+    assert bool(confidence(Track((), FIELD, 1.0, similarity=resemblance))) == believed, resemblance
 
 
 @pytest.mark.parametrize("answer_s", [0, 0.3])

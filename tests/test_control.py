@@ -1,8 +1,9 @@
-"""The control channel, keys and the example subscribers, on a running pipeline."""
+"""The control channel, keys and the example subscribers, on a running loop."""
 
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -11,13 +12,17 @@ import numpy as np
 import pytest
 import zmq
 
-from segcast import Control, InputError, Mark, Rle, Spacing, Subscriber
+from benchmarks import twin
+from segcast import Control, InputError, Mark, Rle, Subscriber
 from segcast.phantom import Phantom
+from segcast.project.drawings import PlacedCaliper
 from segcast.prompters.geometry import dice
+from segcast.stream.sources import Frame, Source
 from segcast.tracking.picture import Picture
+from segcast.tracking.tracker import NewFrame
 from segcast.wire import keys, requests
 from segcast.wire.address import Address
-from tests.helpers import drawn, first, free_port, overlap, present, rows_of, running, scripted, segcast, started, until
+from tests.helpers import drawn, first, free_port, overlap, played, rows_of, running, scripted, segcast, started, until
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -31,9 +36,8 @@ def stream(segmenter, phantom, endpoint, tmp_path):
         yield subscriber, Control(endpoint)
 
 
-def place_caliper(segmenter, rgb, labels, *ends):
-    mask, grey = segmenter.step(rgb, labels).labels == 1, Picture(rgb).grey
-    segmenter.follower.calipers.place(1, mask, np.array(ends, float), grey, grey)
+def with_caliper(mask, start, end):
+    return replace(drawn(mask), calipers={1: PlacedCaliper(0, start, end)})
 
 
 def truth(phantom, frame):
@@ -137,38 +141,40 @@ def test_with_keys_only_their_holders_get_anything(segmenter, phantom, endpoint,
         assert (stranger.receive(0), keyless.receive(0)) == (None, None)
 
 
-def test_the_caliper_follows_a_band_of_one_millimetre(segmenter):
+@pytest.mark.parametrize("live", [True, False])
+def test_the_caliper_follows_a_band_of_one_millimetre(segmenter, live):
     """At 0.03 mm a pixel. The band slides, tilts and thickens to its right, so a caliper that slipped would misread."""
     tissue, (rows, columns) = Phantom().tissue, np.mgrid[:480, :640]
     thickness = (1 + 0.002 * (columns - 320)) / 0.03
     band = (abs(rows - 240) < thickness / 2) & (abs(columns - 320) < 170)
     scene = (tissue * np.where(band, 1.5, 0.5)).clip(0, 255).astype(np.uint8)
-    segmenter.spacing, readings = Spacing(0.03, 0.03), []
+    frames = []
     for index in range(40):
         matrix = cv2.getRotationMatrix2D((320, 240), 8 * np.sin(index / 9), 1) + np.array(
             [[0, 0, 2.5 * index], [0, 0, 25 * np.sin(index / 5)]]
         )
-        rgb = np.dstack([cv2.warpAffine(scene, matrix, (640, 480), borderMode=cv2.BORDER_REFLECT)] * 3)
-        if not index:
-            place_caliper(segmenter, rgb, band, (320, 210), (320, 270))
-            continue
-        segmenter.follower.advance(Picture(rgb), index)
-        if index % 5 == 0:
-            segmenter.follower.settle()
-        readings.append(present(segmenter).objects[0].caliper)
-    errors = [abs(reading.thickness - 1) for reading in readings]
+        frames.append(np.dstack([cv2.warpAffine(scene, matrix, (640, 480), borderMode=cv2.BORDER_REFLECT)] * 3))
+    drawings = with_caliper(band, (320, 210), (320, 270))
+    if live:
+        results = twin.play(segmenter, frames, drawings, 30, 0.16)
+    else:
+        results = played(
+            Source("band", lambda start: (Frame(rgb, None) for rgb in frames[start:])), segmenter, drawings=drawings
+        )
+    readings = [result.objects[0].caliper for result in results]
+    errors = [abs(0.03 * reading.thickness - 1) for reading in readings]
     print(f"largest error: {max(errors):.3f} mm")
     assert max(errors) < 0.1
     assert np.mean([readings[-1].start, readings[-1].end], 0) == pytest.approx(matrix @ (320, 240, 1), abs=6)
 
 
 def test_a_caliper_keeps_its_place_through_interpolated_frames(segmenter, phantom):
-    rgb, labels = phantom.frame(0)
-    place_caliper(segmenter, rgb, labels, (170, 70), (170, 170))
-    segmenter.follower.advance(Picture(np.roll(rgb, 12, 1), 1), 4)
-    passed = [present(segmenter, segmenter.follower.tracker.on_the_way(frame, frame / 4)) for frame in (1, 2, 3)]
-    columns = [result.objects[0].caliper.start[0] for result in (*passed, present(segmenter))]
-    assert columns == pytest.approx([173, 176, 179, 182], abs=1)
+    (rgb, labels), session = phantom.frame(0), segmenter.session
+    session.lay_calipers(with_caliper(labels, (170, 70), (170, 170)), 0, first := segmenter.step(rgb, labels))
+    session.step(NewFrame(Picture(np.roll(rgb, 12, 1), 1), 4))
+    found = [session.result(first, segmenter.registry, frame / 4).objects[0] for frame in (1, 2, 3, 4)]
+    assert [one.caliper.start[0] for one in found] == pytest.approx([173, 176, 179, 182], abs=1)
+    assert [one.origin for one in found] == ["interpolated"] * 3 + ["tracked"]
 
 
 @pytest.mark.parametrize("name", ["subscriber.py", "plain.py", "subscriber.cpp"])

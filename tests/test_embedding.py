@@ -69,7 +69,7 @@ def test_a_step_does_not_wait_for_the_model_and_raises_its_failure(kept, phantom
     let_go = threading.Event()
     with pytest.raises(ZeroDivisionError), Live() as live:
         live.step(*phantom.frame(0))
-        live.models.lane.infer = lambda _: let_go.wait() / 0
+        live.models.model.measure = lambda _: let_go.wait() / 0
         try:
             scores = follow(live, phantom, range(1, 10))
         finally:
@@ -176,14 +176,14 @@ def test_frames_are_taken_only_from_holders_of_the_keys(segmenter, phantom, tmp_
     refused = segcast("run", name.replace("127.0.0.1", "0.0.0.0"))
     assert refused.returncode == 2 and "--keys" in refused.stderr
     assert "publishing takes" in segcast("run", name, "--publish", name.replace("zmq", "tcp")).stderr
-    with running(open_source(name, keys=tmp_path / "ours"), segmenter) as pipeline:
+    with running(open_source(name, keys=tmp_path / "ours"), segmenter) as loop:
         for folder in (None, tmp_path / "theirs"):
             with Sender(name, keys=folder, timeout_s=1) as stranger, pytest.raises(TimeoutError):
                 stranger.send(rgb, "stranger")
         with Sender(name, keys=tmp_path / "ours") as sender:
             sender.send(rgb, "ours")
-            until(lambda: pipeline.sink.last.source_id == "ours")
-        assert pipeline.feed.captured == 1
+            until(lambda: loop.sink.last.source_id == "ours")
+        assert loop.feed.captured == 1
 
 
 def test_a_sender_refuses_what_segcast_would(phantom):

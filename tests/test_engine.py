@@ -22,14 +22,14 @@ def test_our_stages_track_as_transformers_does():
     theirs.step(rgb, labels)
     mask, features = labels.astype(np.float32), sam.encode(rgb)
     (answer,) = sam.segment(features, [Query(NO_POINTS, 20 * resize(mask, (56, 56)) - 10)])
-    memories = sam.remember(features, mask[None], [answer.pointers[0]])
+    memories = sam.encode_memory(features, mask[None], [answer.pointers[0]])
     for index in (4, 8):
         rgb = phantom.frame(index)[0]
         features, expected = sam.encode(rgb), theirs.step(rgb)
         (answer,) = sam.segment(features, [Query(NO_POINTS, None, tuple(memories))])
         best = 1 + answer.ious[1:].argmax()
         logits = resize(answer.logits[best], (224, 224))
-        memories[1:] = sam.remember(features, 1 / (1 + np.exp(-logits[None])), [answer.pointers[best]])
+        memories[1:] = sam.encode_memory(features, 1 / (1 + np.exp(-logits[None])), [answer.pointers[best]])
     assert dice(logits > 0, expected > 0) > 0.995
 
 

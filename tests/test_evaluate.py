@@ -33,10 +33,13 @@ def test_empty_masks_have_defined_scores():
     assert score(full, empty) == (0, 0, 50, 100)
 
 
-def test_truth_after_the_first_frame_never_reaches_the_segmenter(labelled, segmenter):
+def test_truth_after_the_first_frame_never_reaches_the_tracker(labelled, segmenter, monkeypatch):
+    scored = []
+    monkeypatch.setattr("segcast.study.evaluate.score", lambda ours, true: scored.append(ours) or score(ours, true))
+
     def run():
         (clip,) = find_clips(labelled)
-        return [scores.dice for *_, scores in evaluate(clip, segmenter)], segmenter.follower.tracker.labels()
+        return [scores.dice for *_, scores in evaluate(clip, segmenter.models)], scored[-1]
 
     scores, labels = run()
     for index in (2, 4):

@@ -122,10 +122,10 @@ def gappy(segmenter, phantom, tmp_path):
     plan = Plan(
         replace(source, frames=zooming), drawings=drawn(phantom.frame(0)[1]), out=tmp_path / "run", filming={"feed"}
     )
-    with open_run(plan, segmenter.models) as pipeline:
-        pipeline.sink.on_result.append(lambda result, _: time.sleep(0.4 * (result.frame == 0)))
-        pipeline.run()
-    assert pipeline.feed.dropped
+    with open_run(plan, segmenter.models) as loop:
+        loop.sink.on_result.append(lambda result, _: time.sleep(0.4 * (result.frame == 0)))
+        loop.run()
+    assert loop.feed.dropped
     return video, tmp_path / "run"
 
 

@@ -12,10 +12,12 @@ from segcast.prompters.geometry import Window, dice
 
 
 def followed(frames, labels, undamping=0):
-    warp, present = np.zeros((*flow.grey_of(frames[0]).shape, 2), np.float32), labels
+    warp, present = np.zeros((*flow.to_flow_grey(frames[0]).shape, 2), np.float32), labels
     for before, after in pairwise(frames):
-        warp = geometry.chain(warp, flow.estimate(flow.grey_of(before), flow.grey_of(after), present, undamping).warp)
-        present = geometry.labels_of({1: geometry.warp_sdf(geometry.sdf_of(labels > 0), warp)}, labels.shape)
+        warp = geometry.chain(
+            warp, flow.estimate(flow.to_flow_grey(before), flow.to_flow_grey(after), present, undamping).warp
+        )
+        present = geometry.sdfs_to_labels({1: geometry.warp_sdf(geometry.sdf_of(labels > 0), warp)}, labels.shape)
     return present
 
 
@@ -45,10 +47,11 @@ def test_unrelated_pictures_fail_the_forward_backward_check(phantom):
     rgb, labels = phantom.frame(0)
     noise = np.random.default_rng(0).integers(0, 255, rgb.shape, np.uint8)
     good, bad = (
-        flow.estimate(flow.grey_of(rgb), flow.grey_of(x), labels).evidence(1) for x in (phantom.frame(1)[0], noise)
+        flow.estimate(flow.to_flow_grey(rgb), flow.to_flow_grey(x), labels).evidence(1)
+        for x in (phantom.frame(1)[0], noise)
     )
-    assert good.trust > 0.9 and good.recognised
-    assert bad.trust < 0.3 and not bad.recognised
+    assert good.reliability > 0.9 and good.recognised
+    assert bad.reliability < 0.3 and not bad.recognised
 
 
 def test_an_object_that_comes_in_from_the_edge_leaves_no_trail():
@@ -77,5 +80,5 @@ def test_a_shape_keeps_its_place_through_the_grids(height, width, across, down):
     mask[box.slices] = True
     grid = geometry.fitted(mask.shape, 512)
     assert Window.around(geometry.resize(mask.astype(np.float32), grid) > 0) == box.scaled(mask.shape, grid)
-    back = geometry.labels_of({1: geometry.resize(geometry.sdf_of(mask), grid)}, mask.shape)
+    back = geometry.sdfs_to_labels({1: geometry.resize(geometry.sdf_of(mask), grid)}, mask.shape)
     assert Window.around(back) == box

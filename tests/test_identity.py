@@ -98,11 +98,11 @@ def test_a_key_frame_is_met_after_a_seek_and_on_every_loop(segmenter, phantom, e
 
 def test_flow_does_not_bridge_a_seek(segmenter, phantom, endpoint):
     plan = {"drawings": drawn(phantom.frame(0)[1]), "address": Address(endpoint), "loop": True}
-    with running(scripted(phantom, range(60)), segmenter, **plan) as pipeline:
+    with running(scripted(phantom, range(60)), segmenter, **plan) as loop:
         control, bridged = Control(endpoint), []
         for position in (20, 21, 20, 50):
             go_to(control, position)
-            bridged.append(pipeline.follower.tracker.warp is not None)
+            bridged.append(loop.session.tracker.warp is not None)
     assert bridged[1:] == [True, True, False]
 
 
@@ -145,7 +145,7 @@ def test_a_caliper_starts_each_loop_as_it_was_laid():
         np.zeros((100, 150), np.uint8),
         Calipers(),
     )
-    calipers.place(1, mask > 0, np.array([[70.0, 20], [70, 80]]), grey, grey)
+    calipers.lay(1, mask > 0, np.array([[70.0, 20], [70, 80]]))
     calipers.read(mask, np.zeros(2), None)
     calipers.follow(np.float32(np.dstack([np.mgrid[-50:50, :150][0] / 2, grey])), mask.shape)
     assert calipers.read(mask, np.zeros(2), None)[1].thickness > 43
@@ -214,15 +214,15 @@ def test_a_take_is_not_ended_on_a_feed_that_has_gone(segmenter, phantom, endpoin
 
 
 def test_a_request_that_timed_out_or_is_for_another_run_is_not_carried_out(segmenter, phantom, endpoint):
-    with open_run(Plan(scripted(phantom, range(9)), address=Address(endpoint)), segmenter.models) as pipeline:
+    with open_run(Plan(scripted(phantom, range(9)), address=Address(endpoint)), segmenter.models) as loop:
         with pytest.raises(TimeoutError):
             Control(endpoint, timeout_s=0.3).send(requests.Calibrate((0, 0), (100, 0), 25))
         time.sleep(0.2)
-        pipeline.run()
-    assert pipeline.drawings.calibration is None
+        loop.run()
+    assert loop.drawings.calibration is None
     with running(scripted(phantom, range(9)), segmenter, address=Address(endpoint), loop=True):
         with pytest.raises(InputError, match="earlier run"):
-            Control(endpoint).send(requests.Pause(True, run=pipeline.sink.last.run))
+            Control(endpoint).send(requests.Pause(True, run=loop.sink.last.run))
         assert not Control(endpoint).status().paused
 
 
@@ -236,15 +236,10 @@ def test_a_users_scale_ends_with_a_zoom_that_the_source_announces(segmenter, pha
 
 def test_pins_and_previews_do_not_starve_the_model(segmenter, phantom, endpoint):
     plan = {"drawings": drawn(phantom.frame(0)[1]), "address": Address(endpoint), "loop": True}
-    with running(scripted(phantom, range(600)), segmenter, **plan) as pipeline:
+    with running(scripted(phantom, range(600)), segmenter, **plan) as loop:
         control = Control(endpoint)
-        until(lambda: pipeline.sink.current)
-        until(
-            lambda: (
-                control.preview(control.pin(), Mark(inside=((160, 120),)), quick=True).size
-                and pipeline.lanes.answers > 3
-            )
-        )
+        until(lambda: loop.sink.current)
+        until(lambda: control.preview(control.pin(), Mark(inside=((160, 120),)), quick=True).size and loop.answers > 3)
 
 
 def test_tracking_back_holds_few_frames_at_a_time(segmenter, phantom, monkeypatch):

@@ -101,14 +101,14 @@ def test_masks_resume_after_an_rtsp_server_stalls_or_is_killed(segmenter, phanto
         since = time.time()
         back = first(subscriber, tracked)
         first(subscriber, lambda result: tracked(result) and result.frame >= back.frame + 30 and fits(result))
-        print(f"{what}: masks after {back.captured_at - since:.2f} s; then latency {pipeline.sink.stats.latency_ms()}")
+        print(f"{what}: masks after {back.captured_at - since:.2f} s; then latency {loop.sink.stats.latency_ms()}")
         assert back.run == before.run and back.frame > gone.frame
 
     with camera(url, frames), Subscriber(endpoint) as subscriber, server() as process:
         until(lambda: opens(url))
-        with running(open_source(url), segmenter, **marked(phantom, endpoint)) as pipeline:
+        with running(open_source(url), segmenter, **marked(phantom, endpoint)) as loop:
             before = first(subscriber, lambda result: tracked(result) and result.frame > 30)
-            print("before:", pipeline.sink.stats.latency_ms())
+            print("before:", loop.sink.stats.latency_ms())
             process.send_signal(signal.SIGSTOP)
             gone = first(subscriber, lambda result: result.feed == "disconnected")
             process.send_signal(signal.SIGCONT)

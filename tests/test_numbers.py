@@ -12,7 +12,7 @@ from segcast import Mark, Segmenter, Spacing, shape_of
 from segcast.formats.annotations import read_drawings
 from segcast.measures.beats import Pulse
 from segcast.measures.discs import volume
-from segcast.measures.shapes import PINHOLE, SPECK, cleaned, measure
+from segcast.measures.shapes import PINHOLE, SPECK, clean_mask, measure
 from segcast.prompters import lines
 from segcast.prompters.geometry import sdf_of
 from segcast.study.exchange import measure_masks
@@ -47,7 +47,7 @@ def test_the_discs_of_an_ellipse_make_a_spheroid(degrees):
 
 
 def pulse_of(volumes, doubtful=(), drawn=()):
-    pulse = Pulse(1)
+    pulse = Pulse()
     for frame, size in enumerate(volumes):
         pulse.add(frame, frame / 50, size, frame in drawn, 0.2 if frame in doubtful else 0.9, None)
     return pulse
@@ -130,13 +130,14 @@ def test_a_real_ventricle_keeps_its_size_from_beat_to_beat(segmenter, shared):
 
 
 def test_edges_do_not_shield_a_stray_piece_from_sam(segmenter, phantom):
-    for result in readings.twin.play(
-        segmenter, [phantom.frame(at)[0] for at in range(20)], phantom.frame(0)[1], 30, 0.1
-    ):
+    def add_stray_piece(loop, result):
         if result.frame == 2:
-            tracks, mask = segmenter.follower.tracker.tracks, result.labels > 0
+            tracks, mask = loop.session.present.tracks, result.labels > 0
             mask[110:125, 250:270] = True
-            tracks[1] = replace(tracks[1], field=sdf_of(mask))
+            tracks[1] = replace(tracks[1], sdf=sdf_of(mask))
+
+    frames = [phantom.frame(at)[0] for at in range(20)]
+    *_, result = readings.twin.play(segmenter, frames, phantom.frame(0)[1], 30, 0.1, add_stray_piece)
     assert overlap(result, phantom.frame(19)[1]) > 0.985
 
 
@@ -168,7 +169,7 @@ def test_cleaning_goes_by_the_true_count_of_pixels_however_pieces_and_holes_nest
     pinholes = (np.bincount(gaps.ravel())[gaps] < PINHOLE * mask.sum())[1:-1, 1:-1]
     pieces = cv2.connectedComponents(np.uint8(mask | pinholes))[1]
     areas = np.bincount(pieces.ravel())[pieces] * (pieces > 0)
-    assert np.array_equal(cleaned(mask), areas >= SPECK * areas.max())
+    assert np.array_equal(clean_mask(mask), areas >= SPECK * areas.max())
 
 
 def test_a_real_hole_counts():
@@ -197,7 +198,7 @@ def test_a_wide_shapes_centre_line_is_as_long_as_the_shape(length):
 def test_a_lost_curve_is_found_when_its_picture_returns(segmenter):
     frames = [rgb for rgb, _ in phantoms.chamber(112, 0.5, 0.8, frames=70)]
     segmenter.step(frames[0], Mark(curve=((38, 45), (37.5, 56), (38, 66))))
-    segmenter.follower.tracker.tracks[1] = segmenter.follower.tracker.tracks[1].placed(None)
+    segmenter.session.present.tracks[1] = segmenter.session.present.tracks[1].restarted(None)
     *_, result = (segmenter.step(rgb, seconds=0.02) for rgb in frames[17:37])
     assert shape_of(result, 1).centre_line[:, 0].mean() == pytest.approx(38.5, abs=2)
 

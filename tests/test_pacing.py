@@ -1,39 +1,36 @@
-"""When the student looks, on a feed whose frames leave it more or less time."""
+"""When the student runs, on a feed whose frames leave it more or less time."""
 
 from types import SimpleNamespace
 
 import pytest
 
-from segcast.stream import pacing
+from segcast.stream.pacing import Pacing
+from segcast.tracking.tracker import Need
 
 
 @pytest.mark.parametrize(
-    ("needed", "used_s", "unseen_s", "pushed", "looks"),
+    ("needed", "used_s", "overdue", "pushed", "runs"),
     [
-        (True, 0.005, 0.1, False, ["before"]),
-        (True, 0.035, 0.1, False, ["after"]),
-        (True, 0.035, 0.1, True, []),
-        (True, 0.045, 0.1, False, []),
-        (False, 0.005, 0.1, False, ["after"]),
-        (False, 0.035, 0.1, False, []),
-        (False, 0.045, 0.3, False, ["after"]),
-        (False, 0.045, 0.3, True, ["after"]),
+        (True, 0.005, False, False, ["before"]),
+        (True, 0.035, False, False, ["after"]),
+        (True, 0.035, False, True, []),
+        (True, 0.045, False, False, []),
+        (False, 0.005, False, False, ["after"]),
+        (False, 0.035, False, False, []),
+        (False, 0.045, True, False, ["after"]),
+        (False, 0.045, True, True, ["after"]),
     ],
 )
-def test_a_look_of_20_ms_in_a_frame_of_40(monkeypatch, needed, used_s, unseen_s, pushed, looks):
+def test_a_student_of_20_ms_in_a_frame_of_40(needed, used_s, overdue, pushed, runs):
     clock = SimpleNamespace(now=0.0)
-    monkeypatch.setattr(pacing, "time", SimpleNamespace(time=lambda: clock.now, perf_counter=lambda: clock.now))
-    tracker, pace = SimpleNamespace(needs_look=True, wants_look=True, unseen_s=unseen_s), pacing.Looks(25, pushed)
-
-    def look():
+    pacing, ran = Pacing(25, pushed, lambda: clock.now), []
+    with pacing.student(0, published=False) as allows:
+        assert allows(Need.REDRAW, False)
         clock.now += 0.02
-        tracker.needs_look = tracker.wants_look = False
-
-    tracker.look = look
-    pace.before_publishing(tracker, 0)
-    clock.now, tracker.needs_look, tracker.wants_look, looked = 1 + used_s, needed, True, []
-    for when, step in (("before", pace.before_publishing), ("after", pace.after_publishing)):
-        started = clock.now
-        step(tracker, 1)
-        looked += [when] * (clock.now > started)
-    assert looked == looks
+    clock.now = 1 + used_s
+    for when in ("before", "after"):
+        with pacing.student(1, published=when == "after") as allows:
+            if not ran and allows(Need.REDRAW if needed else Need.CHECK, overdue):
+                ran.append(when)
+                clock.now += 0.02
+    assert ran == runs

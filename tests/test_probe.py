@@ -42,13 +42,13 @@ def test_sound_engines_pass(probed):
 
 @pytest.mark.parametrize("objects", [4, 16])
 def test_an_engine_that_is_wrong_only_for_its_last_object_is_refused(probed, objects):
-    with pytest.raises(ArithmeticError, match=f"the recall stage for {objects} objects is .* off"):
-        probed("recall", [objects], lambda features: [torch.cat([features[:-1], 0.9 * features[-1:]])])
+    with pytest.raises(ArithmeticError, match=f"the memory_attention stage for {objects} objects is .* off"):
+        probed("memory_attention", [objects], lambda features: [torch.cat([features[:-1], 0.9 * features[-1:]])])
 
 
 @pytest.mark.parametrize("probed", ["real weights"], indirect=True)
 @pytest.mark.parametrize("objects", [4, 16])
-@pytest.mark.parametrize("name", ["recall", "afc", "decode", "memorise"])
+@pytest.mark.parametrize("name", ["memory_attention", "afc", "decode", "memory_encoder"])
 def test_an_engine_for_several_objects_that_gives_each_the_firsts_answer_is_refused(probed, name, objects):
     with pytest.raises(ArithmeticError, match=f"the {name} stage for {objects} objects is .* off"):
         probed(name, [objects], lambda *outputs: [output[:1].expand_as(output) for output in outputs])
@@ -61,8 +61,8 @@ def test_a_decoder_with_good_masks_and_another_output_of_nan_is_refused(probed, 
 
 
 def test_a_memory_encoder_that_gives_zeros_is_refused(probed):
-    with pytest.raises(ArithmeticError, match=r"the memorise stage is .* off"):
-        probed("memorise", GPU_BATCHES, lambda memories: [0 * memories])
+    with pytest.raises(ArithmeticError, match=r"the memory_encoder stage is .* off"):
+        probed("memory_encoder", GPU_BATCHES, lambda memories: [0 * memories])
 
 
 def test_the_cpus_engines_are_probed_again_only_when_one_has_changed(loaded, monkeypatch):

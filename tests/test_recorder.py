@@ -85,8 +85,8 @@ def test_a_bad_disk_is_reported_and_never_stalls_the_masks(segmenter, phantom, t
 
     monkeypatch.setattr(output_folder, "write_whole", faulty)
     ending = pytest.raises(OSError, match="No space left") if fault == "full" else nullcontext()
-    with ending, running(scripted(phantom, range(5)), segmenter, loop=True, out=tmp_path) as pipeline:
-        until(lambda: pipeline.sink.stats.published > 30)
+    with ending, running(scripted(phantom, range(5)), segmenter, loop=True, out=tmp_path) as loop:
+        until(lambda: loop.sink.stats.published > 30)
         assert {"slow": "too slow", "full": "No space left"}[fault] in caplog.text
         mended.set()
     summary = json.loads((tmp_path / "summary.json").read_text())
@@ -116,6 +116,6 @@ def test_a_disk_that_fills_leaves_true_counts_and_no_drafts_and_subscribers_hear
 def test_closing_waits_for_a_slow_disk(segmenter, phantom, tmp_path, monkeypatch):
     write = output_folder.coco.write
     monkeypatch.setattr(output_folder.coco, "write", lambda *given: (time.sleep(1.5), write(*given)))
-    with running(scripted(phantom, range(5)), segmenter, out=tmp_path) as pipeline:
-        until(pipeline.stop.is_set)
-    assert len(COCO(tmp_path / "masks.json").imgs) == pipeline.sink.stats.published > 0
+    with running(scripted(phantom, range(5)), segmenter, out=tmp_path) as loop:
+        until(loop.stop.is_set)
+    assert len(COCO(tmp_path / "masks.json").imgs) == loop.sink.stats.published > 0

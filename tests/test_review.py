@@ -1,4 +1,4 @@
-"""Reviewing a file: the rules, and whole pieces of work in a real browser, checked against the files on disk."""
+"""Reviewing a file: whole pieces of work in a real browser, checked against the files on disk."""
 
 import json
 import os
@@ -20,10 +20,6 @@ from segcast.formats.coco import write_drawings
 from segcast.phantom import Phantom
 from segcast.project.drawings import Drawings
 from segcast.prompters.geometry import dice
-from segcast.reviewing.passes import END
-from segcast.reviewing.reel import Reel
-from segcast.reviewing.sightings import Sighting, between
-from segcast.reviewing.timeline import Timeline
 from segcast.stream.sources import Frame, Source, open_source
 from segcast.study.training import export_set
 from segcast.wire import requests
@@ -32,111 +28,6 @@ from tests.helpers import command, drawn, go_to, rows_of, running, scripted, seg
 from tests.pages import click, drag, expect
 
 BOX = (19.5, 19.5), (99.5, 19.5), (99.5, 59.5), (19.5, 59.5)
-
-
-def square(left):
-    mask = np.zeros((40, 100), np.uint8)
-    mask[10:30, left : left + 20] = 1
-    return mask
-
-
-def ways(reel):
-    return sorted((errand.origin, errand.start, errand.stop) for errand in reel.errands)
-
-
-def run_errands(reel, last=99):
-    for errand in reel.errands:
-        step = 1 if errand.stop >= errand.start else -1
-        for position in range(errand.start, min(errand.stop, last) + step, step):
-            drawing = errand.passes[1].drawing
-            errand.note(position, {1: Sighting(drawing, 0.9 * bool(drawing.area()))})
-            reel.settle(position, [1])
-        errand.finish()
-    reel.plan()
-
-
-def test_a_correction_costs_two_passes_that_end_at_its_neighbours_and_undoing_it_costs_none():
-    drawings = Drawings.of([(10, square(0)), (50, square(4)), (80, square(8))])
-    (reel := Reel(drawings)).want(10, END)
-    assert ways(reel) == [(10, 10, 49), (50, 50, 11), (50, 50, 79), (80, 80, 51), (80, 80, END)]
-    run_errands(reel)
-    before = {position: reel.tracked(position) for position in range(100)}
-    assert not (reel.errands or before[9] or before[50]) and before[99]
-
-    reel.edited(drawings.drawn(30, {1: square(60)}, drawings.registry))
-    assert ways(reel) == [(30, 30, 11), (30, 30, 49)]
-    run_errands(reel)
-    assert {position for position in before if reel.tracked(position) != before[position]} <= set(range(11, 50))
-    assert reel.tracked(31)[1].mask == Rle.of(square(60)) and reel.tracked(12)[1].mask == Rle.of(square(0))
-
-    reel.edited(drawings)
-    assert not reel.errands
-    for position in sorted(reel.outdated):
-        reel.settle(position)
-    assert {position: reel.tracked(position) for position in before} == before
-
-
-def test_what_was_stopped_is_not_taken_up_by_a_correction_but_by_tracking_again():
-    drawings = Drawings.of([(0, square(0))])
-    (reel := Reel(drawings)).want(0, END)
-    for position in range(21):
-        reel.errands[0].note(position, {1: Sighting(Rle.of(square(0)), 0.9)})
-    reel.stop()
-    reel.edited(drawings.drawn(10, {1: square(2)}, drawings.registry))
-    assert ways(reel) == [(10, 10, 1), (10, 10, 20)]
-    run_errands(reel)
-    reel.want(20, END)
-    assert ways(reel) == [(10, 20, END)]
-
-
-def test_a_correction_that_strays_does_not_spoil_what_an_earlier_pass_is_surer_of():
-    def corrected(confidence_there):
-        drawings, right, astray = Drawings.of([(0, square(0))]), Rle.of(square(0)), Rle.of(square(60))
-        (reel := Reel(drawings)).want(0, 20)
-        for position in range(21):
-            reel.errands[0].note(position, {1: Sighting(right, confidence_there if position == 10 else 0.8)})
-        reel.edited(drawings.drawn(10, {1: square(60)}, drawings.registry))
-        next(errand for errand in reel.errands if errand.stop == 20).note(15, {1: Sighting(astray, 0.4)})
-        reel.settle(15, [1])
-        return reel.tracked(15)[1].mask == astray
-
-    assert not corrected(0.15)
-    assert corrected(0.8), "the user has overruled a pass that was sure, so that one follows something else"
-
-
-def test_a_stretch_that_is_said_to_be_empty_is_not_suggested_but_the_masks_before_it_are():
-    drawings = Drawings.of([(0, square(0))])
-    (reel := Reel(drawings)).want(0, 99)
-    run_errands(reel)
-    reel.edited(drawings.drawn(40, {1: 0 * square(0)}, drawings.registry))
-    run_errands(reel)
-    assert not reel.tracked(41)[1].confidence and reel.tracked(39)[1].mask == Rle.of(square(0))
-    assert 20 < reel.timeline.most_doubtful(reel.drawings, range(100)) < 40
-
-
-def test_a_pass_that_ended_at_a_damaged_frame_goes_on_from_the_last_that_it_saw():
-    (reel := Reel(Drawings.of([(0, square(0))]))).want(0, 20)
-    run_errands(reel, last=18)
-    assert not reel.errands
-    reel.want(20, 30)
-    assert ways(reel) == [(0, 18, 30)]
-
-
-def test_masks_of_different_things_are_not_mixed():
-    near, beside, far = (Sighting(Rle.of(square(left)), 0.9) for left in (0, 4, 60))
-    mean = between(near, beside, 0.5, False).mask
-    assert dice(mean.decode(), square(2) > 0) > 0.92 and mean.area() == pytest.approx(400, rel=0.03)
-    assert between(near, far, 0.45, False).mask == near.mask and between(near, far, 0.45, False).confidence < 0.6
-    assert between(near, Sighting(Rle.empty((40, 100)), 0), 0.9, False) == near
-
-
-def test_the_suggestion_lies_in_the_doubtful_stretch_and_then_moves_on():
-    drawings, timeline = Drawings.of([(0, square(0))]), Timeline()
-    assert timeline.most_doubtful(drawings, range(100)) is None
-    for position in range(1, 100):
-        timeline.note(1, position, 0.3 if 20 <= position < 40 else 0.97)
-    assert 20 <= (first := timeline.most_doubtful(drawings, range(100))) < 40
-    assert timeline.most_doubtful(drawings, range(100), [first]) != first
 
 
 @pytest.fixture(scope="module")
@@ -154,12 +45,12 @@ def masks_in(out):
 
 def test_stepping_back_shows_and_keeps_the_mask_that_was_played(quick, phantom, endpoint, tmp_path):
     plan, control = {"address": Address(endpoint), "attended": True, "out": tmp_path}, Control(endpoint)
-    with running(scripted(phantom, range(20)), quick, drawings=drawn(phantom.frame(0)[1]), **plan) as pipeline:
+    with running(scripted(phantom, range(20)), quick, drawings=drawn(phantom.frame(0)[1]), **plan) as loop:
         until(lambda: control.status().paused and (tmp_path / "masks/000019.png").exists())
         played = masks_in(tmp_path)
-        position, answers = sorted(played)[len(played) // 2], pipeline.lanes.answers
+        position, answers = sorted(played)[len(played) // 2], loop.answers
         frame = go_to(control, position)
-        until(lambda: pipeline.lanes.answers > answers)
+        until(lambda: loop.answers > answers)
         assert np.array_equal(control.send(requests.Pin(frame)).result.labels, played[position])
         go_to(control, 19)
         control.send(requests.Pause(False))
@@ -385,7 +276,7 @@ def test_the_page_shows_a_starved_model_and_the_scale_and_comes_back_after_a_res
     segmenter, phantom, endpoint, viewer, page
 ):
     plan = {"drawings": drawn(phantom.frame(0)[1]), "address": Address(endpoint), "loop": True}
-    with running(scripted(phantom, range(60)), segmenter, **plan) as pipeline:
+    with running(scripted(phantom, range(60)), segmenter, **plan) as loop:
         page.goto(viewer.url)
         expect(page.locator("#scale-origin")).to_contain_text("in pixels")
         Control(endpoint).send(requests.Calibrate((0, 0), (100, 0), 25))
@@ -393,8 +284,8 @@ def test_the_page_shows_a_starved_model_and_the_scale_and_comes_back_after_a_res
         page.locator("#objects input").fill(" ")
         page.keyboard.press("Enter")
         expect(page.locator("#hint")).to_have_text("A name must have 1 to 100 characters.")
-        lane, fed = pipeline.follower.models.lane, threading.Event()
-        lane.infer = lambda job, infer=lane.infer: fed.wait() and infer(job)
+        model, fed = loop.session.models.model, threading.Event()
+        model.measure = lambda request, measure=model.measure: fed.wait() and measure(request)
         try:
             expect(page.locator("#model")).to_contain_text("no answer for")
         finally:

@@ -8,11 +8,11 @@ from safetensors.torch import load_file
 
 from benchmarks import common, twin
 from segcast import Segmenter, configs
-from segcast.configs.settings import STUDENT
+from segcast.configs.settings import STUDENT, STUDENT_SIZE
 from segcast.engine import mobilenet, probe, weights
 from segcast.engine.stage import Eager
 from segcast.phantom import Phantom
-from segcast.prompters.geometry import dice, mask_on
+from segcast.prompters.geometry import dice, sdf_to_mask
 from segcast.tracking import student
 from segcast.tracking.picture import Picture
 from tests.helpers import drawn, overlap, played, scripted
@@ -21,7 +21,7 @@ from tests.helpers import drawn, overlap, played, scripted
 def test_the_network_gives_timms_features():
     theirs = timm.create_model("mobilenetv3_large_100", features_only=True).eval()
     theirs.load_state_dict(load_file(weights.fetch(STUDENT) / "model.safetensors"), strict=False)
-    ours, rgb = mobilenet.load().module, torch.from_numpy(Phantom(mobilenet.SIZE).frame(0)[0])[None].float()
+    ours, rgb = mobilenet.load().module, torch.from_numpy(Phantom(STUDENT_SIZE).frame(0)[0])[None].float()
     for level, true in zip(ours(rgb)[1:], theirs(ours.normalise(rgb))[:4], strict=True):
         torch.testing.assert_close(level[:, -true.shape[1] :], true, atol=1e-3, rtol=1e-3)
 
@@ -30,7 +30,7 @@ def test_a_head_can_take_one_hue_from_between_two_others(segmenter):
     hues = np.array([(200, 60, 60), (200, 110, 60), (200, 160, 60)], np.uint8)
     first, later = (np.random.default_rng(seed).integers(0, 3, (8, 10)).repeat(32, 0).repeat(32, 1) for seed in (0, 1))
     marked, see = Picture(hues[first]), segmenter.models.student.see
-    head = student.taught(None, see(marked), marked.sdf_of(first == 1))
+    head = student.train(None, see(marked), marked.sdf_of(first == 1))
     assert dice(see(Picture(hues[later])).response(head) > 0, later[::2, ::2] == 1) > 0.97
 
 
@@ -50,18 +50,18 @@ def test_download_fetches_its_weights(preset):
 
 def test_one_lesson_is_enough_to_redraw_a_mask_that_has_slipped(segmenter, phantom):
     (first, marked), (later, truth) = phantom.frame(0), phantom.frame(15)
-    head = student.taught(None, segmenter.models.student.see(Picture(first)), Picture(first).sdf_of(marked > 0))
+    head = student.train(None, segmenter.models.student.features(Picture(first)), Picture(first).sdf_of(marked > 0))
     slipped = Picture(later).sdf_of(np.roll(truth > 0, 12, 1))
-    response = segmenter.models.student.see(Picture(later)).response(head)
-    (score,) = student.outlines([response], [student.expectation(slipped, None)])
-    assert dice(slipped > 0, truth > 0) < 0.85 < 0.93 < dice(mask_on(score, truth.shape), truth > 0)
+    response = segmenter.models.student.features(Picture(later)).response(head)
+    (score,) = student.scores([response], [student.expected_distances(slipped, None)])
+    assert dice(slipped > 0, truth > 0) < 0.85 < 0.93 < dice(sdf_to_mask(score, truth.shape), truth > 0)
 
 
 def test_no_seam_opens_between_objects_that_touch():
     unsure = np.full(student.GRID, -0.25, np.float32)
     on_the_outline = np.zeros(student.GRID, np.float32)
-    assert student.outlines([unsure], [on_the_outline])[0].max() < 0
-    assert student.outlines([unsure, unsure - 0.1], [on_the_outline] * 2)[0].min() > 0
+    assert student.scores([unsure], [on_the_outline])[0].max() < 0
+    assert student.scores([unsure, unsure - 0.1], [on_the_outline] * 2)[0].min() > 0
 
 
 def test_sam_sees_every_nth_frame_and_each_that_is_marked(phantom):

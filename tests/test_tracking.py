@@ -5,11 +5,13 @@ import pytest
 
 from benchmarks import common
 from segcast import InputError, Mark, Remove, Segmenter
+from segcast.modes.track.predictions import without_specks
 from segcast.phantom import Phantom
 from segcast.prompters.geometry import Window, dice
 from segcast.tracking.confidence import confidence
-from segcast.tracking.fusion import without_specks
 from segcast.tracking.picture import Picture
+from segcast.tracking.track import Keyframe
+from segcast.tracking.tracker import Budget, NewFrame
 from tests.helpers import overlap
 
 
@@ -99,7 +101,7 @@ def test_a_corner_of_a_repeated_frame_stays_where_it_is(segmenter):
 def test_sams_memory_goes_by_time_and_not_by_answers(segmenter, phantom):
     for index in range(12):
         segmenter.step(phantom.frame(index)[0], None if index else phantom.frame(0)[1], seconds=0.1)
-    times = [clock_s for clock_s, _ in segmenter.follower.tracker.tracks[1].memory.answers]
+    times = [clock_s for clock_s, _ in segmenter.session.present.tracks[1].appearance.memory.working]
     assert times == pytest.approx([1.1, 0.8, 0.5, 0.2])
 
 
@@ -130,27 +132,30 @@ def test_a_box_or_a_click_marks_an_object(segmenter, phantom, how):
     assert result.objects[0].name == "cyst"
 
 
-def test_a_late_answer_is_carried_to_the_present(segmenter, phantom):
+def test_a_late_measurement_is_carried_to_the_present(segmenter, phantom):
     segmenter.step(*phantom.frame(0))
-    tracker = segmenter.follower.tracker
-    tracker.advance(Picture(phantom.frame(1)[0], 1 / 30), 1)
-    answer = segmenter.models.lane.infer(tracker.job())
-    for index in range(2, 12):
-        tracker.advance(Picture(phantom.frame(index)[0], index / 30), index)
-    assert tracker.merge(answer)
-    truth = phantom.frame(11)[1] > 0
-    assert dice(answer.tracks[1].field > 0, truth) < 0.9 < 0.95 < dice(tracker.labels() > 0, truth)
-    assert confidence(tracker.tracks[1]) < confidence(answer.tracks[1])
+    tracker, frames = (
+        segmenter.session.tracker,
+        [NewFrame(Picture(phantom.frame(at)[0], at / 30), at) for at in range(12)],
+    )
+    measurements = segmenter.models.model.measure(request := tracker.step(frames[1], budget=Budget(model_every=1))[1])
+    for frame in frames[2:]:
+        tracker.step(frame)
+    tracked, truth = tracker.step(measurements=measurements)[0], phantom.frame(11)[1] > 0
+    assert tracked.model_frame == 1
+    assert dice(measurements[1].sdf > 0, truth) < 0.9 < 0.95 < dice(tracked.labels > 0, truth)
+    assert confidence(tracked.tracks[1]) < confidence(request.tracks[1].corrected(measurements[1]))
 
 
-def test_an_answer_never_undoes_a_correction(segmenter, phantom):
-    segmenter.step(*phantom.frame(0))
-    tracker, corrected = segmenter.follower.tracker, np.roll(phantom.frame(0)[1], 50, 1) > 0
-    answer = segmenter.models.lane.infer(tracker.job())
-    tracker.annotate({1: corrected}, tracker.picture)
-    tracker.job()
-    assert not tracker.merge(answer)
-    assert np.array_equal(tracker.labels() > 0, corrected)
+def test_an_edit_voids_the_measurement_of_its_own_object_and_of_no_other(segmenter):
+    two = Phantom((240, 320), 2)
+    segmenter.step(*two.frame(0))
+    tracker, frame = segmenter.session.tracker, NewFrame(Picture(two.frame(1)[0], 1), 1)
+    measurements = segmenter.models.model.measure(tracker.step(frame, budget=Budget(model_every=1))[1])
+    corrected = np.roll(two.frame(1)[1] == 1, 90, 0)
+    tracked, _ = tracker.step(changes=[(1, Keyframe(frame.picture, corrected))], measurements=measurements)
+    assert np.array_equal(tracked.labels == 1, corrected)
+    assert tracked.model_frame == 1 and tracked.tracks[2].appearance is measurements[2].appearance
 
 
 @pytest.mark.parametrize(
@@ -182,7 +187,7 @@ def test_fitting_is_repeatable_and_changes_the_answer(phantom):
     for _ in range(2):
         segmenter.reset()
         segmenter.step(*phantom.frame(0))
-        runs.append((*segmenter.follower.tracker.learnt.values(), segmenter.step(phantom.frame(5)[0])))
+        runs.append((*segmenter.session.tracker.adapters.values(), segmenter.step(phantom.frame(5)[0])))
     assert runs[0][0].equal(runs[1][0]) and runs[0][0][:, -256:].any()
     assert runs[0][1].objects == runs[1][1].objects
     assert overlap(runs[0][1], phantom.frame(5)[1]) > 0.95

@@ -103,11 +103,11 @@ def test_draw_measure_and_keep_on_a_paused_file(page, subscriber, phantom, tmp_p
 
 def test_the_monitor_clears_stale_masks(segmenter, phantom, endpoint, viewer, page):
     plan = {"drawings": drawn(phantom.frame(0)[1]), "address": Address(endpoint), "loop": True}
-    with running(scripted(phantom, range(60)), segmenter, **plan) as pipeline, ExitStack() as stack:
+    with running(scripted(phantom, range(60)), segmenter, **plan) as loop, ExitStack() as stack:
         page.goto(f"{viewer.url}monitor.html")
         until(lambda: coloured_pixels(page) > 200)
         stack.callback((hung := threading.Event()).set)
-        pipeline.on_tick.append(hung.wait)
+        loop.on_tick.append(hung.wait)
         expect(page.locator("#banner")).to_contain_text("stale")
         assert coloured_pixels(page) == 0
 

@@ -34,7 +34,7 @@ def publisher(endpoint):
 
 
 def joined(publisher, count):
-    until(lambda: publisher.greet() or publisher._masks.subscribers == count)
+    until(lambda: publisher.send_latest() or publisher._masks.subscribers == count)
 
 
 @seeded
@@ -77,7 +77,7 @@ def test_a_slow_subscriber_gets_recent_masks_and_the_others_lose_none(publisher,
 def test_a_late_subscriber_gets_the_last_message_at_once(publisher, endpoint):
     publisher.publish(result(7, feed="frozen"), None)
     with Subscriber(endpoint) as subscriber:
-        assert until(lambda: publisher.greet() or subscriber.receive(0.05)).frame == 7
+        assert until(lambda: publisher.send_latest() or subscriber.receive(0.05)).frame == 7
 
 
 def test_a_stream_name_is_matched_whole(publisher, endpoint):

@@ -14,7 +14,7 @@ import rich
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from segcast.cli import archive, bench, evaluate, prepare, run, watch
+from segcast.cli import bench, evaluate, prepare, run, study, watch
 from segcast.cli.display import Lines
 from segcast.errors import InputError, without_secrets
 
@@ -49,7 +49,7 @@ for command in (run.run, watch.listen, watch.view):
     app.command(cls=Command)(command)
 for command in (prepare.devices, prepare.download, prepare.compile, prepare.fit, prepare.keys, bench.bench):
     app.command(cls=Command, rich_help_panel="Getting ready")(command)
-for command in (archive.annotate, archive.batch, archive.export, archive.measure):
+for command in (study.annotate, study.batch, study.export, study.measure):
     app.command(cls=Command, rich_help_panel="Recordings")(command)
 app.command("eval", cls=Command, rich_help_panel="Recordings")(evaluate.evaluate)
 

@@ -28,6 +28,8 @@ def bench(
     from segcast import Segmenter
     from segcast.phantom import Phantom
     from segcast.tracking.picture import Picture
+    from segcast.tracking.tracker import Budget, NewFrame
+    from segcast.wire import Result
 
     segmenter = Segmenter(options.settings(preset, config, backend, fit={"steps": 0}))
     times: dict[str, list[float]] = defaultdict(list)
@@ -43,11 +45,11 @@ def bench(
         return run
 
     def step(rgb: np.ndarray, index: int) -> None:
-        follower, tracker = segmenter.follower, segmenter.follower.tracker
-        timed("flow", follower.advance)(Picture(rgb, index / 30), index)
-        timed("student", tracker.look)()
-        tracker.merge(timed("model lane", segmenter.models.lane.infer)(tracker.job()))
-        timed("result", lambda: follower.result(segmenter.registry, None, run="", captured_at=0))()
+        session, blank = segmenter.session, Result(run="", frame=index, size=rgb.shape[:2], captured_at=0)
+        timed("flow", session.step)(NewFrame(Picture(rgb, index / 30), index))
+        request = timed("student", session.step)(None, (), None, Budget(lambda *_: True, 1))
+        session.step(measurements=timed("model", segmenter.models.model.measure)(request))
+        timed("result", session.result)(blank, segmenter.registry)
 
     segmenter.models.sam.runners.update(
         {name: timed(f"  {name}", run) for name, run in segmenter.models.sam.runners.items()}
@@ -63,4 +65,4 @@ def bench(
         for name, samples in times.items():
             table.add_row(name, *(f"{value:.1f}" for value in np.percentile(samples, (50, 95, 99))))
         rich.print(table, "")
-    print(f"Back end: {segmenter.models.sam.backend}. Live, a frame never waits for a slow model lane.")
+    print(f"Back end: {segmenter.models.sam.backend}. Live, a frame never waits for a slow model.")

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 if TYPE_CHECKING:
-    from segcast.stream.pipeline import Pipeline
+    from segcast.stream.loop import Loop
 
-REFRESH_S = 1.0
-LOGGED_EVERY_S = 10.0
-"""Where the output is not a terminal."""
+REFRESH_S, LOGGED_EVERY_S = 1.0, 10.0
+"""How often the status is shown: in a terminal, and in a log, which would else fill up."""
 
 
 class Lines(logging.Handler):
@@ -49,14 +48,14 @@ def fitting_bar() -> Iterator[Callable[[float], None]]:
 
 
 @contextmanager
-def showing(pipeline: "Pipeline") -> Iterator[None]:
+def showing(loop: "Loop") -> Iterator[None]:
     """A progress bar for a run on every frame, and a status line for a live one."""
     progress = (
         bar()
-        if pipeline.feed.every_frame
+        if loop.feed.every_frame
         else Progress(TextColumn("{task.description}", markup=False), transient=True, refresh_per_second=1)
     )
-    source = pipeline.feed.source
+    source = loop.feed.source
     task = progress.add_task(
         "starting", total=source.count and min(source.count, source.stop or source.count) - source.start
     )
@@ -64,37 +63,39 @@ def showing(pipeline: "Pipeline") -> Iterator[None]:
 
     def refresh() -> None:
         nonlocal since, published, answers
-        elapsed, stats, lanes = time.monotonic() - since, pipeline.sink.stats, pipeline.lanes
+        elapsed, stats = time.monotonic() - since, loop.sink.stats
         if elapsed < (REFRESH_S if progress.console.is_terminal else LOGGED_EVERY_S):
             return
         parts = [f"{(stats.published - published) / elapsed:.1f} fps"]
-        if not pipeline.feed.every_frame:
-            model = f"model {(lanes.answers - answers) / elapsed:.1f}/s"
+        if not loop.feed.every_frame:
+            model = f"model {(loop.answers - answers) / elapsed:.1f}/s"
             parts = [
-                pipeline.sink.last.feed,
+                loop.sink.last.feed,
                 *parts,
                 f"latency {stats.last_latency_ms:.0f} ms",
                 model,
-                f"dropped {pipeline.feed.dropped}",
+                f"dropped {loop.feed.dropped}",
             ]
-        if lanes.fitted is not None:
-            parts.append(f"fitting {lanes.fitted:.0%}")
+        if (fitted := loop.review.fitted if loop.review and loop.waits else loop.executor.fitted) is not None:
+            parts.append(f"fitting {fitted:.0%}")
+        if loop.review and loop.waits and stats.published == published:
+            parts.append(f"tracking ahead, {loop.review.answers} model answers so far")
         progress.update(task, description=" | ".join(parts), completed=stats.published)
         if not progress.console.is_terminal:
-            last = pipeline.sink.last
+            last = loop.sink.last
             frame = last.frame if last.position is None else last.position
             print(" | ".join(["no frame yet" if frame is None else f"frame {frame}", *parts]), flush=True)
-        since, published, answers = time.monotonic(), stats.published, lanes.answers
+        since, published, answers = time.monotonic(), stats.published, loop.answers
 
-    pipeline.on_tick.append(refresh)
+    loop.on_tick.append(refresh)
     with progress:
         yield
-    summary = pipeline.summary()
+    summary = loop.summary()
     print(
         f"Published {summary['published']} of {summary['captured']} frames; {summary['model_frames']} model answers"
         + (
             ""
-            if pipeline.feed.every_frame or not summary["published"]
+            if loop.feed.every_frame or not summary["published"]
             else f"; latency p95 {summary['latency_ms']['p95']} ms"
         )
     )

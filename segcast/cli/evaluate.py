@@ -21,10 +21,10 @@ def evaluate(
     backend: options.Backend = None,
 ) -> None:
     """Score segcast on your labelled clips: Dice, IoU, HD95 and area error."""
-    from segcast import Segmenter
     from segcast.formats.files import check_empty
     from segcast.formats.plots import plot
     from segcast.formats.table import append, as_text
+    from segcast.stream.executor import load_models
     from segcast.study import evaluate as evaluation
     from segcast.study.metrics import Scores
 
@@ -32,11 +32,11 @@ def evaluate(
     if out:
         check_empty(out)
         out.mkdir(parents=True, exist_ok=True)
-    segmenter, means = Segmenter(settings), []
+    models, means = load_models(settings, None), []
     table = Table("clip", "Dice", "IoU", "HD95 (px)", "absolute area error (%)", box=None)
     with bar() as progress:
         for clip in progress.track(clips, description="Scoring"):
-            rows = np.array([(frame, label, *scores) for frame, label, scores in evaluation.evaluate(clip, segmenter)])
+            rows = np.array([(frame, label, *scores) for frame, label, scores in evaluation.evaluate(clip, models)])
             means.append(abs(rows[:, 2:]).mean(0))
             table.add_row(Text(clip.name), *(f"{value:.3f}" for value in means[-1]))
             if out:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
+from segcast import configs
 from segcast.cli import options
 from segcast.cli.display import fitting_bar, showing
 from segcast.configs import values
@@ -19,7 +20,7 @@ from segcast.viewer.process import viewer_process
 from segcast.wire.address import DEFAULT_ENDPOINT, DEFAULT_STREAM, Address
 
 if TYPE_CHECKING:
-    from segcast.stream.pipeline import Pipeline
+    from segcast.stream.loop import Loop
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,7 @@ _feed, _output = (partial(Option, rich_help_panel=panel) for panel in ("The feed
 
 
 def run(
+    context: typer.Context,
     source: options.Source,
     annotation: options.Annotations = None,
     reference: options.References = None,
@@ -55,7 +57,13 @@ def run(
         str | None, _feed(help="Look at this part alone, in pixels from the top left corner.", metavar="X,Y,W,H")
     ] = None,
     mm_per_pixel: options.MmPerPixel = None,
-    out: Annotated[Path | None, _output(help="Write masks and measurements to this new folder.", metavar="DIR")] = None,
+    out: Annotated[
+        Path | None,
+        _output(
+            help="Write masks and measurements to this new folder. With --view, go on with the work in it.",
+            metavar="DIR",
+        ),
+    ] = None,
     record: Annotated[bool, _output("--record", help="Also film the feed with its outlines, as overlay.mkv.")] = False,
     record_feed: Annotated[bool, _output("--record-feed", help="Also film the untouched feed, as feed.mkv.")] = False,
     view: Annotated[
@@ -75,6 +83,7 @@ def run(
 ) -> None:
     """Follow the marked objects through a source, and publish their masks."""
     from segcast.formats.annotations import read_references
+    from segcast.formats.saved_project import SavedProject
     from segcast.project.drawings import Drawings
     from segcast.stream.plan import Plan
     from segcast.stream.sources import CaptureMode, open_source
@@ -92,13 +101,24 @@ def run(
     opened = open_source(source, CaptureMode(fps, values.size(size) if size else None, pixel_format), keys)
     opened = opened.part(*values.frames(frames)) if frames else opened
     references, registry = read_references(reference, files) if reference else ([], Drawings().registry)
+    drawings = drawings_for(files[0], opened) if files and not reference else Drawings(registry)
+    cropped = values.crop(crop) if crop else None
+    if saved := SavedProject.read(out) if out and view and not (every_frame or opened.live) else None:
+        saved.check_is_of(opened.label, opened.fingerprint)
+        log.info("Going on with the work in %s", out)
+        if saved.drawings.frames and files and not reference:
+            log.warning("Its own drawings are used, and not those of %s", files[0])
+        drawings = saved.drawings if saved.drawings.frames or not (files or profile) else drawings
+        cropped = cropped or (saved.summary["crop"] and tuple(saved.summary["crop"]))
+        if not config and (given := context.get_parameter_source("preset")) and given.name == "DEFAULT":
+            settings = configs.load(**saved.summary["settings"] | {"backend": settings.backend})
     plan = Plan(
         settings=settings,
         source=opened,
-        drawings=drawings_for(files[0], opened) if files and not reference else Drawings(registry),
+        drawings=drawings,
         references=references,
         profile=profile,
-        crop=values.crop(crop) if crop else None,
+        crop=cropped,
         spacing=options.spacing(mm_per_pixel),
         every_frame=every_frame,
         loop=loop,
@@ -106,12 +126,13 @@ def run(
         filming=frozenset(kind for kind, wanted in (("overlay", record), ("feed", record_feed)) if wanted),
         address=address,
         attended=view,
+        saved=saved,
         igtl=(igtl_host, igtl_port) if igtl_port else None,
     )
     with ExitStack() as stack:
         with fitting_bar() as progress:
-            pipeline = stack.enter_context(open_run(plan, progress=progress))
-        stop_on_signals(pipeline)
+            running = stack.enter_context(open_run(plan, progress=progress))
+        stop_on_signals(running)
         if opened.pushed:
             log.info("Taking frames at %s", opened.label)
         if address:
@@ -120,15 +141,15 @@ def run(
                 stack.enter_context(viewer_process(address))
             elif not (files or profile):
                 log.info("Nothing is marked yet: `segcast view` opens a page to mark it in")
-        with showing(pipeline):
-            pipeline.run(duration)
+        with showing(running):
+            running.run(duration)
 
 
-def stop_on_signals(pipeline: "Pipeline") -> None:
+def stop_on_signals(running: "Loop") -> None:
     """SIGHUP is a terminal that closes."""
     for stop in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if stop in (signal.SIGINT, signal.SIGTERM) or signal.getsignal(stop) != signal.SIG_IGN:  # As under nohup.
-            signal.signal(stop, lambda *_: pipeline.stop.set())
+            signal.signal(stop, lambda *_: running.stop.set())
 
 
 def demo(context: typer.Context, view: Annotated[bool, Option(help="Open the viewer.")] = True) -> None:

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 Backend = Literal["auto", "cpu", "cuda", "tensorrt"]
-STUDENT = "mobilenetv3-large"
+STUDENT, STUDENT_SIZE = "mobilenetv3-large", (256, 320)
+"""The student's network, and the height and width that every frame is stretched to for it."""
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):

@@ -64,7 +64,7 @@ def _fit_one(
     conditioned = []
     for example in examples:
         progress(0)
-        conditioned.append(sam.recall(example.features[0], [example.query]))
+        conditioned.append(sam.attend_to_memory(example.features[0], [example.query]))
     held_out = [i for i, example in enumerate(examples) if example.truth is not None][1::4]
     training = [i for i in range(len(examples)) if i not in held_out]
     identity = afc.identity().to(sam.device)

@@ -2,18 +2,17 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from segcast.configs.settings import STUDENT
+from segcast.configs.settings import STUDENT, STUDENT_SIZE
 from segcast.engine import weights
 from segcast.engine.network import Normalise
-from segcast.engine.stage import Stage
+from segcast.engine.stage import Runner, Stage
 
-SIZE = (256, 320)
-"""Every frame is stretched to this height and width."""
 BLOCKS = (1, 2, 3, 4, 2)
 """In each of the network's first five groups. The second, third and fourth halve the resolution."""
 NORM_EPSILON = 1e-5
@@ -103,7 +102,12 @@ class MobileNet(nn.Module):
 
 @torch.no_grad()
 def stage(saved: Mapping[str, Tensor]) -> Stage:
-    return Stage("student", MobileNet(saved).eval().requires_grad_(False), ((1, *SIZE, 3),), urgent=True)
+    return Stage("student", MobileNet(saved).eval().requires_grad_(False), ((1, *STUDENT_SIZE, 3),), urgent=True)
+
+
+def run(engine: Runner, rgb: np.ndarray) -> list[np.ndarray]:
+    """A picture (H, W, 3) through the compiled stage, as the arrays (C, h, w) that the tracker works on."""
+    return [level[0].numpy() for level in engine(torch.from_numpy(rgb)[None].float())]
 
 
 def load() -> Stage:

@@ -19,13 +19,13 @@ class Network:
     decode: Stage
     no_memory: Tensor
     """Added to the features of a frame that is decoded with no memory."""
-    recall: Stage | None = None
-    memorise: Stage | None = None
+    memory_attention: Stage | None = None
+    memory_encoder: Stage | None = None
 
     @property
     def stages(self) -> list[Stage]:
         """In the order that a frame goes through them."""
-        stages = self.encode, self.recall, afc.stage(self.size // 16), self.decode, self.memorise
+        stages = self.encode, self.memory_attention, afc.stage(self.size // 16), self.decode, self.memory_encoder
         return [stage for stage in stages if stage]
 
 

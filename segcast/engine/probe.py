@@ -92,7 +92,7 @@ def _track(sam: Sam, objects: int) -> np.ndarray:
         answers = sam.segment(features[index], queries)
         masks += [answer.logits[1:] > 0 for answer in answers]
         if step + 1 < len(FRAMES):
-            entries = sam.remember(features[index], truths, [answer.pointers[0] for answer in answers])
+            entries = sam.encode_memory(features[index], truths, [answer.pointers[0] for answer in answers])
             memories = [(*memory, entry) for memory, entry in zip(memories, entries, strict=True)]
     return np.stack(masks)
 

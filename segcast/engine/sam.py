@@ -56,8 +56,8 @@ class Sam:
         self.size, self.backend, self.device = network.size, compiler.name, compiler.device
         self.points = network.decode.object_shapes[1][0]
         """The prompt length that the decoder is compiled for. Others run in plain PyTorch."""
-        self.has_memory = network.recall is not None
-        self.slots = network.recall.object_shapes[0][0] if network.recall else 2
+        self.has_memory = network.memory_attention is not None
+        self.slots = network.memory_attention.object_shapes[0][0] if network.memory_attention else 2
         self.compiler = compiler
         self.runners = {stage.name: batched(compiler, stage) for stage in network.stages}
         # Copies, so that nothing keeps the float32 network in memory once it is compiled.
@@ -81,7 +81,7 @@ class Sam:
     def segment(self, features: Features, queries: Sequence[Query]) -> list[Candidates]:
         """Decodes all objects as one batch."""
         coarse, *detail = features
-        conditioned = self.recall(coarse, queries)
+        conditioned = self.attend_to_memory(coarse, queries)
         if any(query.adapter is not None for query in queries):
             adapters = torch.stack([self._identity if query.adapter is None else query.adapter for query in queries])
             (conditioned,) = self.runners["afc"](coarse, conditioned, *self.support(queries), adapters)
@@ -97,30 +97,30 @@ class Sam:
             for row, pointer in zip(rows, pointers, strict=True)
         ]
 
-    def remember(self, features: Features, masks: np.ndarray, pointers: Sequence[Tensor]) -> list[MemoryEntry]:
+    def encode_memory(self, features: Features, masks: np.ndarray, pointers: Sequence[Tensor]) -> list[MemoryEntry]:
         """Turns masks (N, S, S) in 0..1 into memories."""
         coarse, pixels = features[0], self.upload(masks)[:, None]
-        tokens = self.runners["memorise"](coarse, pixels)[0] if self.has_memory else [None] * len(masks)
+        tokens = self.runners["memory_encoder"](coarse, pixels)[0] if self.has_memory else [None] * len(masks)
         return [
             MemoryEntry(coarse, *rest) for rest in zip(functional.avg_pool2d(pixels, 16), tokens, pointers, strict=True)
         ]
 
-    def recall(self, coarse: Tensor, queries: Sequence[Query]) -> Tensor:
+    def attend_to_memory(self, coarse: Tensor, queries: Sequence[Query]) -> Tensor:
         """The picture's features as each object's memory sees them, (N, 256, G, G)."""
         if not self.has_memory or not queries[0].memories:
             return (coarse + self._no_memory).expand(len(queries), -1, -1, -1)
-        # Until the ring is full, its oldest glimpse repeats, as in a video that stood still.
+        # Until the ring is full, its oldest entry repeats, as in a video that stood still.
         rings = [(query.memories + query.memories[-1:] * self.slots)[: self.slots] for query in queries]
-        tokens = torch.stack([glimpse.tokens for ring in rings for glimpse in ring if glimpse.tokens is not None])
-        pointers = torch.stack([glimpse.pointer for ring in rings for glimpse in ring])
+        tokens = torch.stack([entry.tokens for ring in rings for entry in ring if entry.tokens is not None])
+        pointers = torch.stack([entry.pointer for ring in rings for entry in ring])
         shape = len(queries), self.slots
-        return self.runners["recall"](coarse, tokens.unflatten(0, shape), pointers.unflatten(0, shape))[0]
+        return self.runners["memory_attention"](coarse, tokens.unflatten(0, shape), pointers.unflatten(0, shape))[0]
 
     @staticmethod
     def support(queries: Sequence[Query]) -> tuple[Tensor, Tensor]:
         """Each object's previous features and mask, for AFC."""
         latest = [query.memories[:2][-1] for query in queries]
-        return torch.cat([glimpse.coarse for glimpse in latest]), torch.stack([glimpse.mask for glimpse in latest])
+        return torch.cat([entry.coarse for entry in latest]), torch.stack([entry.mask for entry in latest])
 
     def prompts(self, queries: Sequence[Query]) -> tuple[Tensor, Tensor, Tensor]:
         blank = np.zeros((self.size // 4,) * 2, np.float32)

@@ -49,9 +49,9 @@ def network(sam: Sam2VideoModel, memory_frames: int, points: int = TRACKING_POIN
     if not memory_frames:
         return Network(size, encode, decode, no_memory)
     memory_shapes = ((memory_frames, grid * grid, 64), (memory_frames, 256))
-    recall = Stage("recall", MemoryAttention(sam, memory_frames), coarse, memory_shapes, heavy=True)
-    memorise = Stage("memorise", MemoryEncoder(sam), coarse, ((1, size, size),), heavy=True)
-    return Network(size, encode, decode, no_memory, recall, memorise)
+    memory_attention = Stage("memory_attention", MemoryAttention(sam, memory_frames), coarse, memory_shapes, heavy=True)
+    memory_encoder = Stage("memory_encoder", MemoryEncoder(sam), coarse, ((1, size, size),), heavy=True)
+    return Network(size, encode, decode, no_memory, memory_attention, memory_encoder)
 
 
 def sine_positions(grid: int, channels: int) -> Tensor:

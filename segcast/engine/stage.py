@@ -24,7 +24,7 @@ class Stage:
     heavy: bool = False
     """Whether it does enough arithmetic to be worth running at a lower precision."""
     urgent: bool = False
-    """Whether the fast lane waits for it. It then runs on the caller's CPU thread, or on a GPU stream of its own."""
+    """Whether a live frame waits for it. It then runs on the caller's CPU thread, or on a GPU stream of its own."""
 
     def examples(self, objects: int = 1) -> tuple[Tensor, ...]:
         """Seeded inputs of the right shapes."""

@@ -11,7 +11,7 @@ from segcast.errors import InputError
 from segcast.formats import coco, cvat, labelme, mask_files, segmentations
 from segcast.formats.images import read_picture
 from segcast.formats.label_images import Colour
-from segcast.formats.naming import Locate, Named, by_number
+from segcast.formats.naming import Locate, PictureName, by_number
 from segcast.formats.sketch import Sketch, reading
 from segcast.formats.volumes import is_volume
 from segcast.labels import LabelledPicture
@@ -57,7 +57,7 @@ def read_references(pictures: list[Path], annotations: list[Path]) -> tuple[list
         table = np.arange(256, dtype=np.uint8)
         for label, meaning in ({label: colour for colour, label in colours.items()} | given).items():
             table[label] = ids.setdefault(meaning, max(ids.values()) + 1 if label in ids.values() else label)
-        number = by_number(Named(picture.name)) if Named(picture.name).is_frame else None
+        number = by_number(PictureName(picture.name)) if PictureName(picture.name).is_frame else None
         image = drawings.image(number if number in drawings.frames else _first_marked(drawings))
         image = table[labels.padded(image, rgb.shape) if drawings.cropped else image]
         labels.check_fit(image, rgb.shape)

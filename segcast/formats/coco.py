@@ -14,7 +14,7 @@ from pycocotools import mask as coco
 from segcast import labels, limits
 from segcast.errors import InputError
 from segcast.formats.files import replacing
-from segcast.formats.naming import Locate, Named, by_number
+from segcast.formats.naming import Locate, PictureName, by_number
 from segcast.formats.sketch import Size, filled, reading, report_skipped
 from segcast.project.drawings import Calibration, Drawing, Drawings, PlacedCaliper
 from segcast.project.registry import Registry
@@ -98,7 +98,7 @@ def _frames(document: dict, ids: dict[Any, int], path: Path, locate: Locate) -> 
     used = [image for image in images if image["id"] in by_image or image.get("absent") or image.get("unlabelled")]
     frames = {}
     for image in used:
-        named = Named(str(image.get("file_name", "")), len(images) > 1)
+        named = PictureName(str(image.get("file_name", "")), len(images) > 1)
         if (position := int(image["frame"]) if "frame" in image else locate(named)) in frames or position < 0:
             raise InputError(f"{path} annotates {len(used)} images and does not say which frame each is")
         frames[position] = _frame(image, by_image.get(image["id"], []), ids, all_lost, path)

@@ -9,7 +9,7 @@ import numpy as np
 
 from segcast import limits
 from segcast.errors import InputError
-from segcast.formats.naming import Locate, Named
+from segcast.formats.naming import Locate, PictureName
 from segcast.formats.sketch import Size, Sketch, box, ellipse, filled
 from segcast.project.drawings import Drawings
 from segcast.wire import Rle
@@ -30,7 +30,7 @@ def read(root: Element, path: Path, locate: Locate) -> Drawings:
         limits.check_size(*size, str(path))
         _add_tracks(sketch, tracks, size, int(last) + 1)
     for image in (images := [image for image in root.findall("image") if len(image)]):
-        position = sketch.place(locate(Named(name := image.attrib["name"], len(images) > 1)), name)
+        position = sketch.place(locate(PictureName(name := image.attrib["name"], len(images) > 1)), name)
         size = int(image.attrib["height"]), int(image.attrib["width"])
         limits.check_size(*size, str(path))
         for shape in sorted(image, key=lambda shape: int(shape.get("z_order", 0))):

@@ -1,17 +1,23 @@
 """Writes files atomically, and checks that an output does not overwrite anything."""
 
+import hashlib
 import logging
 import os
+import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+import filelock
 
 from segcast.errors import InputError
 
 log = logging.getLogger(__name__)
 
+SAMPLED_BYTES = 2**20
+"""Enough to tell two recordings apart, and quick for one of any length."""
 ATTEMPTS, RETRY_S = 8, 0.04
 """How often, and how far apart, replacing a file that is open elsewhere is tried. The writer is blocked meanwhile."""
 
@@ -24,6 +30,32 @@ def check_empty(folder: Path) -> None:
 def check_new(file: Path) -> None:
     if file.exists() or not file.parent.is_dir():
         raise InputError(f"{file} already exists" if file.exists() else f"there is no folder {file.parent}")
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keeps any other run on this machine out of a folder."""
+    name = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:20]
+    lock = filelock.FileLock(Path(tempfile.gettempdir()) / f"segcast-{name}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"another run is writing to {folder}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def fingerprint(path: Path, is_picture: Callable[[Path], bool]) -> str:
+    """A hash of a file's size and of its two ends, or of the names and sizes of a folder's pictures."""
+    if path.is_dir():
+        pictures = sorted((file.name, file.stat().st_size) for file in path.iterdir() if is_picture(file))
+        return hashlib.sha256(repr(pictures).encode()).hexdigest()[:20]
+    with path.open("rb") as stream:
+        start, size = stream.read(SAMPLED_BYTES), stream.seek(0, os.SEEK_END)
+        stream.seek(max(0, size - SAMPLED_BYTES))
+        return hashlib.sha256(b"%d%b%b" % (size, start, stream.read())).hexdigest()[:20]
 
 
 @contextmanager

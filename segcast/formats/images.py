@@ -15,7 +15,7 @@ from segcast.errors import InputError
 from segcast.formats.kinds import refuse_other_kinds
 
 
-class Depth:
+class BitDepth:
     """Scales 16-bit pixels to 8 by the most bits that a source has used so far, so a dark frame is not brightened."""
 
     def __init__(self) -> None:
@@ -43,10 +43,10 @@ def pages_of(path: Path, start: int) -> Iterator[Image.Image]:
             yield _read_page(image, page, str(path), limits.MIN_SIDE_PX)
 
 
-def read_picture(path: Path, depth: Depth | None = None) -> np.ndarray:
+def read_picture(path: Path, depth: BitDepth | None = None) -> np.ndarray:
     if (pages := count_pages(path)) > 1:
         raise InputError(f"{path} is a stack of {pages} pictures, where one is needed")
-    image, depth = open_image(path, str(path)), depth or Depth()
+    image, depth = open_image(path, str(path)), depth or BitDepth()
     if image.mode == "RGB" and path.suffix.lower() != ".jpg" and np.max(image.getextrema()) < 64:
         deep = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
         if deep is not None and deep.dtype == np.uint16:  # Pillow keeps only the high byte of deep colour.
@@ -54,7 +54,7 @@ def read_picture(path: Path, depth: Depth | None = None) -> np.ndarray:
     return rgb_of(image, depth)
 
 
-def rgb_of(image: Image.Image, depth: Depth) -> np.ndarray:
+def rgb_of(image: Image.Image, depth: BitDepth) -> np.ndarray:
     if image.mode.startswith("I"):  # Sixteen bits, which Pillow would clip.
         image = Image.fromarray(depth.bytes_of(np.asarray(image)))
     return np.array(image.convert("RGB"))

@@ -54,7 +54,7 @@ def read_labels(path: Path, colours: dict[Colour, int], page: int = 0, by_colour
     With `by_colour`, only the known colours are objects, and any other is background.
     """
     image = _by_colour(path, colours) if by_colour else _label_image(path, colours, page)
-    return labels.normalised(image, str(path)) if image.any() else image.astype(np.uint8)
+    return labels.validate_labels(image, str(path)) if image.any() else image.astype(np.uint8)
 
 
 def _by_colour(path: Path, colours: dict[Colour, int]) -> np.ndarray:

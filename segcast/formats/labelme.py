@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 
 from segcast import limits
-from segcast.formats.images import Depth, open_image, read_picture, rgb_of
-from segcast.formats.naming import Locate, Named
+from segcast.formats.images import BitDepth, open_image, read_picture, rgb_of
+from segcast.formats.naming import Locate, PictureName
 from segcast.formats.sketch import Sketch, box, ellipse, filled
 from segcast.wire import Rle
 
@@ -20,13 +20,13 @@ def add(sketch: Sketch, document: dict, path: Path, locate: Locate, several: boo
 
     def picture() -> np.ndarray | None:
         if data := document.get("imageData"):
-            return rgb_of(open_image(io.BytesIO(base64.b64decode(data)), f"the picture in {path}"), Depth())
+            return rgb_of(open_image(io.BytesIO(base64.b64decode(data)), f"the picture in {path}"), BitDepth())
         beside = path.parent / file_name.replace("\\", "/")
         return read_picture(beside) if beside.is_file() and beside != path else None
 
     if several and not document["shapes"]:
         return
-    position = sketch.place(locate(Named(file_name, several, picture)), file_name)
+    position = sketch.place(locate(PictureName(file_name, several, picture)), file_name)
     size = int(document["imageHeight"]), int(document["imageWidth"])
     limits.check_size(*size, str(path))
     for shape in document["shapes"]:

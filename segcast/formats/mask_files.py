@@ -10,7 +10,7 @@ from segcast import labels
 from segcast.errors import InputError
 from segcast.formats.images import count_pages
 from segcast.formats.label_images import Colour, read_labels, read_names_and_curves
-from segcast.formats.naming import Locate, Named
+from segcast.formats.naming import Locate, PictureName
 from segcast.project.drawings import Drawings
 
 
@@ -26,10 +26,13 @@ def read(files: list[Path], locate: Locate, colours: dict[Colour, int]) -> Drawi
             if len(files) == 1 and (pages := count_pages(file)) > 1:
                 yield from ((page, read_labels(file, colours, page)) for page in range(pages))
             elif (image := read_labels(file, colours, by_colour=bool(listed))).any() or len(files) == 1:
-                at = locate(Named(file.name, len(files) > 1, is_mask=True))
+                at = locate(PictureName(file.name, len(files) > 1, is_mask=True))
                 if seen.setdefault(at, file) != file:
                     raise InputError(f"{seen[at]} and {file.name} are both for frame {at}; number them by frame")
-                yield at, image if image.any() else labels.normalised(image, str(file))  # That refuses an empty one.
+                yield (
+                    at,
+                    image if image.any() else labels.validate_labels(image, str(file)),
+                )  # That refuses an empty one.
 
     return Drawings.named(Drawings.of(images()).frames, names, curves)
 

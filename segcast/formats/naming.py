@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 
-class Named(NamedTuple):
+class PictureName(NamedTuple):
     """The picture that an annotation was drawn on."""
 
     name: str
@@ -34,9 +34,9 @@ class Named(NamedTuple):
         return bool(re.fullmatch(r"frame[-_ ]?\d+|\d{4,9}", self.stem, re.IGNORECASE))
 
 
-Locate = Callable[[Named], int]
+Locate = Callable[[PictureName], int]
 
 
-def by_number(named: Named) -> int:
+def by_number(named: PictureName) -> int:
     """The frame that a picture's name stands for, judged by the name alone, for when there is no source to search."""
     return (named.number or 0) if named.several or named.is_frame else 0

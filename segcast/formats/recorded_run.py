@@ -5,7 +5,6 @@ import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import av
 import msgspec
 import numpy as np
 from msgspec.structs import replace
@@ -15,7 +14,6 @@ from segcast.errors import InputError
 from segcast.formats import first_release, journal
 from segcast.formats.journal import Journal, Record
 from segcast.formats.label_images import read_labels
-from segcast.formats.output_folder import FORMAT_VERSION
 from segcast.project.results import remeasured
 from segcast.wire import Object, Result, Rle, Spacing
 
@@ -31,7 +29,7 @@ class RecordedRun:
             self.removed = msgspec.convert(summary.get("removed", []), frozenset[int])
         except (OSError, ValueError, KeyError, TypeError):
             raise InputError(f"{path} is not a run's output folder: it has no readable summary.json") from None
-        if version > FORMAT_VERSION:
+        if version > journal.FORMAT_VERSION:
             raise InputError(f"{path} was written by a newer segcast")
         self.path, self._spacing = path, msgspec.convert(summary.get("spacing"), Spacing | None)
         self._journal = Journal.read(path) if (path / journal.FILE_NAME).exists() else None
@@ -63,6 +61,8 @@ class RecordedRun:
                 if twin.name in record.filmed:
                     positions.setdefault(record.number, []).append(record.filmed[twin.name])
             return positions
+        import av
+
         with av.open(str(twin)) as container:
             count, numbers = sum(bool(packet.size) for packet in container.demux()), [r.number for r in self._records]
         if count != len(numbers):
@@ -86,7 +86,9 @@ class RecordedRun:
             same = [found for found in objects if found.id == label]
             if len(same) > 1:
                 raise InputError(f"{file} was edited, but its value {label} stands for the objects of several takes")
-            edited = replace(same[0] if same else replace(self._ids[label], caliper=None), confidence=1.0, drawn=True)
+            edited = replace(
+                same[0] if same else replace(self._ids[label], caliper=None), confidence=1.0, drawn=True, origin="drawn"
+            )
             objects = [
                 *(found for found in objects if found.id != label),
                 remeasured(edited, image == label, result.spacing),

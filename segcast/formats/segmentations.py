@@ -75,7 +75,7 @@ def read(path: Path) -> Drawings:
         layers = np.pad(np.atleast_3d(slices.get(at, blank)), ((top, 0), (left, 0), (0, 0)))
         frames[at] = {label: drawing for label, segment in segments.items() if (drawing := segment.drawing(layers, at))}
         if not segments:
-            frames |= Drawings.of([(at, labels.normalised(layers[..., 0], str(path)))]).frames
+            frames |= Drawings.of([(at, labels.validate_labels(layers[..., 0], str(path)))]).frames
         overlaps += [at] * bool(layers.shape[2] > 1 and (np.count_nonzero(layers, 2) > 1).any())
     if overlaps:
         log.warning("Segments of %s overlap on %d slices, from %d on, and stay whole", path, len(overlaps), overlaps[0])

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from segcast.formats.files import Log, replacing
+from segcast.formats.files import Log, replacing, write_whole
 from segcast.measures import profiles
 from segcast.wire import Measures, Result
 
@@ -73,6 +73,13 @@ def write(file: Path, results: Iterable[Result], points: bool = False) -> None:
             stream.write(
                 encoded([as_text(cell) if points and isinstance(cell, str) else cell for cell in row] for row in rows)
             )
+
+
+def add_new_columns(file: Path, columns: Sequence[str]) -> None:
+    """Migration: gives the table of an earlier release the columns that it lacks, blank, so that rows can be added."""
+    if file.exists():
+        header, *rows = csv.reader(io.StringIO(file.read_text("utf-8-sig")))
+        write_whole(file, encoded([columns, *(row + [""] * (len(columns) - len(header)) for row in rows)]))
 
 
 def append(file: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

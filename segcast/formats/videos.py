@@ -55,7 +55,8 @@ class VideoWriter:
 
         self.close()
         self._parts, self._start_s, self._last_pts = self._parts + 1, time_s, -1
-        file = self._file if self._parts == 1 else self._file.with_suffix(f".{self._parts}.mkv")
+        while (file := self._file if self._parts == 1 else self._file.with_suffix(f".{self._parts}.mkv")).exists():
+            self._parts += 1  # An earlier run in this folder wrote it.
         self._name, self._count = file.name, 0
         codec, pixels, options = self._codec
         self._container, self._shape = av.open(str(file.resolve()), "w", container_options=CRASH_SAFE), shape

@@ -1,35 +1,34 @@
 """Heartbeats, found in an object's volume as the frames come, and the ejection fraction that they agree on."""
 
 from collections import deque
+from collections.abc import Mapping
 from itertools import compress, takewhile
 from operator import is_
 from statistics import median
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from msgspec.structs import astuple, replace
-
-from segcast.measures.discs import volume
-from segcast.wire import Beat, Heart, Result, Spacing
+from segcast.wire import Beat, Heart, Spacing
 
 LEAST_SWING = 0.1
 """A fall of the volume by a smaller share is no beat."""
 SWING_SHARE, RECENT_S = 0.4, 2.5
 """Nor is one by less than this share of its range in the last seconds: the ventricle also pauses while it fills."""
 FILLED_SHARE = 0.3
-"""Of the stroke. A beat is whole if the volume is seen to rise by this much before it, and after it."""
+"""A beat is whole if the volume is seen to rise by this share of its stroke before it, and after it."""
 WHOLE_S, ONSET_S, ONSET_SHARE = 0.21, 0.045, 0.15
 """With no rise before it, a systole must last this long, and lose no more than this share of its stroke this early."""
 SYSTOLE_S = (0.08, 0.9)
-"""From the largest volume to the smallest."""
+"""A fall from the largest volume to the smallest that is quicker or slower than this is no heartbeat."""
 AT_END_S = 0.15
 """A tracing this near the largest or the smallest volume is of that end of the beat."""
 LONGEST_GAP_S = 0.13
 """A beat in which the feed skips more than this may lack its extremes."""
 LEAST_CONFIDENCE = 0.3
+"""A beat with a frame under this confidence is left out, since that frame's volume may be its extreme."""
 NEIGHBOURS, OFF_VOLUME, OFF_POINTS = 4, 0.2, 15.0
 """A beat is doubtful if it is this far from the median of those to either side, in volume or in ejection fraction."""
 SHOWN = 5
-"""The last beats, which each result carries."""
+"""Each result carries this many of the last beats, which fit on the viewer's line."""
 COLUMNS = ("beat", "id", *Beat.__struct_fields__, "serial")
 
 
@@ -87,11 +86,11 @@ class Curve:
 class Pulse:
     """One object's beats."""
 
-    def __init__(self, label: int) -> None:
-        self.label, self.heart = label, Heart(None, "no whole beat has been seen", ())
+    def __init__(self, found: Mapping[int, Beat] = {}) -> None:
+        self.heart = Heart(None, "no whole beat has been seen", ())
         self.beats: list[Beat] = []
         """Those that are not doubtful."""
-        self.found: dict[int, Beat] = {}
+        self.found = dict(found)
         """All whole beats, by their first frame."""
         self._curve: Curve | None = None
         self._traced: list[Sample] = []
@@ -167,48 +166,3 @@ def _fits(beat: Beat, near: list[Beat]) -> bool:
     usual = median(other.ed_volume for other in near if other.unit == beat.unit)
     off_points = abs(beat.ejection_fraction - median(other.ejection_fraction for other in near))
     return abs(beat.ed_volume / usual - 1) <= OFF_VOLUME and off_points <= OFF_POINTS
-
-
-class Hearts:
-    """The beats of all objects, by serial."""
-
-    def __init__(self) -> None:
-        self.pulses: dict[int, Pulse] = {}
-        self._spacing: Spacing | None = None
-
-    def noted(self, result: Result, frame: int, clock_s: float, cut: bool) -> Result:
-        """Takes a new frame in, and returns its result with each object's heart."""
-        for found in (found for found in result.objects if not found.curve):
-            pulse = self.pulses.setdefault(found.serial, Pulse(found.id))
-            if cut or found.state == "lost" or result.spacing != self._spacing:
-                pulse.cut()
-            if found.state == "tracked":
-                size = volume(result.labels == found.id, result.spacing)
-                pulse.add(frame, clock_s, size, found.drawn, found.confidence, result.spacing)
-        self._spacing = result.spacing
-        return self.shown(result)
-
-    def summary(self) -> dict[str, Any]:
-        """The clip's own figure is that of its first object."""
-        hearts = {serial: pulse.heart for serial, pulse in sorted(self.pulses.copy().items())}
-        first = next(iter(hearts.values()), Heart(None, "nothing was marked", ()))
-        each = {
-            serial: {"ejection_fraction": heart.ejection_fraction, "reason": heart.reason}
-            for serial, heart in hearts.items()
-        }
-        return {"ejection_fraction": first.ejection_fraction, "ejection_fraction_reason": first.reason, "hearts": each}
-
-    def rows(self) -> list[tuple]:
-        """Under COLUMNS."""
-        return [
-            (number, pulse.label, *astuple(beat), serial)
-            for serial, pulse in sorted(self.pulses.copy().items())
-            for number, beat in enumerate(pulse.beats, 1)
-        ]
-
-    def shown(self, result: Result) -> Result:
-        pulses = self.pulses
-        objects = tuple(replace(o, heart=pulses[o.serial].heart) if o.serial in pulses else o for o in result.objects)
-        with_hearts = replace(result, objects=objects)
-        with_hearts.labels = result.labels
-        return with_hearts

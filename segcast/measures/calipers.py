@@ -1,22 +1,22 @@
 """A line across a structure, which moves with the tissue and reads the mask's thickness along it."""
 
-from collections.abc import Container
 from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from segcast.errors import InputError
-from segcast.measures.shapes import cleaned
+from segcast.measures.shapes import clean_mask
 from segcast.prompters import flow
-from segcast.prompters.geometry import Size, moved_points
+from segcast.prompters.geometry import Size, warp_points
 from segcast.wire import Reading, Spacing
 
 STEP_PX = 0.25
+"""The mask is sampled this finely along the line, which is the reading's resolution."""
 SIDEWAYS_PX = np.linspace(-2, 2, 5)
 """The reading is the mean of parallel lines, so that one pixel's step in the outline does not show."""
 ACROSS = 0.5
-"""A reading whose square is under this share of the area is across a layer."""
+"""If a reading's square is under this share of the mask's area, the line crosses a thin layer, and keeps its angle."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Caliper:
     offset: np.ndarray | None = None
     """Of its middle from the object's centroid, when last read. It puts the line back when a lost object is found."""
     adrift: bool = False
+    """Whether flow has lost it, so that the offset places it next."""
     placed: "Caliper | None" = None
     """As the user laid it."""
     slant: float | None = None
@@ -35,13 +36,13 @@ class Caliper:
         """It keeps its length, and turns as the tissue at its ends does. With no warp, it is as it was laid."""
         if warp is None:
             return replace(self.placed or self, adrift=True, placed=self.placed)
-        ends = moved_points(self.ends, warp, size)
+        ends = warp_points(self.ends, warp, size)
         half = (ends[1] - ends[0]) / 2 * np.linalg.norm(self.ends[1] - self.ends[0]) / np.linalg.norm(ends[1] - ends[0])
         return replace(self, ends=ends.mean(0) + np.array([-half, half]))
 
     def centred(self, mask: np.ndarray) -> tuple["Caliper", np.ndarray | None]:
         """The caliper centred on the mask, and the two points where it crosses the outline, if it does."""
-        mask = cleaned(mask)
+        mask = clean_mask(mask)
         moments = cv2.moments(mask.view(np.uint8), binaryImage=True)
         if not moments["m00"]:
             return replace(self, adrift=True), None
@@ -79,37 +80,36 @@ class Calipers:
     """At most one for each object, in the crop's pixels."""
 
     def __init__(self) -> None:
-        self._lines: dict[int, Caliper] = {}
+        self.lines: dict[int, Caliper] = {}
+        """By id."""
         self._before: dict[int, Caliper] = {}
 
-    def place(
-        self, label: int, mask: np.ndarray, ends: np.ndarray, then: np.ndarray, now: np.ndarray
-    ) -> np.ndarray | None:
-        """Lays one across a mask of an earlier grey picture, and returns where it crosses the outline there."""
+    def lay(self, label: int, mask: np.ndarray, ends: np.ndarray) -> np.ndarray | None:
+        """Lays one across a mask of the present picture, and returns where it crosses the outline."""
         line, edges = Caliper(ends).centred(mask)
-        motion = flow.estimate(then, now, mask.view(np.uint8))
-        followed = motion.evidence(1).recognised
-        self._lines[label] = replace(line, placed=line).moved(motion.warp if followed else None, mask.shape)
+        self.lines[label] = replace(line, placed=line)
         return edges
 
-    def follow(self, warp: np.ndarray | None, size: Size) -> None:
-        self._before, self._lines = self._lines, {label: line.moved(warp, size) for label, line in self._lines.items()}
+    def catch_up(self, label: int, mask: np.ndarray, then: np.ndarray, now: np.ndarray) -> None:
+        """Brings one that was laid on an earlier grey picture to the present one."""
+        motion = flow.estimate(then, now, mask.view(np.uint8))
+        self.lines[label] = self.lines[label].moved(motion.warp if motion.evidence(1).recognised else None, mask.shape)
 
-    def on_the_way(self, warp: np.ndarray | None, size: Size) -> "Calipers":
+    def follow(self, warp: np.ndarray | None, size: Size) -> None:
+        self._before, self.lines = self.lines, {label: line.moved(warp, size) for label, line in self.lines.items()}
+
+    def part_way(self, warp: np.ndarray | None, size: Size) -> "Calipers":
         """A copy that has made only this part of the last move."""
         passed = Calipers()
-        passed._lines = self._before
+        passed.lines = {label: line for label, line in self._before.items() if label in self.lines}
         passed.follow(warp, size)
         return passed
-
-    def keep(self, ids: Container[int]) -> None:
-        self._lines = {label: line for label, line in self._lines.items() if label in ids}
 
     def read(self, labels: np.ndarray, corner: np.ndarray, spacing: Spacing | None) -> dict[int, Reading | None]:
         """Centres each on its object, whose label image starts at this corner of the frame."""
         readings = {}
-        for label, line in self._lines.items():
-            self._lines[label], edges = line.centred(labels == label)
+        for label, line in self.lines.items():
+            self.lines[label], edges = line.centred(labels == label)
             readings[label] = reading(None if edges is None else edges + corner, spacing)
         return readings
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from segcast.measures.shapes import cleaned
+from segcast.measures.shapes import clean_mask
 from segcast.prompters.geometry import Window
 from segcast.wire import Spacing
 
@@ -14,7 +14,7 @@ DISCS = 20
 def volume(mask: np.ndarray, spacing: Spacing | None) -> float:
     """In millilitres, or with no spacing in cubic pixels. The discs are stacked along the mask's principal axis."""
     scale = np.array([spacing.y_mm, spacing.x_mm] if spacing else [1.0, 1.0])
-    points = np.argwhere(cleaned(mask[Window.around(mask).slices])) * scale
+    points = np.argwhere(clean_mask(mask[Window.around(mask).slices])) * scale
     axis = np.linalg.eigh((points - points.mean(0)).T @ (points - points.mean(0)))[1][:, -1]
     along, pixel = np.sort(points @ axis), float(abs(axis) @ scale)
     ends = np.linspace(along[0] - pixel / 2, along[-1] + pixel / 2, DISCS + 1)

@@ -35,10 +35,10 @@ def shape_of(result: Result, id: int) -> Shape | None:
     found, spacing = matches[-1], result.spacing
     if found.state == "lost":
         return None
-    ring = max(shapes.outlines(shapes.cleaned(found.mask.decode())), key=lambda ring: lines.length_along(ring)[-1])
+    ring = max(shapes.outlines(shapes.clean_mask(found.mask.decode())), key=lambda ring: lines.length_along(ring)[-1])
     ring = (ring + 0.5) * ((spacing.x_mm, spacing.y_mm) if spacing else 1)
     line, thickness = lines.centre_line(ring)
-    outline = lines.evenly(ring, OUTLINE_POINTS, closed=True)
+    outline = lines.resample(ring, OUTLINE_POINTS, closed=True)
     return Shape(outline[: 0 if found.curve else None], line, lines.length_along(line), thickness * (not found.curve))
 
 

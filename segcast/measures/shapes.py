@@ -31,7 +31,7 @@ def measure(
     if not mask.any():
         return None
     left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
-    mask = cleaned(mask[top : top + height, left : left + width])
+    mask = clean_mask(mask[top : top + height, left : left + width])
     scale = np.array([spacing.x_mm, spacing.y_mm] if spacing else [1, 1], np.float32)
     moments = cv2.moments(mask.view(np.uint8), binaryImage=True)
     area = moments["m00"] * float(scale.prod())
@@ -46,7 +46,7 @@ def measure(
     return Measures("mm" if spacing else "px", *(float(f"{value:.6g}") for value in (*values, *centroid, length)))
 
 
-def cleaned(mask: np.ndarray) -> np.ndarray:
+def clean_mask(mask: np.ndarray) -> np.ndarray:
     """The mask with its pinholes filled and its specks removed."""
     pixels = mask.astype(np.uint8)
     pieces, holes = _regions(pixels)

@@ -2,13 +2,15 @@
 
 import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import msgspec
 import psutil
+import threadpoolctl
 
 from segcast.configs import Settings
-from segcast.engine import weights
+from segcast.engine import mobilenet, weights
 from segcast.engine.backends import load_engines, load_extractors
 from segcast.engine.sam import Sam
 from segcast.modes.track.model import TrackModel
@@ -22,14 +24,15 @@ class Models:
     settings: Settings
     sam: Sam
     student: Student
-    lane: Model
-    """The slow half of the settings' mode."""
+    model: Model
+    """That of the settings' mode."""
 
     @classmethod
     def load(cls, settings: Settings, threads: int | None = None) -> "Models":
         threads = threads or cores()
         sam, runners = load_engines(settings, threads, *load_extractors(settings))
-        student = Student(runners[0])
+        student = Student(partial(mobilenet.run, runners[0]))
+        threadpoolctl.threadpool_limits(1, "blas")  # NumPy's workers would spin on SAM's cores, and vary the sums.
         if settings.mode == "scene":
             from segcast.modes.scene.model import SceneModel
 
@@ -39,7 +42,7 @@ class Models:
 
     def fork(self) -> "Models":
         """The same engines for another feed, which in scene mode may learn other classes."""
-        return replace(self, lane=copy.copy(self.lane))
+        return replace(self, model=copy.copy(self.model))
 
     def describe(self) -> dict[str, Any]:
         return {

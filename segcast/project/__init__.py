@@ -1,1 +1,1 @@
-"""What the user drew, by frame of the source and by object."""
+"""What a user has drawn and tracked on one source. Nothing here has threads, sockets or files."""

@@ -22,7 +22,7 @@ DUPLICATE_DICE = 0.9
 """A mask with this Dice or more against a better one is dropped, so that the choices differ visibly."""
 
 
-class Choice(NamedTuple):
+class MaskCandidate(NamedTuple):
     mask: np.ndarray
     iou: float
     window: Window
@@ -36,11 +36,11 @@ def windows_around(x: float, y: float, size: tuple[int, int]) -> list[Window]:
     return windows
 
 
-def ranked(choices: list[Choice], rgb: np.ndarray) -> list[np.ndarray]:
+def ranked(choices: list[MaskCandidate], rgb: np.ndarray) -> list[np.ndarray]:
     """The distinct masks among the choices, with the likeliest first."""
     lit = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY) > LIT_LEVEL
 
-    def rate(choice: Choice) -> tuple[bool, float]:
+    def rate(choice: MaskCandidate) -> tuple[bool, float]:
         part = choice.mask[choice.window.slices]
         cut = part.shape != lit.shape and np.r_[part[0], part[-1], part[:, 0], part[:, -1]].mean() > MAX_BORDER_SHARE
         too_large = np.count_nonzero(choice.mask & lit) > MAX_LIT_SHARE * np.count_nonzero(lit)
@@ -67,7 +67,7 @@ def _vote(voters: list[tuple[float, np.ndarray]]) -> np.ndarray:
     return resize(cv2.GaussianBlur(votes, (0, 0), blur_px / shrink), size) > VOTE_SHARE
 
 
-def boxed(logits: list[np.ndarray], ious: np.ndarray, corners: np.ndarray) -> np.ndarray:
+def best_for_box(logits: list[np.ndarray], ious: np.ndarray, corners: np.ndarray) -> np.ndarray:
     """The logits with the best predicted IoU, box IoU and stability. For a loose box, SAM's pick may be a speck."""
 
     def score(index: int) -> float:

@@ -3,7 +3,7 @@
 It is immutable. An edit makes a new one, so undoing it means going back to the old one.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -123,19 +123,24 @@ class Drawings:
                 positions.setdefault(serial, []).append(position)
         return positions
 
-    def fixes_all(self, position: int) -> bool:
-        return len(self.on(position)) == len(self.registry.serials)
-
     def spacing(self, size: tuple[int, ...], announced: Spacing | None) -> Spacing | None:
         """For a frame of this size, whose source announced this spacing."""
         given = self.calibration
         return given.spacing if given and (given.size, given.announced) == (size[:2], announced) else announced
 
-    def drawn(self, position: int, masks: Mapping[int, np.ndarray], registry: Registry) -> "Drawings":
-        """With these masks, by id, in place of what their objects had on that frame."""
-        new = {registry.serials[label]: Drawing(Rle.of(mask)) for label, mask in masks.items()}
-        frame = {position: {**self.frames.get(position, {}), **new}} if new else {}
-        return replace(self, registry=registry, frames={**self.frames, **frame})
+    def drawn(
+        self, position: int, masks: Mapping[int, np.ndarray], registry: Registry, tracked: Container[int] = ()
+    ) -> "Drawings":
+        """With these masks, by id, in place of what their objects had on that frame.
+
+        A new drawing joins no group of the `tracked` serials, so that it cannot change their masks.
+        """
+        frame = dict(self.frames.get(position, {}))
+        busy = {drawing.group for serial, drawing in frame.items() if serial in tracked}
+        free = min(set(range(len(busy) + 1)) - busy)
+        for serial, mask in ((registry.serials[label], mask) for label, mask in masks.items()):
+            frame[serial] = Drawing(Rle.of(mask), group=frame[serial].group if serial in frame else free)
+        return replace(self, registry=registry, frames={**self.frames, position: frame} if masks else self.frames)
 
     def left_open(self, position: int, mask: np.ndarray) -> "Drawings":
         """With this part of a drawn frame unlabelled."""
@@ -144,18 +149,22 @@ class Drawings:
 
     def ended(self) -> "Drawings":
         """With no present object. What was drawn stays."""
-        return replace(self, registry=self.registry.without(self.registry.serials))
+        return replace(self, registry=self.registry.without(self.registry.serials), calipers={})
 
-    def erased(self, ids: Iterable[int]) -> "Drawings":
-        """Without these objects, and without their drawings."""
-        gone = {label: self.registry.serials[label] for label in ids}
+    def removed(self, ids: Collection[int]) -> "Drawings":
+        """Without these objects, their drawings and their calipers."""
+        serials = {self.registry.serials[label] for label in ids}
+        registry = replace(self.registry.without(ids), removed=self.registry.removed | serials)
+        calipers = {serial: placed for serial, placed in self.calipers.items() if serial not in serials}
+        return replace(self.erased(serials, self.frames), registry=registry, calipers=calipers)
+
+    def erased(self, serials: Container[int], positions: Container[int]) -> "Drawings":
+        """Without what these objects have on these frames."""
         frames = {
-            position: kept
-            for position, drawn in self.frames.items()
-            if (kept := {serial: drawing for serial, drawing in drawn.items() if serial not in gone.values()}).keys()
-            - {labels.UNLABELLED}
+            at: {serial: drawing for serial, drawing in drawn.items() if not (at in positions and serial in serials)}
+            for at, drawn in self.frames.items()
         }
-        return replace(self, registry=self.registry.without(gone), frames=frames)
+        return replace(self, frames={at: drawn for at, drawn in frames.items() if drawn.keys() - {labels.UNLABELLED}})
 
     def resized(self, size: tuple[int, int], fit: Callable[[np.ndarray], np.ndarray]) -> "Drawings":
         """With each mask of another size put through `fit`."""

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from segcast import labels, limits
 from segcast.engine.sam import Candidates, Features, Query, Sam
 from segcast.errors import InputError
-from segcast.project.candidates import Choice, boxed, ranked, windows_around
+from segcast.modes.track.predictions import without_specks
+from segcast.project.candidates import MaskCandidate, best_for_box, ranked, windows_around
 from segcast.project.registry import Registry
 from segcast.prompters import lines
 from segcast.prompters.geometry import Window, resize, sdf_of
 from segcast.prompters.self_prompts import BOTTOM_RIGHT, INSIDE, OUTSIDE, PADDING, TOP_LEFT, crop_around
-from segcast.tracking.fusion import without_specks
 from segcast.tracking.picture import Picture
 from segcast.wire import Mark, Remove, Rle
 from segcast.wire.values import checked
@@ -23,9 +23,10 @@ Annotation = np.ndarray | Mark | Remove | Sequence[Mark | Remove]
 
 MAX_CLICKS = 64
 DAB, SLIVER = 0.12, 0.03
-"""Over the root of a mask's area: a dab's radius, and half the width of a change along the rim that is left alone."""
+"""As shares of the root of a mask's area: the radius that a click paints where SAM changes nothing, and half the width
+of the slivers along the rim that SAM redraws unasked, which are ignored."""
 ZOOM_TIMES = 1.6
-"""The second look is this many times the first mask's size."""
+"""SAM refines a mask on a crop this many times its size, which leaves room for it to grow."""
 
 
 class Canvas:
@@ -40,13 +41,10 @@ class Canvas:
         """Each marked object's mask, and the registry as the annotation leaves it."""
         masks: dict[int, np.ndarray] = {}
         if not isinstance(annotation, Mark | Remove | Sequence):
-            image = labels.normalised(np.asarray(annotation))
+            image = labels.validate_labels(np.asarray(annotation))
             labels.check_fit(image, self.picture.size)
-            masks, registry, annotation = (
-                labels.masks(image),
-                registry.including(dict.fromkeys(labels.ids(image)), ()),
-                (),
-            )
+            masks, annotation = labels.masks(image), ()
+            registry = registry.including(dict.fromkeys(masks))
         for mark in [annotation] if isinstance(annotation, Mark | Remove) else annotation:
             if isinstance(mark, Remove):
                 registry.check_has(mark.id)
@@ -56,10 +54,9 @@ class Canvas:
                 limits.check_count(len(masks))
                 mark = _plain(mark)
                 label = registry.free_id() if mark.id is None else mark.id
-                masks[label], registry = (
-                    self._checked(label, mark),
-                    registry.including({label: mark.name}, [label] if mark.curve else []),
-                )
+                masks[label] = self._checked(label, mark)
+                # A mask only mends an object, so a curve stays a curve.
+                registry = registry.including({label: mark.name}, None if mark.mask else [label] * bool(mark.curve))
             else:
                 raise InputError(f"an annotation is a label image, Marks or Removes, not {type(mark).__name__}")
         limits.check_count(len(registry.serials))
@@ -116,20 +113,20 @@ class Canvas:
             for logits, iou in zip(answer.logits[1:], answer.ious[1:], strict=True):
                 mask = np.zeros(size, bool)
                 mask[window.slices] = resize(logits, (window.height, window.width)) > 0
-                found.append(Choice(without_specks(mask, clicked), float(iou), window))
+                found.append(MaskCandidate(without_specks(mask, clicked), float(iou), window))
         masks = ranked(found, self.picture.rgb)
         self._chosen = {} if quick else {click.tobytes(): masks}
         return masks
 
     def _mended(self, mask: np.ndarray, mark: Mark) -> np.ndarray:
         """Only what SAM changes at a click is taken, so the rest stays as it was. If it changes nothing, a dab does."""
-        size, field = self.picture.size, sdf_of(mask)
+        size, sdf = self.picture.size, sdf_of(mask)
         clicks = _clicks(mark, size)
         wanted, (columns, rows) = mask.copy(), clicks[:, :2].round().astype(int).T
         wanted[rows, columns] = True
         window = crop_around(Window.around(wanted), size, ZOOM_TIMES)
         drawn = np.zeros(size, bool)
-        drawn[window.slices] = self._logits(self._encode(window), clicks, window, field[window.slices] / 4) > 0
+        drawn[window.slices] = self._logits(self._encode(window), clicks, window, sdf[window.slices] / 4) > 0
         mended, area = mask.astype(np.uint8), np.count_nonzero(mask)
         sliver = np.ones((2 * round(SLIVER * area**0.5) + 1,) * 2, np.uint8)
         _, changes = cv2.connectedComponents(cv2.morphologyEx((drawn != mask).view(np.uint8), cv2.MORPH_OPEN, sliver))
@@ -147,7 +144,7 @@ class Canvas:
         answer, size = self._answer(features, points, window, hint), (window.height, window.width)
         if points[0, 2] != TOP_LEFT or len(points) > 2:
             return resize(answer.logits[0], size)
-        return boxed([resize(logits, size) for logits in answer.logits], answer.ious, points[:, :2] - window[:2])
+        return best_for_box([resize(logits, size) for logits in answer.logits], answer.ious, points[:, :2] - window[:2])
 
     def _answer(self, features: Features, points: np.ndarray, window: Window, hint: np.ndarray | None) -> Candidates:
         scaled = np.c_[(points[:, :2] + 0.5 - window[:2]) / window[2:], points[:, 2]]

@@ -20,11 +20,14 @@ class Registry:
     """By id, of the present objects."""
     curves: frozenset[int] = frozenset()
     """The serials of those that are lines, whose masks are only thin bands."""
+    removed: frozenset[int] = field(default=frozenset(), compare=False)
+    """The serials of those that the user deleted or undid, unlike those that a take ended."""
 
     def is_curve(self, label: int) -> bool:
         return self.serials[label] in self.curves
 
     def name(self, label: int) -> str:
+        self.check_has(label)
         return self.names[self.serials[label]]
 
     @property
@@ -47,14 +50,13 @@ class Registry:
         for label, name in objects.items():
             serial = serials.setdefault(label, max(255, *names) + 1 if label in names else label)
             names[serial] = name or names.get(serial, f"object {label}")
-        if curves is None:
-            return Registry(names, serials, self.curves)
-        others = self.curves - {serials[label] for label in objects}
-        return Registry(names, serials, others | {serials[label] for label in curves})
+        others = self.curves if curves is None else self.curves - {serials[label] for label in objects}
+        return Registry(names, serials, others | {serials[label] for label in curves or ()}, self.removed)
 
     def back_to(self, earlier: "Registry") -> "Registry":
-        """That one, but with the serials that have been given since still taken."""
-        return replace(earlier, names={**self.names, **earlier.names})
+        """That one. The objects that have been made since count as removed, so their serials stay taken."""
+        made = self.names.keys() - earlier.names.keys()
+        return replace(earlier, names={**self.names, **earlier.names}, removed=earlier.removed | made)
 
     def without(self, labels: Iterable[int]) -> "Registry":
         gone = set(labels)

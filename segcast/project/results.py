@@ -1,45 +1,122 @@
 """Masks as the objects of a result: named, encoded and measured."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from segcast.measures import calipers
-from segcast.measures.shapes import cleaned, measure
+from segcast.measures.shapes import clean_mask, measure
+from segcast.project.drawings import Drawings, PlacedCaliper
 from segcast.project.registry import Registry
 from segcast.prompters.geometry import Window
-from segcast.wire import Measures, Object, Result, Rle, Spacing, rle
+from segcast.tracking.edits import is_nested
+from segcast.wire import Measures, Object, Origin, Reading, Result, Rle, Spacing, rle
+
+FIXED = ("drawn", "imported")
+
+
+class ScoredMask(NamedTuple):
+    mask: Rle
+    confidence: float
+    """0 for an object that is lost."""
+    origin: Origin = "tracked"
+
+    @classmethod
+    def of(cls, found: Object) -> "ScoredMask":
+        return cls(found.mask, found.confidence, found.origin)
+
+
+def drawn_masks(drawings: Drawings, position: int) -> dict[int, ScoredMask]:
+    """The present objects' drawings on a frame, by id."""
+    return {
+        label: ScoredMask(drawing.mask, 1.0 if drawing.score is None else drawing.score, drawing.origin)
+        for label, drawing in drawings.on(position).items()
+    }
 
 
 def objects_of(
     labels: np.ndarray, confidences: Mapping[int, float], registry: Registry, spacing: Spacing | None
-) -> tuple[Object, ...]:
+) -> list[Object]:
     """The objects of a label image that are given a confidence. One with no pixel is lost."""
     objects = []
     for label, mask in rle.encode(labels, sorted(confidences)).items():
         box = Window(*rle.box(mask))
         measures = measure(labels[box.slices] == label, spacing, (box.x, box.y), registry.is_curve(label))
         objects.append(listed(label, registry, mask, measures, confidences[label]))
-    return tuple(objects)
+    return objects
 
 
 def listed(label: int, registry: Registry, mask: Rle, measures: Measures | None, confidence: float = 0) -> Object:
-    lost = Object(
-        label, registry.name(label), "lost", 0.0, mask, serial=registry.serials[label], curve=registry.is_curve(label)
-    )
+    serial, curve = registry.serials[label], registry.is_curve(label)
+    lost = Object(label, registry.name(label), "lost", 0.0, mask, serial=serial, curve=curve)
     return replace(lost, state="tracked", confidence=round(confidence, 3), measures=measures) if measures else lost
+
+
+def amended(
+    result: Result, drawings: Drawings, position: int, announced: Spacing | None, masks: Mapping[int, ScoredMask] = {}
+) -> Result:
+    """A frame's tracked objects under the present names, scale, drawings and calipers, and with any other `masks`."""
+    registry, spacing = drawings.registry, drawings.spacing(result.size, announced)
+    present = [found for found in result.objects if registry.serials.get(found.id) == found.serial]
+    named = tuple(replace(found, name=registry.name(found.id)) for found in sorted(present, key=lambda found: found.id))
+    result = rescaled(result if named == result.objects else replace(result, objects=named), spacing)
+    result = with_masks(result, {**masks, **drawn_masks(drawings, position)}, registry)
+
+    def calipered(found: Object) -> Object:
+        placed = drawings.calipers.get(found.serial)
+        if placed and placed.position == position and found.measures:
+            return with_caliper(found, placed, None, spacing)
+        return found if placed else replace(found, caliper=None)
+
+    objects = tuple(map(calipered, result.objects))
+    return result if objects == result.objects else replace(result, objects=objects)
+
+
+def with_masks(result: Result, masks: Mapping[int, ScoredMask], registry: Registry) -> Result:
+    """The result with these masks, by id, in place of its own.
+
+    Where masks overlap, drawings stay whole, and then the surer mask. A mask that is nested in another cuts neither.
+    """
+    objects = {found.id: found for found in result.objects}
+    own = {label: ScoredMask.of(found) for label, found in objects.items()}
+    if masks.items() <= own.items():
+        return result
+    placed: list[np.ndarray] = []
+    taken, ranked = np.zeros(result.size, bool), sorted((own | dict(masks)).items())
+    for label, scored in sorted(ranked, key=lambda pair: (pair[1].origin not in FIXED, -pair[1].confidence)):
+        mask = scored.mask.decode()
+        for other in placed if scored.origin not in FIXED and (mask & taken).any() else ():
+            mask = mask if is_nested(mask, other) or is_nested(other, mask) else mask & ~other
+        found = replace(
+            objects.get(label) or listed(label, registry, scored.mask, None),
+            confidence=scored.confidence,
+            origin=scored.origin,
+            drawn=scored.origin == "drawn",
+            curve=registry.is_curve(label),
+        )
+        objects[label] = remeasured(found, mask, result.spacing)
+        placed.append(mask)
+        taken |= mask
+    return replace(result, objects=tuple(found for _, found in sorted(objects.items())))
 
 
 def remeasured(found: Object, mask: np.ndarray, spacing: Spacing | None) -> Object:
     """The object with another mask or spacing. Its caliper is read again along the same line."""
-    if not (measures := measure(mask, spacing, curve=found.curve)):
-        return replace(found, state="lost", confidence=0.0, mask=Rle.of(mask), measures=None, caliper=None)
-    packed, reading = Rle.of(mask), None
-    if found.caliper:
-        ends = np.array([found.caliper.start, found.caliper.end])
-        reading = calipers.reading(ends if packed == found.mask else calipers.crossing(cleaned(mask), ends), spacing)
-    return replace(found, state="tracked", mask=packed, measures=measures, caliper=reading)
+    packed = Rle.of(mask)
+    left, top, *_ = box = Window(*rle.box(packed))
+    if not (measures := measure(mask[box.slices], spacing, (left, top), found.curve)):
+        return replace(found, state="lost", confidence=0.0, mask=packed, measures=None, caliper=None)
+    moved = replace(found, state="tracked", mask=packed, measures=measures)
+    return with_caliper(moved, found.caliper, found.mask, spacing) if found.caliper else moved
+
+
+def with_caliper(found: Object, line: Reading | PlacedCaliper, read_on: Rle | None, spacing: Spacing | None) -> Object:
+    """The object's thickness along a line, whose ends lie on the outline of the mask `read_on` if there is one."""
+    ends = np.array([line.start, line.end])
+    edges = ends if read_on == found.mask else calipers.crossing(clean_mask(found.mask.decode()), ends)
+    return replace(found, caliper=calipers.reading(edges, spacing))
 
 
 def measured(result: Result, spacing: Spacing | None) -> Result:
@@ -49,22 +126,3 @@ def measured(result: Result, spacing: Spacing | None) -> Result:
 
 def rescaled(result: Result, spacing: Spacing | None) -> Result:
     return result if spacing == result.spacing else measured(result, spacing)
-
-
-def overdrawn(result: Result, masks: Mapping[int, np.ndarray], registry: Registry) -> Result:
-    """The result with what a person drew. Drawings stay whole, even where they overlap, and tracked masks give way."""
-    if not masks:
-        return result
-    free, objects = ~np.any(list(masks.values()), 0), {found.id: found for found in result.objects}
-    for label, found in objects.items():
-        objects[label] = found if label in masks else remeasured(found, found.mask.decode() & free, result.spacing)
-    for label, mask in masks.items():
-        sure = replace(
-            objects.get(label) or listed(label, registry, Rle.of(mask), None),
-            confidence=1.0,
-            drawn=True,
-            origin="drawn",
-            curve=registry.is_curve(label),
-        )
-        objects[label] = remeasured(sure, mask, result.spacing)
-    return replace(result, objects=tuple(found for _, found in sorted(objects.items())))

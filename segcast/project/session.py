@@ -1,89 +1,141 @@
-"""One feed's objects: tracked on the crop, and measured on the whole frame. It has no threads, sockets or files."""
+"""A tracker on one feed. It takes and gives whole frames, and shows the tracker only the crop."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING
 
+import msgspec
 import numpy as np
-from msgspec.structs import replace
 
-from segcast.measures.calipers import Calipers
+from segcast.measures.calipers import Caliper, Calipers
+from segcast.measures.discs import volume
+from segcast.measures.hearts import Hearts
 from segcast.modes.loading import Models
+from segcast.project.drawings import Drawings, PlacedCaliper
 from segcast.project.registry import Registry
-from segcast.project.results import objects_of
+from segcast.project.results import objects_of, remeasured
 from segcast.tracking.confidence import confidence
+from segcast.tracking.edits import Edit, Restore, Resume, keyframes_of
 from segcast.tracking.framing import Crop, Framing
 from segcast.tracking.picture import Picture
-from segcast.tracking.tracker import Tracker
+from segcast.tracking.track import Keyframe, Measurement, Progress, Request, Track
+from segcast.tracking.tracker import Budget, NewFrame, Tracker
 from segcast.wire import Result, Spacing
 
 if TYPE_CHECKING:
     from segcast.engine.profile import Profile
 
+Changes = list[tuple[int, Edit]]
+
+
+def drawing(masks: Mapping[int, np.ndarray], picture: Picture, registry: Registry) -> Changes:
+    """The edits for masks that were drawn on a picture, by id."""
+    return [*keyframes_of(picture, masks, [*filter(registry.is_curve, masks)]).items()]
+
+
+def removals(before: Registry, now: Registry) -> Changes:
+    """The edits for the objects that have gone, even if another has their id now."""
+    return [(label, None) for label, serial in before.serials.items() if now.serials.get(label) != serial]
+
 
 class TrackingSession:
     def __init__(self, models: Models, crop: Crop | None = None) -> None:
-        self.models, self.crop = models, crop
+        self.models, self.crop, self.framing = models, crop, Framing.of((0, 0), None)
         self.tracker, self.calipers = Tracker(models.student, models.settings.track), Calipers()
-        self.framing = Framing.of((0, 0), None)
+        self.present = self.tracker.present
+        self._laid: dict[PlacedCaliper, Caliper] = {}
 
-    def advance(self, picture: Picture, frame: int, cut: bool = False) -> None:
-        """The fast lane's step. After a `cut`, the objects are looked for afresh."""
-        if self.framing.size != picture.size:
-            self.calipers = Calipers()
-        self.framing = Framing.of(picture.size, self.crop)
-        self.tracker.advance(self.framing.cut(picture), frame, cut)
-        if not self.tracker.still:
-            self.calipers.follow(self.tracker.warp, self.tracker.picture.size)
+    def step(
+        self,
+        frame: NewFrame | None = None,
+        changes: Iterable[tuple[int, Edit]] = (),
+        measurements: Mapping[int, Measurement] | None = None,
+        budget: Budget = Budget(),  # noqa: B008
+    ) -> Request | None:
+        """`Tracker.step`, for a caller who runs the model. The masks are then in `present`."""
+        if frame and self.framing.size != frame.picture.size:
+            self.calipers, self._laid = Calipers(), {}
+        self.framing = framing = Framing.of(frame.picture.size, self.crop) if frame else self.framing
+        cut, before = cache(framing.cut), self.present.picture
 
-    def annotate(self, masks: Mapping[int, np.ndarray], picture: Picture, registry: Registry) -> None:
-        """Adds or corrects objects by masks that were drawn on a picture. An empty one says that its object is gone."""
-        self.tracker.annotate(
-            self.framing.cut_masks(masks), self.framing.cut(picture), list(filter(registry.is_curve, masks))
-        )
+        def cropped(label: int, edit: Edit) -> Edit:
+            if isinstance(edit, Keyframe):
+                return replace(edit, picture=cut(edit.picture), mask=framing.cut_masks({label: edit.mask})[label])
+            return edit._replace(mask=edit.mask[framing.window.slices]) if isinstance(edit, Resume) else edit
 
-    def place(self, label: int, mask: np.ndarray, confidence: float) -> None:
-        if mask.shape == self.framing.size:
-            self.tracker.place(label, np.ascontiguousarray(mask[self.framing.window.slices]), confidence)
+        frame = frame and frame._replace(picture=cut(frame.picture))
+        edits = [(label, cropped(label, edit)) for label, edit in changes]
+        self.present, request = self.tracker.step(frame, edits, measurements, budget)
+        if self.present.picture is not before:
+            self.calipers.follow(self.tracker.warp, self.present.picture.size)
+        return request
 
-    def keep(self, registry: Registry) -> None:
-        """Forgets the objects that are not on it."""
-        self.tracker.keep(registry.serials)
-        self.calipers.keep(registry.serials)
+    def segment(self, frame: NewFrame | None, changes: Iterable[tuple[int, Edit]] = ()) -> None:
+        """A step with all the time that it wants, which runs the model itself."""
+        if request := self.step(frame, changes, None, Budget(lambda *_: True, self.models.settings.model.every)):
+            self.step(measurements=self.models.model.measure(request))
+
+    def fit(self, progress: Progress = lambda _: None) -> None:
+        if unfitted := self.tracker.unfitted():
+            self.tracker.adapters = self.tracker.adapters | self.models.model.fit(unfitted, progress)
 
     def use(self, profile: "Profile") -> Registry:
-        """Scene mode: looks for a profile's classes."""
+        """Scene mode: gives the model a profile, and returns its classes."""
         from segcast.modes.scene.teaching import scene_of
 
         scene_of(self.models).use(profile)
-        self.tracker.expect(profile.ids)
         return Registry().including(profile.header.names)
 
-    def settle(self, fit: bool = True) -> None:
-        """The slow lanes' step, done here and now."""
-        tracker, lane = self.tracker, self.models.lane
-        if tracker.wants_look:
-            tracker.look()
-        if tracker.answer_due(self.models.settings.model.every):
-            tracker.merge(lane.infer(tracker.job()))
-        if fit and (unfitted := tracker.unfitted()):
-            tracker.adopt(lane.fit(unfitted, lambda _: None))
+    def lay_calipers(self, drawings: Drawings, position: int, result: Result, past: Picture | None = None) -> None:
+        """Lays those that were placed on this frame across its masks. A `past` frame's are brought to the present."""
+        for found in result.objects:
+            if (placed := drawings.calipers.get(found.serial)) and placed.position == position and found.measures:
+                mask = np.ascontiguousarray(found.mask.decode()[self.framing.window.slices])
+                self.calipers.lay(found.id, mask, np.array([placed.start, placed.end]) - self.framing.corner)
+                self._laid[placed] = self.calipers.lines[found.id]
+                if past:
+                    self.calipers.catch_up(found.id, mask, self.framing.cut(past).grey, self.present.picture.grey)
 
-    def result(
-        self, registry: Registry, spacing: Spacing | None, passed: Tracker | None = None, **stamps: Any
-    ) -> Result:
-        """The present state of every object, or that on a frame which the tracker has `passed` on its way."""
-        tracker, framing = passed or self.tracker, self.framing
-        cropped = tracker.labels()
-        calipers = self.calipers.on_the_way(tracker.warp, cropped.shape) if passed else self.calipers
-        readings, image = calipers.read(cropped, framing.corner, spacing), framing.placed(cropped)
-        objects = objects_of(image, {label: confidence(t) for label, t in tracker.tracks.items()}, registry, spacing)
-        result = Result(
-            frame=tracker.frame,
-            size=framing.size,
-            model_frame=tracker.model_frame,
-            objects=tuple(replace(found, caliper=readings.get(found.id)) for found in objects),
-            spacing=spacing,
-            **stamps,
-        )
+    def keep_calipers(self, drawings: Drawings) -> None:
+        """After an edit: drops those that are gone, and puts those that are back where they lay on their object."""
+        lines, self.calipers.lines = self.calipers.lines, {}
+        for label, serial in drawings.registry.serials.items():
+            if (placed := drawings.calipers.get(serial)) and (laid := self._laid.get(placed)):
+                same = label in lines and lines[label].placed is laid.placed
+                self.calipers.lines[label] = lines[label] if same else replace(laid, adrift=True)
+
+    def search_afresh(self, labels: Iterable[int]) -> Changes:
+        """The edits that drop all tracks, and look for these classes of scene mode."""
+        return [
+            *((label, None) for label in self.present.tracks),
+            *((label, Restore(Track(), None)) for label in labels),
+        ]
+
+    def result(self, blank: Result, registry: Registry, share: float = 1) -> Result:
+        """Fills in the objects. A `share` under 1 is of the last step's motion, for a frame that the step skipped."""
+        tracked, calipers = self.present, self.calipers
+        if share < 1:
+            tracked, warp = self.tracker.interpolated(share)
+            calipers = calipers.part_way(warp, tracked.picture.size)
+        image, spacing = self.framing.placed(tracked.labels), blank.spacing
+        readings, objects = calipers.read(tracked.labels, self.framing.corner, spacing), []
+        for found in objects_of(
+            image, {label: confidence(t) for label, t in tracked.tracks.items()}, registry, spacing
+        ):
+            keyframes = tracked.tracks[found.id].keyframes
+            found = msgspec.structs.replace(found, caliper=readings.get(found.id))
+            if found.measures and keyframes and keyframes[0].encloses:
+                found = remeasured(found, np.isin(image, [found.id, *keyframes[0].encloses]), spacing)
+            objects.append(msgspec.structs.replace(found, origin="interpolated") if share < 1 else found)
+        result = msgspec.structs.replace(blank, objects=tuple(objects), model_frame=tracked.model_frame)
         result.labels = image
         return result
+
+    def retrace(
+        self, hearts: Hearts, masks: Mapping[int, np.ndarray], registry: Registry, frame: int, spacing: Spacing | None
+    ) -> None:
+        """Tells the beats of new drawings, each of which the tracker has taken for a correction or a second tracing."""
+        for label in (label for label, mask in masks.items() if mask.any() and label in self.present.tracks):
+            traced = [volume(keyframe.mask, spacing) for keyframe in self.present.tracks[label].keyframes[:2]]
+            hearts.retrace(registry.serials[label], frame, traced)

@@ -83,7 +83,7 @@ def along(grey: np.ndarray, line: np.ndarray) -> Edges | None:
     return _fit_edges(grey, *_there_and_back(line), 1, CURVE)
 
 
-def snapped(sdf: np.ndarray, grey: np.ndarray, edges: Edges) -> tuple[np.ndarray, float]:
+def snap_outline(sdf: np.ndarray, grey: np.ndarray, edges: Edges) -> tuple[np.ndarray, float]:
     """The SDF with its outline moved onto the edges, and the weighted share of the drawing's edges that were found."""
     points, normals = outline(sdf)
     matches = ((edges.descriptors**2).sum(1) - 2 * _descriptors(points, normals) @ edges.descriptors.T).argmin(1)
@@ -98,7 +98,7 @@ def snapped(sdf: np.ndarray, grey: np.ndarray, edges: Edges) -> tuple[np.ndarray
     return shifted, float(weights.mean() / edges.weights.mean())
 
 
-def snapped_line(line: np.ndarray, grey: np.ndarray, edges: Edges) -> np.ndarray:
+def snap_line(line: np.ndarray, grey: np.ndarray, edges: Edges) -> np.ndarray:
     points, normals = _there_and_back(line)
     moves, weights = _match_profiles(grey, points, normals, edges, np.arange(POINTS))
     moves += SMOOTHING_SHARE * weights * ((lines.smooth_line(line, 3) - line)[_BOTH_WAYS] * normals).sum(1)
@@ -108,7 +108,7 @@ def snapped_line(line: np.ndarray, grey: np.ndarray, edges: Edges) -> np.ndarray
 def outline(sdf: np.ndarray, count: int = POINTS) -> tuple[np.ndarray, np.ndarray]:
     """Evenly spaced points (P, 2) on the outline of an SDF's largest part, and their outward normals."""
     contours = cv2.findContours(np.uint8(sdf > 0), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
-    points = lines.evenly(max(contours, key=len)[:, 0], count, closed=True)
+    points = lines.resample(max(contours, key=len)[:, 0], count, closed=True)
     smooth = _smooth(points, 2)
     normals = (np.roll(smooth, -1, 0) - np.roll(smooth, 1, 0))[:, ::-1] * (-1, 1)
     normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-9

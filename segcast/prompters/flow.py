@@ -46,12 +46,12 @@ MATCH_CORRELATION, MATCH_RELIABILITY = 0.85, 0.3
 
 
 @dataclass(frozen=True)
-class Evidence:
+class FlowQuality:
     """How well flow followed one object."""
 
-    trust: float
+    reliability: float
     """0..1: its outline's mean weight in the forward-backward check."""
-    likeness: float
+    correlation: float
     """-1..1: the correlation of the two pictures around it, once they are aligned."""
     strain_px: float
     """How far its outline moved, beyond a plain shift or a clean turn."""
@@ -59,26 +59,26 @@ class Evidence:
     @property
     def error_px(self) -> float:
         """The outline's likely error. Flow errs in proportion to the deformation that it reports."""
-        return self.strain_px * ((1.05 - self.trust) / (0.05 + self.trust)) ** 0.5
+        return self.strain_px * ((1.05 - self.reliability) / (0.05 + self.reliability)) ** 0.5
 
     @property
     def recognised(self) -> bool:
         """Whether two pictures that need not be neighbours show the same thing."""
-        return self.likeness > MATCH_CORRELATION and self.trust > MATCH_RELIABILITY
+        return self.correlation > MATCH_CORRELATION and self.reliability > MATCH_RELIABILITY
 
 
 @dataclass(frozen=True)
 class Motion:
     warp: np.ndarray
-    objects: dict[int, Evidence]
-    elsewhere: Evidence
+    objects: dict[int, FlowQuality]
+    elsewhere: FlowQuality
     """The evidence of the whole picture, which is used for an object that had no outline to track."""
 
-    def evidence(self, label: int) -> Evidence:
+    def evidence(self, label: int) -> FlowQuality:
         return self.objects.get(label, self.elsewhere)
 
 
-def grey_of(rgb: np.ndarray) -> np.ndarray:
+def to_flow_grey(rgb: np.ndarray) -> np.ndarray:
     """The picture in grey, on the flow grid."""
     scale = GRID_PX / max(rgb.shape[:2])
     size = max(64, round(rgb.shape[0] * scale)), max(64, round(rgb.shape[1] * scale))
@@ -86,7 +86,7 @@ def grey_of(rgb: np.ndarray) -> np.ndarray:
     return cv2.GaussianBlur(grey, (0, 0), UPSCALE_BLUR_PX * (scale - 1)) if scale > 1.2 else grey
 
 
-def grain_of(size: tuple[int, ...]) -> float:
+def upscale_factor(size: tuple[int, ...]) -> float:
     """How many times a picture of this size is enlarged for flow."""
     return max(1.0, GRID_PX / max(size[:2]))
 
@@ -130,8 +130,8 @@ def estimate(
         if reliability[label] > ROTATION_RELIABILITY:
             steps -= _project(points[:, ::-1] * np.array([-1, 1], np.float32), steps)
         near = Window(*cv2.boundingRect(points)).grown(LK_WINDOW_PX, after.shape).slices
-        objects[label] = Evidence(reliability[label], correlation(aligned[near], after[near]), _strain(steps))
-    overall = Evidence(GOOD_RELIABILITY, correlation(aligned, after), _strain(warp[::8, ::8].reshape(-1, 2)))
+        objects[label] = FlowQuality(reliability[label], correlation(aligned[near], after[near]), _strain(steps))
+    overall = FlowQuality(GOOD_RELIABILITY, correlation(aligned, after), _strain(warp[::8, ::8].reshape(-1, 2)))
     return Motion(warp, objects, overall)
 
 

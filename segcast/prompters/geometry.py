@@ -94,13 +94,13 @@ def sdf_of(mask: np.ndarray, limit_px: float = SDF_LIMIT_PX) -> np.ndarray:
     return sdf
 
 
-def mask_on(sdf: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+def sdf_to_mask(sdf: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     """An SDF's mask on another grid. An object that is thinner than a cell there keeps its deepest cells."""
     small = cv2.resize(sdf, (size[1], size[0]))
     return small >= min(1e-6, small.max())
 
 
-def labels_of(sdfs: dict[int, np.ndarray], size: Size) -> np.ndarray:
+def sdfs_to_labels(sdfs: dict[int, np.ndarray], size: Size) -> np.ndarray:
     """Draws SDFs as one label image. Where two overlap, the deeper one wins."""
     labels = np.zeros(size, np.uint8)
     deepest = np.zeros(size, np.float32) if len(sdfs) > 1 else None
@@ -172,7 +172,7 @@ def _interpolate(sdf: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return value
 
 
-def moved_points(points: np.ndarray, warp: np.ndarray, size: Size) -> np.ndarray:
+def warp_points(points: np.ndarray, warp: np.ndarray, size: Size) -> np.ndarray:
     """Where points (P, 2) of the earlier picture are on the later one, which has this size."""
     scale = np.array(size[::-1]) / warp.shape[1::-1]
     moved = points

@@ -15,7 +15,7 @@ def length_along(points: np.ndarray) -> np.ndarray:
     return np.r_[0, np.hypot(*np.diff(points, axis=0).T).cumsum()]
 
 
-def evenly(points: np.ndarray, count: int, closed: bool = False) -> np.ndarray:
+def resample(points: np.ndarray, count: int, closed: bool = False) -> np.ndarray:
     points = np.r_[points, points[:1]] if closed else points
     lengths = length_along(points)
     at = np.linspace(0, lengths[-1], count, endpoint=not closed)
@@ -45,7 +45,7 @@ def normals_of(line: np.ndarray) -> np.ndarray:
 
 def centre_line(outline: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The centre line of a closed outline, from its left or top end, and the shape's thickness at each point."""
-    ring = evenly(outline, 8 * POINTS, closed=True)
+    ring = resample(outline, 8 * POINTS, closed=True)
     roundness = cv2.contourArea(ring.astype(np.float32)) / (length_along(np.r_[ring, ring[:1]])[-1] + 1e-9) ** 2
     line = _long_axis(ring) if roundness > MAX_BAND_ROUNDNESS else _midline(ring, roundness)
     span = line[-1] - line[0]
@@ -70,13 +70,13 @@ def _midline(ring: np.ndarray, roundness: float) -> np.ndarray:
     apart = np.sum([np.linalg.norm(np.roll(ring, step, 0) - np.roll(ring, -step, 0), axis=1) for step in steps], 0)
     ring, apart = np.roll(ring, -apart.argmin(), 0), np.roll(apart, -apart.argmin())
     far = count // 3 + int(apart[count // 3 : -count // 3].argmin())
-    line = (evenly(ring[: far + 1], POINTS) + evenly(np.r_[ring[far:], ring[:1]][::-1], POINTS)) / 2
+    line = (resample(ring[: far + 1], POINTS) + resample(np.r_[ring[far:], ring[:1]][::-1], POINTS)) / 2
     sigma = max(2.0, 2 * roundness * POINTS)  # Half the thickness. Finer bends would cross their own normals.
-    line = evenly(smooth_line(evenly(line, POINTS), 2 * sigma), POINTS)
+    line = resample(smooth_line(resample(line, POINTS), 2 * sigma), POINTS)
     for _ in range(2):
         normals = normals_of(line)
         behind, ahead = _crossings(ring, line, normals)
-        line = evenly(smooth_line(line + normals * ((behind + ahead) / 2)[:, None], sigma), POINTS)
+        line = resample(smooth_line(line + normals * ((behind + ahead) / 2)[:, None], sigma), POINTS)
     return line
 
 
@@ -93,7 +93,7 @@ def _crossings(ring: np.ndarray, points: np.ndarray, normals: np.ndarray) -> tup
     return np.where(both, behind, 0), np.where(both, ahead, 0)
 
 
-def band_depth(line: np.ndarray, size: tuple[int, ...], width_px: float, limit_px: float) -> np.ndarray:
+def band_sdf(line: np.ndarray, size: tuple[int, ...], width_px: float, limit_px: float) -> np.ndarray:
     """The SDF of a band along a line. The band ends square, where the line does."""
     sdf = np.full(size[:2], -limit_px, np.float32)
     margin = limit_px + width_px
@@ -101,7 +101,7 @@ def band_depth(line: np.ndarray, size: tuple[int, ...], width_px: float, limit_p
     (left, top), (right, bottom) = (np.clip(corner, 0, size[1::-1]).astype(int) for corner in corners)
     if right <= left or bottom <= top:
         return sdf
-    dense = evenly(line, int(min(length_along(line)[-1], 4 * max(size))) * 2 + 2) - (left, top)
+    dense = resample(line, int(min(length_along(line)[-1], 4 * max(size))) * 2 + 2) - (left, top)
     columns, rows = np.clip(dense.round(), 0, (right - left - 1, bottom - top - 1)).astype(int).T
     background = np.ones((bottom - top, right - left), np.uint8)
     background[rows, columns] = 0
@@ -127,4 +127,4 @@ def band_width_px(size: tuple[int, ...]) -> float:
 
 def band(points: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     """The mask of a curve: a thin band along its points."""
-    return band_depth(np.asarray(points, float), size, band_width_px(size), 1) > 0
+    return band_sdf(np.asarray(points, float), size, band_width_px(size), 1) > 0

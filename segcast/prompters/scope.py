@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from segcast.labels import UNLABELLED
+from segcast.limits import UNLABELLED
 from segcast.prompters.geometry import resize
 
 BORDER_LEVEL = 28
@@ -22,7 +22,7 @@ def field_of_view(rgb: np.ndarray) -> np.ndarray:
     return view > 0
 
 
-def random_view(
+def augment_view(
     rgb: np.ndarray, labels: np.ndarray, size: tuple[int, int], random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Augments a picture and its labels, to look as another scope, light and patient might show them."""

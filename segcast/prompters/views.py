@@ -23,7 +23,7 @@ def random_warp(size: tuple[int, int], random: np.random.Generator) -> np.ndarra
     return (cv2.transform(pixel_grid(size), np.c_[linear, shift]) + elastic).astype(np.float32)
 
 
-def relit(rgb: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def augment_photometric(rgb: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """The picture with a random gain, gamma, shading, blur and noise."""
     size = rgb.shape[1::-1]
     shading = cv2.resize(random.normal(0, 0.3, (3, 4)).astype(np.float32), size, interpolation=cv2.INTER_CUBIC)

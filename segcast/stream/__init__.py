@@ -1,1 +1,1 @@
-"""Sources, the two lanes and the sockets: all that touches threads and clocks."""
+"""Sources, the real-time loop and the sockets: all that touches threads and clocks."""

@@ -26,7 +26,7 @@ PROBE = (bytes(4), b"", b"")
 """A reply to a request that was never made. A REQ socket ignores it, and it cannot be sent to one that has closed."""
 
 Handling = Generator[Future, Any, requests.Reply]
-"""A request in progress. It yields slow work, and is resumed on the fast lane with the outcome."""
+"""A request in progress. It yields slow work, and is resumed on the loop's thread with the outcome."""
 
 
 Handler = Callable[[requests.AnyRequest, Callable[[], None]], Handling]

@@ -1,27 +1,31 @@
-"""Changes to the drawings of a running pipeline. They take turns, and each is on disk before it takes effect."""
+"""Edits of a running loop's drawings, with undo and redo. They take turns, and each is saved before it takes effect."""
 
-import dataclasses
+import copy
 import math
 from collections import deque
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
-from msgspec.structs import replace
 
 from segcast import labels
 from segcast.errors import InputError
 from segcast.measures import calipers
-from segcast.project.drawings import Calibration, Drawings
+from segcast.measures.hearts import VolumeCurve
+from segcast.project.drawings import Calibration, Drawings, PlacedCaliper
+from segcast.project.marking import Canvas
 from segcast.project.registry import Registry
+from segcast.project.session import Changes
 from segcast.stream.control import Handling
 from segcast.stream.history import CachedFrame
-from segcast.stream.pipeline import Pipeline
+from segcast.stream.loop import Loop
 from segcast.stream.plan import Saver
+from segcast.tracking.edits import Restore
 from segcast.tracking.picture import Picture
-from segcast.tracking.track import Track
+from segcast.tracking.tracker import TrackedFrame
 from segcast.wire import Mark, Result, Spacing, requests
 from segcast.wire.marks import Point
 from segcast.wire.requests import Reply
@@ -30,35 +34,34 @@ if TYPE_CHECKING:
     from segcast.stream.teaching import Teacher
 
 SHORTEST_SCALE_PX = 10
-UNDONE = 12
-"""Edits that can be undone. Each holds a frame or two in memory."""
+"""On a shorter line, one pixel's slip would change the scale by over a tenth."""
+UNDO_STEPS = 30
+"""Each holds a frame or two in memory."""
 
 T = TypeVar("T")
 Steps = Generator[Future, Any, None]
 
 
-class Before(NamedTuple):
-    """What an edit replaced."""
+class Snapshot(NamedTuple):
+    """How things stood on one side of an edit."""
 
+    edit: str
+    """What the edit was, as the user is told."""
     drawings: Drawings
-    tracks: dict[int, Track]
-    picture: Picture
-    shown: tuple[CachedFrame, Result] | None
-    """The frame that was marked, and its result."""
-    redrawn: frozenset[int]
+    tracked: TrackedFrame
+    curves: dict[int, VolumeCurve]
+    labels: frozenset[int]
+    """The ids of the objects whose tracks it changed."""
+    frame: CachedFrame | None
+    """The one that it was made on."""
 
 
 class Editor:
-    def __init__(self, pipeline: Pipeline, save: Saver | None, teacher: "Teacher | None") -> None:
+    def __init__(self, loop: Loop, savers: Sequence[Saver], teacher: "Teacher | None", takes: Sequence[str]) -> None:
         """In scene mode, drawings go to a `teacher`, and not to the tracker."""
-        self._pipeline, self._follower, self._save, self.teacher = pipeline, pipeline.follower, save, teacher
-        self.takes: list[str] = []
-        self._done: deque[Before] = deque(maxlen=UNDONE)
+        self._loop, self._session, self._savers, self.teacher = loop, loop.session, savers, teacher
+        self.takes, self.done, self.undone = [*takes], deque[Snapshot](maxlen=UNDO_STEPS), deque[Snapshot]()
         self._editing: Future | None = None
-
-    @property
-    def undoable(self) -> int:
-        return len(self._done)
 
     def in_turn(self, edit: Generator[Future, Any, T]) -> Generator[Future, Any, T]:
         while self._editing:
@@ -71,129 +74,199 @@ class Editor:
             self._editing = None
             turn.set_result(None)
 
+    def canvas(self, cached: CachedFrame) -> Canvas:
+        cached.canvas = cached.canvas or Canvas(self._session.models.sam, Picture(cached.captured.frame.rgb))
+        return cached.canvas
+
     def edit(self, request: requests.AnyRequest, check_awaited: Callable[[], None]) -> Handling:
         check_awaited()
-        pipeline, drawings, registry = self._pipeline, self._pipeline.drawings, self._pipeline.drawings.registry
+        loop, drawings, registry = self._loop, self._loop.drawings, self._loop.drawings.registry
         match request:
             case requests.Annotate(frame, marks):
-                return (yield from self._mark(pipeline.held(frame), marks, check_awaited))
+                return (yield from self._mark(loop.held(frame), marks, check_awaited))
             case requests.Correct(frame, mark):
                 registry.check_has(mark.id or 0)
-                return (yield from self._mark(pipeline.held(frame), (mark,), check_awaited))
+                return (yield from self._mark(loop.held(frame), (mark,), check_awaited))
             case requests.Absent(frame, label):
                 registry.check_has(label)
-                moment = pipeline.held(frame)
-                return (yield from self.draw(moment, {label: np.zeros(moment.result.size, bool)}, registry))
+                cached = loop.held(frame)
+                return (yield from self._draw(cached, {label: np.zeros(cached.result.size, bool)}, registry))
+            case requests.Erase(label, position):
+                yield from self._erase(label, position)
             case requests.PlaceCaliper(frame, start, end):
-                return self._place_caliper(pipeline.held(frame), np.array([start, end], float))
+                return (yield from self._place_caliper(loop.held(frame), start, end))
+            case requests.EraseCaliper(label):
+                name, kept = registry.name(label), dict(drawings.calipers)
+                if not kept.pop(registry.serials[label], None):
+                    raise InputError(f"{name} has no caliper")
+                yield from self.change(f"deleting the caliper on {name}", replace(drawings, calipers=kept))
             case requests.Take(name, frame, revision):
-                return (yield from self._take(name, pipeline.held(frame), revision))
+                return (yield from self._take(name, loop.held(frame), revision))
             case requests.Rename(label, name):
-                registry.check_has(label)
-                yield from self.change(dataclasses.replace(drawings, registry=registry.including({label: name})))
+                edit = f"renaming {registry.name(label)} to {name}"
+                yield from self.change(edit, replace(drawings, registry=registry.including({label: name})))
             case requests.Drop(label):
-                registry.check_has(label)
-                yield from self.change(drawings.erased([label]))
+                yield from self.change(f"removing {registry.name(label)}", drawings.removed([label]))
             case requests.Reset():
-                yield from self._clear(drawings.erased(registry.serials))
+                yield from self._clear(drawings.removed(registry.serials))
             case requests.Calibrate(start, end, mm, frame):
-                yield from self.change(dataclasses.replace(drawings, calibration=self._scale(start, end, mm, frame)))
+                yield from self.change(
+                    "the calibration", replace(drawings, calibration=self._scale(start, end, mm, frame))
+                )
             case requests.Undo():
-                yield from self._undo()
+                return (yield from self._go_back(self.done, self.undone, "undo"))
+            case requests.Redo():
+                return (yield from self._go_back(self.undone, self.done, "redo"))
             case requests.Learn():
                 if not self.teacher:
                     raise InputError("only scene mode learns classes; start segcast with --preset surgery")
                 self.teacher.start()
-        pipeline.republish()
+        loop.republish()
         return Reply()
 
-    def draw(self, moment: CachedFrame, masks: Mapping[int, np.ndarray], registry: Registry) -> Handling:
-        """The one way in for a drawing."""
-        pipeline = self._pipeline
-        self._follower.framing.cut_masks(masks)
-        drawings = pipeline.drawings.drawn(moment.captured.position, masks, registry)
-        drawings = self.teacher.kept(moment, drawings) if self.teacher and masks else drawings
-        yield from self.change(drawings, (moment, moment.result), frozenset(masks))
-        if not self.teacher:
-            self._follower.annotate(masks, pipeline.canvas(moment).picture, registry)
-        pipeline.revise(moment, moment.result)
-        return Reply(result=moment.result, ids=tuple(masks))
-
     def change(
-        self, drawings: Drawings, shown: tuple[CachedFrame, Result] | None = None, redrawn: frozenset[int] = frozenset()
+        self,
+        edit: str,
+        drawings: Drawings,
+        changes: Callable[[], Changes] = list,
+        frame: CachedFrame | None = None,
+        redrawn: Collection[int] = (),
     ) -> Steps:
-        """An edit that can be undone."""
-        tracker = self._follower.tracker
-        before = Before(self._pipeline.drawings, tracker.tracks, tracker.picture, shown, redrawn)
-        yield from self._adopt(drawings)
-        self._done.append(before)
+        """Makes an edit that can be undone. `changes` gives what it means for the tracker, once it has been saved.
 
-    def _mark(self, moment: CachedFrame, marks: tuple[Mark, ...], check_awaited: Callable[[], None]) -> Handling:
-        pipeline = self._pipeline
-        read = partial(pipeline.canvas(moment).read, marks, pipeline.drawings.registry)
-        masks, registry = yield pipeline.lanes.urgently(read)
+        The `redrawn` objects are those that the tracker is given only later.
+        """
+        yield from self._save(drawings)
+        before, old = self._snapshot(edit, frozenset(), frame), self._session.present.tracks
+        self._adopt(drawings, [] if self.teacher else changes())
+        new = self._session.present.tracks
+        changed = (label for label in old | new if old.get(label) is not new.get(label))
+        self.done.append(before._replace(labels=frozenset([*changed, *redrawn])))
+        self.undone.clear()
+
+    def retrace(self, masks: Mapping[int, np.ndarray], number: int, spacing: Spacing | None) -> None:
+        """Tells the beats of the drawings that have just been made on the frame with this number."""
+        if (hearts := self._loop.sink.hearts) and not self.teacher:
+            self._session.retrace(hearts, masks, self._loop.drawings.registry, number, spacing)
+
+    def _mark(self, cached: CachedFrame, marks: tuple[Mark, ...], check_awaited: Callable[[], None]) -> Handling:
+        read = partial(self.canvas(cached).read, marks, self._loop.drawings.registry)
+        masks, registry = yield self._loop.executor.urgently(read)
         check_awaited()
-        return (yield from self.draw(moment, masks, registry))
+        return (yield from self._draw(cached, masks, registry))
 
-    def _place_caliper(self, moment: CachedFrame, ends: np.ndarray) -> Reply:
-        framing, result = self._follower.framing, replace(moment.result)
-        labels.check_fit(result.labels, framing.size, "that frame")
-        label = calipers.object_under(result.labels, ends)
-        mask = framing.cut_masks({label: result.labels == label})[label]
-        then, now = framing.cut(self._pipeline.canvas(moment).picture), self._follower.tracker.picture
-        edges = self._follower.calipers.place(label, mask, ends - framing.corner, then.grey, now.grey)
-        reading = calipers.reading(None if edges is None else edges + framing.corner, result.spacing)
-        objects = tuple(replace(found, caliper=reading) if found.id == label else found for found in result.objects)
-        self._pipeline.revise(moment, replace(result, objects=objects))
-        return Reply(result=moment.result)
+    def _draw(self, cached: CachedFrame, masks: Mapping[int, np.ndarray], registry: Registry) -> Handling:
+        loop, position = self._loop, cached.captured.position
+        self._session.framing.cut_masks(masks)
+        tracked = [serial for serial, wanted in loop.review.propagation.wanted.items() if wanted] if loop.review else []
+        drawings = loop.drawings.drawn(position, masks, registry, tracked)
+        drawings = self.teacher.kept(cached, drawings) if self.teacher and masks else drawings
+        changes = partial(loop.seeding.drawn, drawings, position, self.canvas(cached).picture, masks)
+        yield from self.change(_describe(drawings, position, [*masks]), drawings, changes, cached)
+        self.retrace(masks, cached.captured.number, cached.result.spacing)
+        loop.republish(cached)
+        return Reply(result=cached.result, ids=tuple(masks))
 
-    def _take(self, name: str, moment: CachedFrame, revision: int | None) -> Handling:
-        pipeline, recorder = self._pipeline, self._pipeline.sink.recording()
-        shown = next((seen for seen in reversed(moment.revisions) if revision in (None, seen.revision)), None)
-        if shown is None or pipeline.amended(shown, moment.captured) != shown:
+    def _erase(self, label: int, position: int) -> Steps:
+        """An object whose last drawing is deleted goes with it, unless a reference picture or a class keeps it."""
+        loop, drawings, name = self._loop, self._loop.drawings, self._loop.drawings.registry.name(label)
+        if label not in drawings.on(position):
+            raise InputError(f"{name} is not drawn on frame {position}")
+        edit = f"deleting {_describe(drawings, position, [label])}"
+        left = drawings.erased([drawings.registry.serials[label]], [position])
+        drawn = any(left.on(at)[label].mask.area() for at in left.positions(label))
+        if not (drawn or label in (self._session.present.tracks if self.teacher else dict(loop.seeding.references))):
+            left = drawings.removed([label])
+        here = loop.sink.current.captured.position if loop.sink.current else 0
+        changes = loop.seeding.afresh(left, label, here) if label in left.registry.serials and not self.teacher else []
+        cached = None if loop.review else loop.sink.history.get(position)
+        yield from self.change(edit, left, lambda: changes, cached)
+        if (hearts := loop.sink.hearts) and changes:
+            hearts.retrace(left.registry.serials[label], position, [])
+        loop.republish(cached)
+
+    def _place_caliper(self, cached: CachedFrame, start: Point, end: Point) -> Handling:
+        loop, result = self._loop, copy.copy(cached.result)
+        labels.check_fit(result.labels, self._session.framing.size, "that frame")
+        label, drawings = calipers.object_under(result.labels, np.array([start, end], float)), loop.drawings
+        placed = {drawings.registry.serials[label]: PlacedCaliper(cached.captured.position, start, end)}
+        edited = replace(drawings, calipers={**drawings.calipers, **placed})
+        yield from self.change(f"the caliper on {drawings.registry.name(label)}", edited, frame=cached)
+        self._session.lay_calipers(edited, cached.captured.position, result, self.canvas(cached).picture)
+        loop.republish(cached)
+        return Reply(result=cached.result)
+
+    def _take(self, name: str, cached: CachedFrame, revision: int | None) -> Handling:
+        loop, recorder, captured = self._loop, self._loop.sink.recording(), cached.captured
+        shown = next((seen for seen in reversed(cached.revisions) if revision in (None, seen.revision)), None)
+        if shown is None or _edited_parts(shown) != _edited_parts(cached.result):
             raise InputError(
                 "this frame's numbers have changed since they were shown; check them, and end the take again"
             )
         if not any(found.measures for found in shown.objects):
-            raise InputError(f"frame {moment.captured.position} has no tracked object to accept")
-        ending = () if self.teacher else tuple(pipeline.drawings.registry.serials.values())
-        yield recorder.take(name, moment.captured, shown, ending)
+            raise InputError(f"frame {captured.position} has no tracked object to accept")
+        if loop.review:
+            loop.review.write_changes()
+        ending = () if self.teacher else tuple(loop.drawings.registry.serials.values())
+        yield recorder.take(name, loop.sink.record_of(shown, captured.number, captured.frame.name), ending)
         self.takes.append(name)
-        yield from self._clear(pipeline.drawings.ended())
-        self._done.clear()
-        pipeline.republish()
+        yield from self._clear(loop.drawings.ended())
+        self.done.clear()
+        self.undone.clear()
+        loop.republish()
         return Reply(result=shown)
 
     def _scale(self, start: Point, end: Point, mm: float, frame: int | None) -> Calibration:
         if not SHORTEST_SCALE_PX <= (length_px := math.dist(start, end)) < math.inf:
             raise InputError(f"the two points must be at least {SHORTEST_SCALE_PX} pixels apart")
-        pipeline = self._pipeline
-        early = not (pipeline.sink.current or pipeline.feed.source.pushed)
-        shown = pipeline.feed.first if early else pipeline.held(frame).captured.frame
+        loop = self._loop
+        shown = loop.held(frame).captured.frame if loop.sink.current or loop.feed.source.pushed else loop.feed.first
         return Calibration(Spacing(mm / length_px, mm / length_px, "calibration"), shown.rgb.shape[:2], shown.spacing)
 
     def _clear(self, emptied: Drawings) -> Steps:
         """Classes that scene mode has learnt stay, and only their masks are forgotten."""
-        if self.teacher and self._follower.tracker.tracks:
-            self._follower.tracker.cut()
+        if self.teacher and self._session.present.tracks:
+            self.teacher.search(afresh=True)
         else:
-            yield from self.change(emptied)
+            yield from self.change("removing all objects", emptied)
 
-    def _undo(self) -> Steps:
-        if not self._done:
-            raise InputError("there is nothing to undo")
-        before, tracker = self._done[-1], self._follower.tracker
-        registry = self._pipeline.drawings.registry.back_to(before.drawings.registry)
-        yield from self._adopt(dataclasses.replace(before.drawings, registry=registry))
-        self._done.pop()
-        changed = before.redrawn | (before.tracks.keys() - tracker.tracks.keys())
-        tracker.restore({label: track for label, track in before.tracks.items() if label in changed}, before.picture)
-        if before.shown:
-            self._pipeline.revise(*before.shown)
+    def _go_back(self, source: deque[Snapshot], target: deque[Snapshot], verb: str) -> Handling:
+        """Undo and redo are one move, from one pile to the other."""
+        if not source:
+            raise InputError(f"there is nothing to {verb}")
+        loop, then = self._loop, source[-1]
+        drawings = replace(then.drawings, registry=loop.drawings.registry.back_to(then.drawings.registry))
+        yield from self._save(drawings)
+        source.pop()
+        target.append(self._snapshot(then.edit, then.labels, then.frame))
+        tracks = {} if self.teacher else {label: then.tracked.tracks.get(label) for label in sorted(then.labels)}
+        self._adopt(drawings, [(label, Restore(t, then.tracked.picture) if t else None) for label, t in tracks.items()])
+        for label in tracks:
+            loop.seeding.followed.pop(label, None)
+        if loop.sink.hearts:
+            loop.sink.hearts.restore(then.curves)
+        loop.republish(then.frame)
+        return Reply(edit=then.edit)
 
-    def _adopt(self, drawings: Drawings) -> Steps:
-        if self._save:
-            yield self._save(drawings)
-        self._pipeline.adopt(drawings)
+    def _snapshot(self, edit: str, labels: frozenset[int], frame: CachedFrame | None) -> Snapshot:
+        curves = dict(hearts.curves) if (hearts := self._loop.sink.hearts) else {}
+        return Snapshot(edit, self._loop.drawings, self._session.present, curves, labels, frame)
+
+    def _save(self, drawings: Drawings) -> Steps:
+        for save in self._savers:
+            yield save(drawings)
+
+    def _adopt(self, drawings: Drawings, changes: Changes) -> None:
+        self._loop.adopt(drawings, changes)
         if self.teacher:
-            self.teacher.expect_classes()
+            self.teacher.search()
+
+
+def _describe(drawings: Drawings, position: int, ids: list[int]) -> str:
+    kind = "Not here for" if all(drawings.on(position)[label].not_here for label in ids) else "the drawing of"
+    return f"{kind} {', '.join(map(drawings.registry.name, ids))} on frame {position}"
+
+
+def _edited_parts(result: Result) -> object:
+    """All of a result that a person sets, and that a later measurement does not change."""
+    return result.spacing, [(found.serial, found.name, found.drawn and found.mask) for found in result.objects]

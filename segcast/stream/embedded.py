@@ -1,4 +1,4 @@
-"""A fast lane on a thread of its own, for a caller in the same process who hands it frames and work."""
+"""A loop on a thread of its own, for a caller in the same process who hands it frames and work."""
 
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -8,8 +8,8 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from segcast.errors import InputError
-from segcast.stream.lanes import POLL_S
-from segcast.stream.pipeline import Pipeline
+from segcast.stream.executor import POLL_S
+from segcast.stream.loop import Loop
 from segcast.stream.sources import Frame, Source
 from segcast.wire import Result
 
@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 class Embedded:
-    """One caller at a time. If the lane fails, each call raises its error."""
+    """One caller at a time. If the loop fails, each call raises its error."""
 
     def __init__(self, fps: float) -> None:
         self._frames: SimpleQueue[Frame | None] = SimpleQueue()
@@ -29,17 +29,17 @@ class Embedded:
         )
 
     @contextmanager
-    def running(self, pipeline: Pipeline) -> Iterator[None]:
-        pipeline.on_tick.append(self._serve)
-        pipeline.sink.on_result.append(self._hear)
-        with ThreadPoolExecutor(1, "fast lane") as thread:
-            self._run = thread.submit(pipeline.run)
+    def running(self, loop: Loop) -> Iterator[None]:
+        loop.on_tick.append(self._serve)
+        loop.sink.on_result.append(self._hear)
+        with ThreadPoolExecutor(1, "loop") as thread:
+            self._run = thread.submit(loop.run)
             try:
                 yield
             finally:
-                pipeline.stop.set()
+                loop.stop.set()
                 wait([self._run])
-                pipeline.lanes.close(wait=True)
+                loop.executor.close(wait=True)
         self._run.result()
 
     def check(self) -> None:
@@ -54,7 +54,7 @@ class Embedded:
         return self._outcome(result)
 
     def call(self, work: Callable[[], T]) -> T:
-        """Does it on the fast lane."""
+        """Does it on the loop's thread."""
         self._calls.put((work, outcome := Future[T]()))
         return self._outcome(outcome)
 

@@ -1,4 +1,4 @@
-"""The source's thread: paces a file, reconnects a live feed, and keeps the newest frames for the fast lane."""
+"""The source's thread: paces a file, reconnects a live feed, and keeps the newest frames for the loop."""
 
 import itertools
 import logging
@@ -19,11 +19,11 @@ from segcast.stream.sources import EndedEarly, Frame, Source
 log = logging.getLogger(__name__)
 
 RETRY_S = (0.1, 0.2, 0.4, 0.6)
-"""Waits between attempts to reconnect. The last repeats."""
+"""Waits between attempts to reconnect. The last repeats, so a source that is back is found within a second."""
 READ_AHEAD = 8
-"""A key frame can take longer than a frame's period to decode, and should not make the frames after it late."""
+"""Frames that are decoded ahead, since a codec's key frame can take longer than a period, and delay the next."""
 GRACE_S = 0.12
-"""Frames wait this long for a fast lane that has been held up. After that, it skips to the newest."""
+"""Frames wait this long for a loop that has been held up. After that, it skips to the newest."""
 SILENCE_S = 2.0
 """A live source that is silent for this long counts as disconnected, even if its driver never says so."""
 
@@ -76,9 +76,11 @@ class Clock:
 class Feed:
     """Reads the first frame at once, so that bad input is refused before anything slow, and the rest after `start`."""
 
-    def __init__(self, source: Source, every_frame: bool = False, loop: bool = False, holds: bool = False) -> None:
-        """A file that `holds` pauses on its last frame, and plays again from its first."""
-        self.source, self.every_frame, self._loop, self._holds = source, every_frame, loop, holds
+    def __init__(
+        self, source: Source, every_frame: bool = False, loop: bool = False, holds: bool = False, looped: int = 0
+    ) -> None:
+        """A file that `holds` pauses on its last frame. `looped` counts the frames of an earlier run's loops."""
+        self.source, self.every_frame, self._loop, self._holds, self.looped = source, every_frame, loop, holds, looped
         self.keeps: Callable[[int], bool] = lambda position: position == source.start
         """Whether the frame at a position must never be dropped."""
         self.captured = self.dropped = self._farthest = 0
@@ -175,7 +177,7 @@ class Feed:
             self._done = True
 
     def _offer(self, position: int, number: int, frame: Frame, at: float, clock_s: float, sought: bool = False) -> None:
-        """Drops the frames that have waited too long for the fast lane, but for one that must be kept."""
+        """Drops the frames that have waited too long for the loop, but for one that must be kept."""
         with self._changing():
             if self.every_frame or (self._waiting and self.keeps(self._waiting[-1].position)):
                 self._changed.wait_for(lambda: not self._waiting or self._closed)
@@ -228,7 +230,7 @@ class Feed:
                 )
                 seek, self._seek = self._seek, None
             if seek is not None:
-                frames = self._ahead(self._recorded(seek, last.number - last.position if last else 0))
+                frames = self._ahead(self._recorded(seek, last.number - last.position if last else self.looped))
             if self._closed:
                 return
             if (now := next(frames, None)) is None:

@@ -1,38 +1,46 @@
-"""The frames that a client can still name: the last moments, and those that it has pinned."""
+"""The frames that a client can still name: the latest ones, and those that it has pinned."""
 
 from collections import OrderedDict, deque
-from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from segcast.errors import InputError
 from segcast.project.marking import Canvas
+from segcast.project.results import FIXED, rescaled
 from segcast.stream.feed import Captured
-from segcast.wire import Result
+from segcast.wire import Object, Result
 
 RECENT_FRAMES, RECENT_BYTES = 60, 80_000_000
-PINS = 8
-REVISIONS = 16
+"""Two seconds of video is time enough for a viewer to pin what it shows. The bytes bound that for large frames."""
+PINS, REVISIONS = 8, 16
+"""The frames that can be pinned at once, and the results that each keeps. Both only bound the memory."""
 
 
-@dataclass
 class CachedFrame:
-    captured: Captured
-    revisions: deque[Result] = field(default_factory=lambda: deque(maxlen=REVISIONS))
-    """Its results, as a screen may still show them."""
-    canvas: Canvas | None = None
+    def __init__(self, captured: Captured, result: Result) -> None:
+        self.captured, self.spacing, self.recorded = captured, result.spacing, (result.objects, result.spacing)
+        self.revisions = deque([replace(result)], REVISIONS)
+        """Its results, as a screen may still show them. They are copies, which leave the label image behind."""
+        self.tracked: tuple[Object, ...] = ()
+        """Its objects as they were before anyone drew on it, measured with `spacing`. An undo goes back to them."""
+        self.canvas: Canvas | None = None
+        self.keep_tracked(result)
 
     @property
     def result(self) -> Result:
         return self.revisions[-1]
 
-    def revise(self, result: Result) -> bool:
-        """Numbers a result and keeps a copy, which leaves the decoded label image behind. Says whether it is news."""
-        news = not self.revisions or (result.objects, result.spacing) != (self.result.objects, self.result.spacing)
-        result.revision = self.result.revision + news if self.revisions else 0
+    def keep_tracked(self, result: Result) -> None:
+        known = rescaled(replace(result, objects=self.tracked, spacing=self.spacing), result.spacing).objects
+        objects = {found.serial: found for found in (*known, *result.objects) if found.origin not in FIXED}
+        self.tracked, self.spacing = tuple(objects.values()), result.spacing
+
+    def revise(self, result: Result) -> None:
+        """Numbers a result, and keeps it if it differs from the last."""
+        news = (result.objects, result.spacing) != (self.result.objects, self.result.spacing)
+        result.revision = self.result.revision + news
         if news:
             self.revisions.append(replace(result))
-        return news
 
 
 class History:
@@ -41,19 +49,22 @@ class History:
         self._pinned: OrderedDict[int, CachedFrame] = OrderedDict()
 
     def add(self, captured: Captured, result: Result) -> CachedFrame:
-        self._recent[captured.index] = moment = CachedFrame(captured)
-        moment.revise(result)
+        self._recent[captured.index] = cached = CachedFrame(captured, result)
         while len(self._recent) > min(RECENT_FRAMES, max(2, RECENT_BYTES // captured.frame.rgb.nbytes)):
             self._recent.popitem(last=False)
-        return moment
+        return cached
+
+    def get(self, frame: int) -> CachedFrame | None:
+        return self._pinned.get(frame) or self._recent.get(frame)
 
     def pin(self, frame: int) -> CachedFrame:
-        if not (moment := self._pinned.pop(frame, None) or self._recent.get(frame)):
+        if not (cached := self.get(frame)):
             raise InputError(f"frame {frame} is not held any more; freeze or pin a frame soon after it is shown")
-        self._pinned[frame] = moment
+        self._pinned[frame] = cached
+        self._pinned.move_to_end(frame)
         if len(self._pinned) > PINS:
             self._pinned.popitem(last=False)
-        return moment
+        return cached
 
     def forget_unpinned(self) -> None:
         self._recent.clear()

@@ -1,41 +1,40 @@
-"""What a live frame has time for."""
+"""Whether a live frame has time for the student, before it is published or after."""
 
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
-from segcast.tracking.tracker import Tracker
+from segcast.tracking.tracker import Need
 
-KEEPS_UP = 0.7
-"""A model that takes less than this share of a frame's period runs on every frame before it is published."""
 BEFORE_PUBLISHING = 0.75
-"""The share of a frame's period by which the student's look must be over, for the frame to wait for it."""
-OVERDUE_S = 0.25
-"""Without a look for this long, the student looks even if that costs a frame. Nothing else notices an object fade."""
+"""A frame waits for the student if that will be done within this share of its period. The rest is for measuring."""
 
 
-class Looks:
-    """Lets the student look as often as the fast lane can afford."""
-
-    def __init__(self, fps: float, pushed: bool = False) -> None:
+class Pacing:
+    def __init__(self, fps: float, pushed: bool = False, clock: Callable[[], float] = time.time) -> None:
         """Whoever pushes frames may wait for each result. A delay then falls on them, and is never made up."""
-        self._period_s, self._cost_s, self._may_delay = 1 / fps, 0.0, not pushed
+        self._period_s, self._may_delay, self._clock = 1 / fps, not pushed, clock
+        self._cost_s = 0.0
 
-    def before_publishing(self, tracker: Tracker, captured_at: float) -> None:
-        if tracker.needs_look and time.time() + self._cost_s < captured_at + BEFORE_PUBLISHING * self._period_s:
-            self._look(tracker)
+    @contextmanager
+    def student(self, captured_at: float, published: bool) -> Iterator[Callable[[Need, bool], bool]]:
+        """The student's part of the budget for one step of the tracker. It times the student, if that runs.
 
-    def after_publishing(self, tracker: Tracker, captured_at: float) -> None:
-        """A look that the frame could not wait for still corrects the frames after it.
-
-        One that is needed takes any time that is left, if it may delay the next frame. Any other must fit.
+        A run that the frame could not wait for still corrects the frames after it. One that would redraw a mask takes
+        any time that is left, if it may delay the next frame. A mere check must fit, until it is overdue.
         """
-        spare_s = captured_at + self._period_s - time.time()
-        affordable = spare_s > (0 if tracker.needs_look and self._may_delay else self._cost_s)
-        if tracker.wants_look and (affordable or tracker.unseen_s >= OVERDUE_S):
-            self._look(tracker)
+        started: list[float] = []
 
-    def _look(self, tracker: Tracker) -> None:
-        started = time.perf_counter()
-        tracker.look()
-        # Quick to fall and slow to rise, so that one interrupted look does not put off the next ones.
-        cost_s = time.perf_counter() - started
-        self._cost_s = min(cost_s, (3 * self._cost_s + cost_s) / 4) if self._cost_s else cost_s
+        def allows(need: Need, overdue: bool) -> bool:
+            spare_s = captured_at + self._period_s * (1 if published else BEFORE_PUBLISHING) - (now := self._clock())
+            if published:
+                allowed = overdue or spare_s > (0 if need == Need.REDRAW and self._may_delay else self._cost_s)
+            else:
+                allowed = need == Need.REDRAW and spare_s > self._cost_s
+            started.extend([now] * allowed)
+            return allowed
+
+        yield allows
+        if started:  # The estimate falls quickly and rises slowly, so that one interrupted run puts off no others.
+            cost_s = self._clock() - started[0]
+            self._cost_s = min(cost_s, (3 * self._cost_s + cost_s) / 4) if self._cost_s else cost_s

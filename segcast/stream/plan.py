@@ -13,6 +13,7 @@ from segcast import labels, limits
 from segcast.configs import Settings
 from segcast.errors import InputError
 from segcast.formats.files import check_empty
+from segcast.formats.saved_project import SavedProject
 from segcast.labels import LabelledPicture
 from segcast.project.drawings import Calibration, Drawings
 from segcast.stream.sources import Frame, Source
@@ -50,10 +51,18 @@ class Plan:
     address: Address | None = None
     igtl: tuple[str, int] | None = None
     save: Saver | None = None
-    """Where edited drawings go, if not to the output folder."""
+    """Where edited drawings go, beside the output folder."""
+    saved: SavedProject | None = None
+    """Earlier work on this source. If it is in `out`, the run goes on with it. Else its tracked masks are reused."""
+    simulated_delay_s: float | None = None
+    """For repeatable experiments: no frame waits for a clock, and the model takes this long in the feed's time."""
     playlist: Playlist | None = None
     attended: bool = False
     """Whether a person works on it in the viewer. A file then waits for them at its end, and until it is marked."""
+
+    @property
+    def reopens(self) -> bool:
+        return self.saved is not None and self.saved.path == self.out
 
     @property
     def marked(self) -> bool:
@@ -90,7 +99,7 @@ class Plan:
         limits.check_count(len(self.drawings.registry.serials))
         if source.count and (last := max(self.drawings.frames, default=0)) >= source.count:
             source.frame_at(last)  # The count may be an estimate.
-        if self.out:
+        if self.out and not self.reopens:
             check_empty(self.out)
 
     def fitted(self, first: Frame) -> "Plan":

@@ -55,7 +55,7 @@ class Publisher:
         if self._pictures.joined() or new:
             self._send_picture()
 
-    def greet(self) -> None:
+    def send_latest(self) -> None:
         """Gives the last messages to whoever has just subscribed."""
         if self._masks.joined() and self._last:
             self._masks.send(self._last[0])

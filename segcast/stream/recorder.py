@@ -5,67 +5,74 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
-from segcast.formats import coco
 from segcast.formats.journal import Record
 from segcast.formats.output_folder import OutputFolder
 from segcast.measures import beats
-from segcast.measures.beats import Hearts
+from segcast.measures.hearts import Hearts
 from segcast.project.drawings import Drawings
 from segcast.stream.feed import Captured
-from segcast.wire import Result
 
 log = logging.getLogger(__name__)
 
 QUEUED_FRAMES = 16
 """Under a second of ordinary video, which is all that a crash can cost."""
 SUMMARY_EVERY_S = 0.5
-
-Summary = Callable[[], dict[str, Any]]
+"""Often enough for a program that watches summary.json to see the run's health."""
 
 
 class Recorder:
     """With `lossless`, adding a frame waits for the disk. Without, frames that the disk cannot take are counted."""
 
-    def __init__(self, path: Path, lossless: bool, filming: Iterable[str] = ()) -> None:
-        self._folder, self._lossless = OutputFolder(path), lossless
+    def __init__(
+        self,
+        folder: OutputFolder,
+        lossless: bool,
+        filming: Iterable[str],
+        summary: Callable[[], dict[str, Any]],
+        hearts: Hearts | None,
+    ) -> None:
+        self._folder, self._lossless, self._summary, self._hearts = folder, lossless, summary, hearts
         self.filming = set(filming)
         """Which of "overlay" and "feed" are being recorded."""
-        self.summary: Summary = dict
-        self.hearts: Hearts | None = None
         self._recorded = self._refused = self._failed = 0
         self._summarised_at = 0.0
         self._summarising: Future | None = None
+        self._revising: Future | None = None
         self._failure: OSError | None = None
         self._disk, self._room = ThreadPoolExecutor(1, "recorder"), threading.Semaphore(QUEUED_FRAMES)
 
-    def add(self, captured: Captured, result: Result) -> None:
+    @property
+    def is_busy(self) -> bool:
+        """Whether a later result for some frame has yet to be written."""
+        return self._revising is not None and not self._revising.done()
+
+    def add(self, record: Record, labels: np.ndarray, captured: Captured) -> None:
         """A frame's first result."""
         if self._lossless and self._failure:
             raise self._failure
         if self._room.acquire(blocking=self._lossless):
-            self._disk.submit(self._record, captured, result, set(self.filming))
+            self._disk.submit(self._record, record, labels, captured, set(self.filming))
             return
         if not self._refused:
             log.warning("The disk is too slow for %s: frames are missing from it, and counted", self._folder.path)
         self._refused += 1
 
-    def revise(self, captured: Captured, result: Result) -> None:
+    def revise(self, record: Record) -> None:
         """A later result for a frame. It is never turned away."""
-        self._disk.submit(self._attempt, lambda: self._folder.add(_record(captured, result), result.labels))
+        self._revising = self._disk.submit(self._attempt, self._folder.add, record)
 
-    def take(self, name: str, captured: Captured, result: Result, serials: Collection[int]) -> Future:
+    def take(self, name: str, record: Record, serials: Collection[int]) -> Future:
         """Adds a take's accepted frame to takes.csv. From then on, nothing replaces the masks of these objects."""
-        return self._disk.submit(self._folder.take, name, _record(captured, result), serials)
+        return self._disk.submit(self._folder.take, name, record, serials)
 
     def save(self, drawings: Drawings) -> Future:
         """A disk that fails is reported, and does not stop the user from marking."""
-        self._disk.submit(self._folder.rename, drawings.registry.names)
-        return self._disk.submit(self._attempt, coco.write_drawings, self._folder.path / "drawings.json", drawings)
+        return self._disk.submit(self._attempt, self._folder.save, drawings)
 
     def tick(self) -> None:
         """Keeps summary.json up to date."""
@@ -77,6 +84,7 @@ class Recorder:
     def close(self, error: str | None) -> None:
         """Waits for the disk, and raises OSError if it failed at any time."""
         self._disk.shutdown()
+        self._attempt(self._folder.withdraw)
         self._attempt(self._folder.stop)
         self._attempt(self._summarise, False, error)
         for step in (*(video.close for video in self._folder.videos.values()), self._folder.compile):
@@ -85,10 +93,10 @@ class Recorder:
         if self._failure:
             raise self._failure
 
-    def _record(self, captured: Captured, result: Result, filming: set[str]) -> None:
+    def _record(self, record: Record, labels: np.ndarray, captured: Captured, filming: set[str]) -> None:
         def write() -> None:
-            filmed = self._folder.film(filming, captured.frame.rgb, result, captured.clock_s)
-            self._folder.add(replace(_record(captured, result), filmed=filmed), result.labels)
+            filmed = self._folder.film(filming, captured.frame.rgb, record.result, captured.clock_s)
+            self._folder.add(replace(record, filmed=filmed), labels)
 
         written = self._attempt(write)
         self._recorded, self._failed = self._recorded + written, self._failed + (not written)
@@ -106,15 +114,8 @@ class Recorder:
         return True
 
     def _summarise(self, closed: bool, error: str | None) -> None:
-        if self.hearts:
-            self._folder.tabulate("beats.csv", [beats.COLUMNS, *self.hearts.rows()])
+        if self._hearts:
+            self._folder.tabulate("beats.csv", [beats.COLUMNS, *self._hearts.rows()])
         error = error or (str(self._failure) if self._failure else None)
         counts = {"recorded": self._recorded, "unrecorded": self._refused + self._failed}
-        self._folder.summarise({"complete": closed and not error, "error": error, **counts, **self.summary()})
-
-
-def _record(captured: Captured, result: Result) -> Record:
-    """A picture's mask has its name, and on a later loop its number too."""
-    name, number = captured.frame.name, f"{captured.number:06d}"
-    stem = number if not name else name if captured.number == captured.position else f"{name}.{number}"
-    return Record(stem, replace(result, frame=captured.number))
+        self._folder.summarise({"complete": closed and not error, "error": error, **counts, **self._summary()})

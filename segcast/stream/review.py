@@ -1,170 +1,241 @@
-"""Tracks a playing file from its drawings, with no frame left out, and writes what it finds."""
+"""A file's mask store at work: it takes in played masks, runs the propagation on a thread, and writes what changes."""
 
-import dataclasses
-from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import Future
-from typing import NamedTuple
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import CancelledError, Future, wait
+from functools import partial
+from typing import Any
 
-import numpy as np
+from msgspec.structs import replace
 
 from segcast.errors import InputError
-from segcast.measures.beats import Hearts
 from segcast.project.drawings import Drawings
-from segcast.project.results import overdrawn
-from segcast.project.session import TrackingSession
-from segcast.reviewing.passes import END, Errand, followed, resume
-from segcast.reviewing.reel import Reel
-from segcast.reviewing.sightings import Sighting, laid
-from segcast.stream.feed import Captured
-from segcast.stream.lanes import background
-from segcast.stream.pipeline import Pipeline
+from segcast.project.passes import MaskPass, Pass
+from segcast.project.propagation import Job, Propagation
+from segcast.project.results import ScoredMask
+from segcast.project.session import Changes, TrackingSession
+from segcast.project.store import FrameInfo, MaskStore
+from segcast.project.stretches import END, Seed, stretches_of, whole_file
+from segcast.stream.executor import background
+from segcast.stream.feed import Captured, Feed
+from segcast.stream.sink import Sink
 from segcast.stream.sources import Frame
-from segcast.tracking.picture import Picture
-from segcast.wire import Object, Result
+from segcast.tracking.edits import Resume
+from segcast.wire import Result
 
+log = logging.getLogger(__name__)
 
-class Step(NamedTuple):
-    position: int
-    frame: Frame
-    sightings: dict[int, Sighting]
-
-
-class Running(NamedTuple):
-    errand: Errand
-    steps: Iterator[Step]
-    coming: Future[Step | None]
+PLAYED_FRAMES = 3000
+"""With nobody in the viewer, only this many frames keep their played masks, so that memory stays flat."""
+WRITING_S = 0.005
+"""The time between two frames that may go on deriving changed ones."""
 
 
 class Review:
-    """Only the fast lane calls these methods. Passes run on a thread of their own, a frame at a time."""
+    """Only the loop calls these methods."""
 
-    def __init__(self, pipeline: Pipeline, reel: Reel) -> None:
-        self.reel, self._pipeline, self._source = reel, pipeline, pipeline.feed.source
-        self._thread = background("review")
-        self._running: Running | None = None
-        self._counting: Future[Hearts] | None = None
-        self._seen: dict[int, Captured] = {}
-        """The frames that passes have seen, without their pictures."""
-        self._done, self._farthest = 0, self._source.start
+    def __init__(
+        self,
+        feed: Feed,
+        session: TrackingSession,
+        drawings: Drawings,
+        first: Changes,
+        sink: Sink,
+        stop: threading.Event,
+        every_frame: bool,
+        attended: bool,
+    ) -> None:
+        """`first` holds the edits for the objects of reference pictures, or for scene mode's classes."""
+        self._feed, self._source, self._session, self._first = feed, feed.source, session, first
+        self._sink, self._stop, self._thread = sink, stop, background("propagation")
+        settings, start = session.models.settings, feed.source.start
+        self._scene_mode = settings.mode == "scene"
+        cut = partial(stretches_of, start=start, keyframes=settings.track.drawings, referenced=dict(first))
+        self.store = MaskStore(drawings, (lambda *_: whole_file(start)) if self._scene_mode else cut)
+        self.propagation = Propagation(self.store, self._start_pass, session.crop)
+        self.every_frame, self._attended = every_frame, attended
+        self.answers = 0
+        """How often its passes have run the model."""
+        self.fitted: float | None = None
+        self._running: tuple[Job, Future[tuple[int, Frame, Any] | None]] | None = None
+        self._reading: tuple[Pass, int, Iterator[tuple[int, Frame]]] | None = None
+        self._present: Captured | None = None
+        self._recalled: set[int] = set()
+        """The serials whose played masks stand on the present frame, because the user has come back to it."""
+        self._done = self._farthest = 0
+        self._model_position: int | None = None
 
     @property
     def frames(self) -> range:
         """The positions that are played, as far as is known."""
-        self._farthest = max(self._farthest, self._pipeline.sink.last.position or 0)
-        count = self._pipeline.feed.length or max(self._source.count or 0, self._farthest + 1)
+        count = self._feed.length or max(self._source.count or 0, self._farthest + 1)
         return range(self._source.start, min(count, self._source.stop or count))
 
     @property
     def progress(self) -> tuple[int, int] | None:
-        """The frames that are done, and all that there are to do. None while nothing is being tracked."""
-        if not (self.reel.errands or self.reel.outdated or self._done):
+        """The frames that are done, and all that there are to do. None while nothing is being tracked or written."""
+        jobs, last = self.propagation.jobs, self.frames.stop - 1
+        if self.every_frame or not (jobs or self.store.changed or self._sink.is_writing):
+            self._done = 0
             return None
-        left = sum(errand.left(self.frames[-1]) for errand in self.reel.errands)
-        return self._done, self._done + max(1, left, len(self.reel.outdated))
+        left = sum(abs(min(job.last, last) - job.runner.next) + 1 for job in jobs)
+        return self._done, self._done + max(1, left, len(self.store.changed))
 
     def track(self, position: int, back: bool) -> None:
-        if self._pipeline.scene_mode:
+        """Asks for every object to be tracked from a frame to the end, or back to the start."""
+        if self._scene_mode:
             raise InputError("scene mode finds its classes on each frame afresh; play the file, or use --every-frame")
         if position not in self.frames:
             raise InputError(f"frame {position} is not among the frames {self.frames[0]} to {self.frames[-1]}")
-        self.reel.want(position, self._source.start if back else (self._source.stop or END + 1) - 1)
+        if not (self._first or any(map(self.store.drawings.positions, self.store.drawings.registry.serials))):
+            raise InputError("there is nothing to track from; draw an object on a frame of this file first")
+        stop, count = self._source.stop or END, self.frames.stop
+        if not back and count - 1 in self.store.frames and not next(self._source.between(count, count), None):
+            stop = count  # Else finding the end would take a pass through frames that are all done.
+        self.propagation.want(range(self._source.start, position + 1) if back else range(position, stop))
+        self.propagation.plan(position)
 
-    def tick(self) -> None:
-        if self.reel.errands:
-            self._counting = None
-            self._go_on(self.reel.errands[0])
-        elif self.reel.outdated:
-            self._counting = None
-            self._write(min(self.reel.outdated))
-        elif self._done and self._pipeline.hearts and not self._counting:
-            self._counting = self._thread.submit(self._beat_counter())
-        elif not self._counting or self._counting.done():
-            if self._counting:
-                self._pipeline.adopt_hearts(self._counting.result())
-            self._running, self._counting, self._done = None, None, 0
+    def edit(self, drawings: Drawings) -> None:
+        self._recalled -= self.store.edit(drawings)
+        self.plan()
+
+    def plan(self) -> None:
+        position = self._present.position if self._present else self._source.start
+        if self.every_frame:
+            self.propagation.wanted = {}
+            self.propagation.want(range(position, self._source.stop or END))
+        self.propagation.plan(position)
+
+    def arrive(self, captured: Captured, cut: bool) -> None:
+        """A played mask stands when the user comes back to it. It does not if it was lost, or if a step carries a
+        correction to it."""
+        before, self._present, store = self._present, captured, self.store
+        if self.every_frame:
+            if before:
+                self.propagation.forget(before.position)
+            if before and not captured.continues(before):
+                self._running, self._model_position = None, None
+                self.propagation.restart()
+                self.plan()
+            self.work(0)
+        self._recalled = {
+            serial
+            for serial in (store.stretches if captured.sought else ())
+            if (stored := store.get(serial, captured.position)) and stored.scored.confidence
+            if cut or ((stretch := store.stretch_at(serial, captured.position)) and stored.basis == stretch.source)
+        }
+
+    def is_behind(self) -> bool:
+        """Whether the present frame still waits for a pass. A run that is stopped does not wait for a long one."""
+        assert self._present is not None
+        job = self.propagation.next_job(self._present.position)
+        if job and self._stop.is_set() and job.runner.next != self._present.position:
+            raise CancelledError
+        return job is not None
+
+    def resumed(self, captured: Captured) -> Changes:
+        """The edits that put the loop's tracker on the stored masks which stand on a frame."""
+        serials = self.store.drawings.registry.serials
+        stored = {label: self.store.get(serial, captured.position) for label, serial in serials.items()}
+        return [
+            (label, Resume(found.scored.mask.decode(), found.scored.confidence))
+            for label, found in stored.items()
+            if found and found.scored.confidence and (found.propagated or serials[label] in self._recalled)
+        ]
+
+    def play(self, captured: Captured, result: Result) -> Result:
+        """Stores the loop's own masks where no others stand, and returns the frame as the store has it."""
+        store, position = self.store, captured.position
+        unwritten, self._farthest = position in store.changed, max(self._farthest, position)
+        blank = replace(result, frame=captured.number, objects=())
+        store.frames[position] = FrameInfo(blank, captured.frame.name, captured.frame.spacing)
+        for found in (found for found in result.objects if found.serial not in self._recalled):
+            store.put(found.serial, position, ScoredMask.of(found), propagated=False)
+            store.put_crossing(found, position)
+        if not unwritten:  # The loop writes this result itself.
+            store.changed.discard(position)
+        if self.every_frame and self._model_position is not None:
+            result = replace(result, model_frame=captured.index - position + self._model_position)
+        if not (self.every_frame or self._attended or self.propagation.wanted) and len(store.frames) > PLAYED_FRAMES:
+            store.forget(next(at for at in store.frames if at != position))
+        return store.result(position, result)
+
+    def work(self, patience_s: float) -> None:
+        """Takes in a pass's frame if that is ready, and starts the next. Only a run on every frame waits for it."""
+        if self._running and wait([self._running[1]], patience_s * self.every_frame).done:
+            (done, running), self._running = self._running, None
+            self._record(done, running.result())
+        position = self._present.position if self._present else END
+        if not self._running and (job := self.propagation.next_job(position if self.every_frame else None)):
+            self._running = job, self._thread.submit(self._advance, job, self._present)
+
+    def write_changes(self, present: int | None = None) -> bool:
+        """Derives the results that have changed, for a moment or else all, and says if the `present` frame was one."""
+        store, due = self.store, time.monotonic() + WRITING_S
+        if self.every_frame:
+            return False
+        shown = present in store.changed
+        for position in [present] if present is not None and shown else sorted(store.changed):
+            if present is not None and not shown and (self._sink.is_writing or time.monotonic() > due):
+                break
+            store.changed.discard(position)
+            if position in store.frames:
+                self._sink.rewrite(store.result(position), store.frames[position].name)
+        return shown
 
     def close(self) -> None:
         """All that is known is written first."""
+        self._stop.set()
         self._thread.shutdown(cancel_futures=True)
-        for position in sorted(self.reel.outdated):
-            self._write(position)
-        if self._done and self._pipeline.hearts:
-            self._pipeline.adopt_hearts(self._beat_counter()())
+        self.write_changes()
+        if self.propagation.jobs and not self.every_frame:
+            log.warning("Tracking had not finished; open the same output folder with --view to go on")
 
-    def _go_on(self, errand: Errand) -> None:
-        if not self._running or self._running.errand is not errand:
-            self._ask(errand, self._steps(errand))
-        elif self._running.coming.done() and not self._pipeline.lanes.user_waits:
-            if step := self._running.coming.result():
-                self._ask(errand, self._running.steps)
-                errand.note(step.position, step.sightings)
-                self._seen[step.position] = self._without_picture(step)
-                self._farthest = max(self._farthest, step.position)
-                self._write(step.position, step.sightings)
-            else:
-                errand.finish()
-                self.reel.plan()
+    def _start_pass(self, seed: Seed) -> MaskPass:
+        source, session = self._source, TrackingSession(self._session.models, self._session.crop)
+        return MaskPass(
+            seed, session, lambda at: source.frame_at(at).rgb, self._first, self._scene_mode and source.stills
+        )
 
-    def _ask(self, errand: Errand, steps: Iterator[Step]) -> None:
-        self._running = Running(errand, steps, self._thread.submit(lambda: next(steps, None)))
+    def _advance(self, job: Job, present: Captured | None) -> tuple[int, Frame, Any] | None:
+        """On the propagation's thread. A frame that the loop holds is not decoded again."""
+        runner, held = job.runner, present if self.every_frame and job.runner.direction > 0 else None
+        numbered: tuple[int, Frame] | None
+        if held and held.position - held.frame.skipped <= runner.next <= held.position:
+            self._reading, numbered = None, (held.position, held.frame)
+        else:
+            if not self._reading or self._reading[:2] != (runner, job.last):
+                self._reading = runner, job.last, self._source.between(runner.next, job.last)
+            numbered = next(self._reading[2], None)
+        if numbered is None:
+            return None
+        position, frame = numbered
+        seconds = runner.seconds_to(frame.time, self._source.fps)
+        return position, frame, runner.advance(position, frame.rgb, seconds, self._report)
 
-    def _steps(self, errand: Errand) -> Iterator[Step]:
-        source, live = self._source, self._pipeline.follower
-        follower, registry = TrackingSession(live.models, live.crop), self.reel.drawings.registry
-        frames: dict[int, Frame] = {}
-
-        def pictures() -> Iterator[tuple[int, Picture]]:
-            for position, frame in source.between(errand.start, errand.stop):
-                frames[position] = frame
-                yield position, Picture(frame.rgb, abs(position - errand.origin) / source.fps)
-
-        found = followed(errand, follower, registry, lambda: Picture(source.frame_at(errand.origin).rgb), pictures())
-        return (Step(*frames.popitem(), sightings) for sightings in found)
-
-    def _without_picture(self, step: Step) -> Captured:
-        current = self._pipeline.sink.current
-        looped = current.captured.number - current.captured.position if current else 0
-        blank = dataclasses.replace(step.frame, rgb=np.broadcast_to(np.uint8(0), step.frame.rgb.shape))
-        clock_s = step.position / self._source.fps if blank.time is None else blank.time
-        return Captured(0, step.position, looped + step.position, blank, 0, clock_s, 0)
-
-    def _write(self, position: int, labels: Collection[int] = ()) -> None:
-        pipeline, current = self._pipeline, self._pipeline.sink.current
-        self.reel.settle(position, labels)
-        self._done += 1
-        if pipeline.sink.recorder:
-            captured, known = self._seen[position], self.reel.known(position)
-            result = self._result(captured, known, self.reel.drawings, self.reel.calipered(position))
-            pipeline.sink.recorder.revise(captured, result)
-        if current and current.captured.position == position:
-            resume(pipeline.follower, self.reel.tracked(position))
-            pipeline.republish()
-
-    def _result(
-        self, captured: Captured, sightings: dict[int, Sighting], drawings: Drawings, calipered: tuple[Object, ...] = ()
-    ) -> Result:
-        frame, masks = captured.frame, drawings.masks(captured.position)
+    def _record(self, job: Job, advanced: tuple[int, Frame, Any] | None) -> None:
+        if advanced is None:
+            return self.propagation.record(job, None, None)
+        (position, frame, found), runner, self.fitted = advanced, job.runner, None
+        if isinstance(runner, MaskPass) and runner.measured:
+            self.answers += 1
+            if self._present and position == self._present.position:
+                self._model_position = position
+        looped = self._present.number - self._present.position if self._present else self._feed.looped
         blank = Result(
-            run=self._pipeline.sink.last.run,
-            frame=captured.number,
-            position=captured.position,
+            run=self._sink.last.run,
+            frame=looped + position,
+            position=position,
             size=frame.rgb.shape[:2],
             source_time=frame.time,
             captured_at=0,
-            objects=calipered,
-            spacing=drawings.spacing(frame.rgb.shape, frame.spacing),
         )
-        return overdrawn(laid(blank, sightings, drawings.registry), masks, drawings.registry)
+        self._done, self._farthest = self._done + 1, max(self._farthest, position)
+        return self.propagation.record(job, FrameInfo(blank, frame.name, frame.spacing), found)
 
-    def _beat_counter(self) -> Callable[[], Hearts]:
-        """Finds the beats in the frames as they are tracked now, and may do so on another thread."""
-        drawings, tracked = self.reel.drawings, {at: self.reel.tracked(at) for at in sorted(self._seen)}
-
-        def count() -> Hearts:
-            hearts = Hearts()
-            for position, sightings in tracked.items():
-                captured, cut = self._seen[position], position - 1 not in tracked
-                hearts.noted(self._result(captured, sightings, drawings), captured.number, captured.clock_s, cut)
-            return hearts
-
-        return count
+    def _report(self, share: float) -> None:
+        if self._stop.is_set():
+            raise CancelledError
+        self.fitted = share

@@ -1,4 +1,4 @@
-"""Where results go: to subscribers, to the output folder, and to the history that requests refer to."""
+"""Where results go: to subscribers, to the output folder, to the beats, and to the history that requests refer to."""
 
 import time
 from collections.abc import Callable
@@ -6,6 +6,9 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from segcast.errors import InputError
+from segcast.formats.journal import Record
+from segcast.measures.hearts import Hearts
+from segcast.project.store import MaskStore
 from segcast.stream.feed import Captured
 from segcast.stream.history import CachedFrame, History
 from segcast.stream.publisher import Publisher
@@ -15,44 +18,79 @@ from segcast.stream.stats import Stats
 from segcast.wire import FeedState, Result
 
 HEARTBEAT_S = 0.5
+"""With no new frame, the last message is repeated this often, so that subscribers can tell a pause from a crash."""
 
 
 class Sink:
-    def __init__(self, waiting: Result, publisher: Publisher | None) -> None:
+    def __init__(self, waiting: Result, publisher: Publisher | None, hearts: Hearts | None, fps: float) -> None:
         """`waiting` is what subscribers hear until the first frame."""
-        self.publisher, self.history, self.stats = publisher, History(), Stats()
+        self.last, self.publisher, self.hearts, self._fps = waiting, publisher, hearts, fps
+        self.history, self.stats, self._sent_at = History(), Stats(), time.monotonic()
         self.recorder: Recorder | None = None
-        self.on_result: list[Callable[[Result, Frame], None]] = []
-        self.last = waiting
+        self.store: MaskStore | None = None
         self.current: CachedFrame | None = None
-        self._sent_at = time.monotonic()
+        self.on_result: list[Callable[[Result, Frame], None]] = []
 
     def recording(self) -> Recorder:
         if self.recorder is None:
             raise InputError("takes and recordings need `segcast run` with --out DIR")
         return self.recorder
 
-    def deliver(self, captured: Captured, result: Result) -> None:
+    @property
+    def is_writing(self) -> bool:
+        return self.recorder is not None and self.recorder.is_busy
+
+    def deliver(self, captured: Captured, result: Result, interpolated: bool = False) -> None:
         """A new frame."""
-        self.current = self.history.add(captured, result)
+        self.count_beats(result, captured.number, captured.clock_s)
+        self.current = self.history.add(captured, result := self.with_hearts(result))
         self._publish(self.current, result)
         self.stats.count(time.time() - captured.at)
+        self.stats.interpolated += interpolated
         if self.recorder:
-            self.recorder.add(captured, result)
+            self.recorder.add(self.record_of(result, captured.number, captured.frame.name), result.labels, captured)
 
-    def revise(self, moment: CachedFrame, result: Result) -> None:
+    def revise(self, cached: CachedFrame, result: Result) -> None:
         """Another result for a frame that has gone out."""
-        if not moment.revise(result):
-            return
-        if moment is self.current:
-            self._publish(moment, result)
+        captured = cached.captured
+        if cached is self.current:
+            self.count_beats(result, captured.number, captured.clock_s)
+        cached.revise(result := self.with_hearts(result))
+        if cached.recorded != (now := (result.objects, result.spacing)):
+            cached.recorded = now
+            if cached is self.current:
+                self._publish(cached, result)
+            if self.recorder:
+                self.recorder.revise(self.record_of(result, captured.number, captured.frame.name))
+
+    def rewrite(self, result: Result, name: str | None) -> None:
+        """A result that was derived from a file's mask store. Its `frame` is its number in the output folder."""
+        self.count_beats(result, result.frame or 0)
         if self.recorder:
-            self.recorder.revise(moment.captured, result)
+            self.recorder.revise(self.record_of(result, result.frame or 0, name))
+
+    def count_beats(self, result: Result, number: int, clock_s: float = 0) -> None:
+        """A file's beats go by its own times, in whatever order it is played."""
+        if self.hearts and self.store and (at := result.position) is not None:
+            settled = [found.serial for found in result.objects if self.store.is_settled(found.serial, at)]
+            self.hearts.note(
+                result, number, at / self._fps if result.source_time is None else result.source_time, settled
+            )
+        elif self.hearts:
+            self.hearts.note(result, number, clock_s)
+
+    def with_hearts(self, result: Result) -> Result:
+        return self.hearts.shown(result) if self.hearts else result
+
+    def record_of(self, result: Result, number: int, name: str | None) -> Record:
+        """A picture's mask has its name, and on a later loop its number too."""
+        stem = f"{number:06d}" if not name else name if number == result.position else f"{name}.{number:06d}"
+        return Record.of(stem, replace(result, frame=number), self.store)
 
     def beat(self, state: FeedState) -> None:
         """Repeats the last result when nothing has gone out for a while, or the feed's state has changed."""
         if self.publisher:
-            self.publisher.greet()
+            self.publisher.send_latest()
         if self.recorder:
             self.recorder.tick()
         if time.monotonic() - self._sent_at > HEARTBEAT_S or state != self.last.feed:
@@ -61,6 +99,8 @@ class Sink:
     def close(self, error: str | None) -> None:
         """Completes the output folder, and only then says that the run has ended."""
         try:
+            if self.hearts:
+                self.hearts.refresh()
             if self.recorder:
                 self.recorder.close(error)
         except OSError as failure:
@@ -69,10 +109,10 @@ class Sink:
         finally:
             self._send(replace(self.last, feed="ended", error=error))
 
-    def _publish(self, moment: CachedFrame, result: Result) -> None:
+    def _publish(self, cached: CachedFrame, result: Result) -> None:
         self._send(result)
         for callback in self.on_result:
-            callback(result, moment.captured.frame)
+            callback(result, cached.captured.frame)
 
     def _send(self, result: Result) -> None:
         self.last, self._sent_at = result, time.monotonic()

@@ -1,32 +1,31 @@
-"""`segcast annotate`: a folder's clips, each with its drawings in a file beside it."""
+"""`segcast annotate`: a folder's clips, each with its drawings and its tracked masks beside it."""
 
 import shutil
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from segcast.configs import Settings
 from segcast.errors import InputError
 from segcast.formats import coco
 from segcast.formats.annotations import read_document
+from segcast.formats.saved_project import SavedProject
 from segcast.project.drawings import Drawings
 from segcast.stream.plan import Plan
 from segcast.stream.sources import open_source
 from segcast.study.locating import drawings_for
-from segcast.study.manifest import Clip, drawings_file
+from segcast.study.manifest import Clip, drawings_file, project_folder
 from segcast.wire.address import Address
 from segcast.wire.requests import Entry
 
 
 class Folder:
-    """It goes from one clip with no drawing to the next such. From a clip that was reopened, it passes over none."""
+    """The playlist. Next goes to the next clip that has no drawing or, from a reopened clip, to the very next."""
 
     def __init__(self, clips: list[Clip]) -> None:
-        self.clips, self.entries, self._disk = (
-            clips,
-            [_entry(clip) for clip in clips],
-            ThreadPoolExecutor(1, "drawings"),
-        )
+        self.clips, self.entries = clips, [_entry(clip) for clip in clips]
+        self._disk = ThreadPoolExecutor(1, "drawings")
         self.at = next((at for at, entry in enumerate(self.entries) if entry.frames == 0), 0)
         self.turned = True
         """Whether `at` is a clip that has yet to be opened."""
@@ -54,11 +53,14 @@ class Folder:
         clip, source = self.clips[at], open_source(str(self.clips[at].source))
         file = drawings_file(clip.source)
         if coco.is_segcasts(file):
-            drawings = read_document(file)
+            drawings = coco.read_saved(file)
         else:
             drawings = (
                 drawings_for(clip.annotation, source) if clip.annotation and clip.annotation.exists() else Drawings()
             )
+        if saved := SavedProject.read(out := project_folder(clip.source)):
+            saved.check_is_of(source.label, source.fingerprint)
+            drawings = replace(drawings, registry=saved.drawings.registry.back_to(drawings.registry))
         self._revisiting = bool(drawings.frames)
         self.entries[at] = Entry(clip.name, len(drawings.frames), self.entries[at].file)
 
@@ -77,6 +79,8 @@ class Folder:
             drawings,
             address=address,
             attended=True,
+            out=out,
+            saved=saved,
             save=lambda edited: self._disk.submit(write, edited),
             playlist=self,
         )

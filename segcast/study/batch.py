@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,11 +20,13 @@ from segcast.configs import Settings, values
 from segcast.errors import InputError
 from segcast.formats.annotations import read_drawings
 from segcast.formats.files import check_empty
+from segcast.formats.journal import Journal
+from segcast.formats.saved_project import SavedProject
 from segcast.stream.plan import Plan
 from segcast.stream.sources import open_source
 from segcast.stream.startup import open_run
 from segcast.study.locating import drawings_for
-from segcast.study.manifest import Clip
+from segcast.study.manifest import Clip, project_folder
 from segcast.study.report import plot_areas, plot_volumes, summarise
 from segcast.wire import Spacing
 
@@ -32,8 +35,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-WORKER_CPUS = 2
-RETRIES = 3
+WORKER_CPUS, RETRIES = 2, 3
+"""A cluster's worker gains little from more cores. A clip is tried again this often if its node dies."""
 
 Outcome = tuple[Clip, str | None]
 """A clip, and why it was skipped if it was."""
@@ -51,11 +54,15 @@ def run_batch(
         (out / name).mkdir(parents=True, exist_ok=True)
     errors, waiting = {}, []
     for clip in clips:
-        if (done := out / "clips" / clip.name).exists():
-            same = (done / "inputs.json").is_file() and _same_inputs((done / "inputs.json").read_text(), clip, settings)
+        if (done := out / "clips" / clip.name).exists() and is_outdated(done, clip):
+            log.info("%s has changed, and is done again. Its earlier results are in %s", clip.name, _set_aside(done))
+        if done.exists():
+            same = _same_inputs(_stored_inputs(done), clip, settings)
             errors[clip.name] = (
                 None if same else f"{done} was made from other inputs or settings; move it away to redo it"
             )
+            if same and (done / "masks.json").exists() and _is_newer(done / "masks.json", done / "area.png"):
+                _plot(done, clip.name, settings)  # It was mended in the viewer.
             yield clip, errors[clip.name]
         else:
             waiting.append(clip)
@@ -75,24 +82,45 @@ def run_clip(clip: Clip, settings: Settings, out: Path, record: bool, cores: int
     models, scratch, done = _models(settings, cores), out / ".unfinished" / uuid.uuid4().hex, out / "clips" / clip.name
     try:
         plan = replace(_plan(clip, settings, scratch), filming=frozenset({"overlay"} if record else ()))
-        with open_run(plan, models) as pipeline:
-            pipeline.run()
+        plan = replace(plan, saved=_approved(clip, plan) if settings.mode == "track" else None)
+        with open_run(plan, models) as loop:
+            loop.run()
     except OSError:
         raise
     except Exception as error:  # One odd file among thousands must not end the batch.
         return str(error) if isinstance(error, InputError) else repr(error)
     (scratch / "inputs.json").write_text(_inputs(clip, settings))
-    plot_areas(scratch, clip.name)
-    if settings.beats:
-        plot_volumes(scratch, clip.name)
+    _plot(scratch, clip.name, settings)
     if not done.exists():  # A cluster may run a clip twice, when it loses a node just as that finishes.
         scratch.rename(done)
     return None
 
 
+def _plot(folder: Path, title: str, settings: Settings) -> None:
+    plot_areas(folder, title)
+    if settings.beats:
+        plot_volumes(folder, title)
+
+
+def _is_newer(file: Path, other: Path) -> bool:
+    return not other.exists() or file.stat().st_mtime > other.stat().st_mtime
+
+
+def _set_aside(done: Path) -> Path:
+    """Nothing is deleted, since the user may have edited it."""
+    (folder := done.parent.parent / "replaced").mkdir(exist_ok=True)
+    return done.rename(next(to for number in count(1) if not (to := folder / f"{done.name}-{number}").exists()))
+
+
+def _approved(clip: Clip, plan: Plan) -> SavedProject | None:
+    """What was tracked under `segcast annotate`, if that was on this very file."""
+    saved = SavedProject.read(project_folder(clip.source))
+    return saved if saved and saved.summary.get("fingerprint") == plan.source.fingerprint else None
+
+
 @lru_cache(maxsize=1)
 def _models(settings: Settings, cores: int | None) -> "Models":
-    from segcast.stream.lanes import load_models
+    from segcast.stream.executor import load_models
 
     return load_models(settings, None, cores)
 
@@ -126,9 +154,14 @@ def _inputs(clip: Clip, settings: Settings) -> str:
         (at, label) for at in drawings.frames for label, drawn in drawings.on(at).items() if not drawn.mask.area()
     ]
     source = clip.source.name, clip.source.stat().st_size
-    return json.dumps(
-        msgspec.to_builtins([source, marks, plan.crop, plan.spacing, settings, absent, drawings.calibration])
-    )
+    inputs = [source, marks, plan.crop, plan.spacing, settings, absent, drawings.calibration]
+    groups = [(at, label, d.group) for at in drawings.frames for label, d in drawings.on(at).items() if d.group]
+    newer = [groups, sorted(drawings.calipers.items())] if groups or drawings.calipers else []  # 0.2.0 had neither.
+    return json.dumps(msgspec.to_builtins(inputs + newer))
+
+
+def _stored_inputs(done: Path) -> str:
+    return (done / "inputs.json").read_text() if (done / "inputs.json").is_file() else ""
 
 
 def _same_inputs(stored: str, clip: Clip, settings: Settings) -> bool:
@@ -138,9 +171,23 @@ def _same_inputs(stored: str, clip: Clip, settings: Settings) -> bool:
 
 
 def is_outdated(done: Path, clip: Clip) -> bool:
-    """Whether the clip or its annotation has changed since a batch made this folder, with whatever settings."""
-    stored = (done / "inputs.json").read_text()
-    return not (stored and _same_inputs(stored, clip, json.loads(stored)[4]))
+    """Whether the clip, its annotation or its approved masks have changed since a batch made this folder.
+
+    A folder that no batch made is not, and nor is one whose clip cannot be read now: neither could be done again.
+    """
+    if not ((stored := _stored_inputs(done)) and _inputs(clip, Settings())):
+        return False
+    if not _same_inputs(stored, clip, settings := json.loads(stored)[4]):
+        return True
+    approved = _approved(clip, _plan(clip, Settings(), done)) if settings["mode"] == "track" else None
+    if not approved or not (done / "frames.jsonl").exists():
+        return False
+    made = {record.result.position: record for record in Journal.read(done)}
+    return any(
+        at in made and made[at].propagated.get(serial) == basis and made[at].mask_of(serial) != record.mask_of(serial)
+        for at, record in approved.records.items()
+        for serial, basis in record.propagated.items()
+    )
 
 
 def _as_first_stored(inputs: list) -> list:

@@ -1,7 +1,6 @@
-"""Scores segcast on a user's own labelled clips. Only a clip's first mask reaches the segmenter."""
+"""Scores segcast on a user's own labelled clips. Only a clip's first mask reaches the tracker."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,9 +8,13 @@ from segcast import labels
 from segcast.errors import InputError
 from segcast.formats.annotations import read_drawings
 from segcast.formats.label_images import Colour, read_labels
-from segcast.segmenter import Segmenter
-from segcast.stream.sources import EndedEarly, open_source
+from segcast.modes.loading import Models
+from segcast.project.drawings import Drawings
+from segcast.stream.plan import Plan
+from segcast.stream.sources import Frame, open_source
+from segcast.stream.startup import open_run
 from segcast.study.metrics import Scores, score
+from segcast.wire import Result
 
 
 @dataclass(frozen=True)
@@ -38,27 +41,26 @@ def find_clips(folder: Path) -> list[LabelledClip]:
     return clips
 
 
-def evaluate(clip: LabelledClip, segmenter: Segmenter) -> Iterator[tuple[int, int, Scores]]:
-    """Frame, object and scores, for each labelled frame after the first."""
-    segmenter.reset()
-    start, index = min(clip.masks), -1
+def evaluate(clip: LabelledClip, models: Models) -> list[tuple[int, int, Scores]]:
+    """Frame, object and scores, for each labelled frame after the first. The masks are those of `--every-frame`."""
+    start, last, rows = min(clip.masks), max(clip.masks), []
     colours: dict[Colour, int] = {}
-    annotation = read_drawings(clip.masks[start], colours=colours).image()
+    drawings = Drawings.of([(start, read_drawings(clip.masks[start], colours=colours).image())])
+
+    def add_scores(result: Result, _: Frame) -> None:
+        if (index := result.position or 0) > start and index in clip.masks and not result.revision:
+            truth = read_labels(clip.masks[index], colours)
+            labels.check_fit(truth, result.size, str(clip.masks[index]))
+            for label in drawings.registry.serials:
+                rows.append(
+                    (index, label, score((result.labels == label) & (truth != labels.UNLABELLED), truth == label))
+                )
+
     source = open_source(str(clip.video))
-    try:
-        for index, frame in source.numbered(0):
-            if index - frame.skipped <= start < index:
-                raise InputError(f"frame {start} is annotated, but {source.label} is damaged there")
-            if index < start:
-                continue
-            result = segmenter.step(frame.rgb, annotation if index == start else None, seconds=1 / source.fps)
-            if index > start and index in clip.masks:
-                truth = read_labels(clip.masks[index], colours)
-                labels.check_fit(truth, result.size, str(clip.masks[index]))
-                for label in labels.ids(annotation):
-                    yield index, label, score((result.labels == label) & (truth != labels.UNLABELLED), truth == label)
-            if index >= max(clip.masks):
-                return
-    except EndedEarly as early:
-        raise InputError(str(early)) from None
-    raise InputError(f"{clip.masks[max(clip.masks)]} is past the end of a video whose frames are 0 to {index}")
+    source.frame_at(start)
+    with open_run(Plan(source.part(start, last + 1), models.settings, drawings, every_frame=True), models) as loop:
+        loop.sink.on_result.append(add_scores)
+        loop.run()
+    if (index := loop.sink.last.position or 0) < last:
+        raise InputError(f"{clip.masks[last]} is past the end of a video whose frames are 0 to {index}")
+    return rows

@@ -11,7 +11,7 @@ import numpy as np
 
 from segcast.errors import InputError
 from segcast.formats.annotations import read_drawings
-from segcast.formats.naming import Named
+from segcast.formats.naming import PictureName
 from segcast.formats.recorded_run import filmed_by_run
 from segcast.project.drawings import Drawings
 from segcast.prompters.geometry import resize
@@ -41,7 +41,7 @@ def drawings_for(annotation: Path, source: Source) -> Drawings:
     return replace(drawings, frames=frames, calipers=calipers)
 
 
-def position_in(source: Source, annotation: Path, named: Named) -> int:
+def position_in(source: Source, annotation: Path, named: PictureName) -> int:
     stem = named.stem.casefold()
     if source.live or not stem:
         return source.start
@@ -58,14 +58,14 @@ def position_in(source: Source, annotation: Path, named: Named) -> int:
     raise InputError(f"{annotation} was drawn on {named.name}, which may be any frame; give it as --reference")
 
 
-def _among_pictures(source: Source, annotation: Path, named: Named) -> int:
+def _among_pictures(source: Source, annotation: Path, named: PictureName) -> int:
     stem = named.stem.casefold()
     for wanted in (stem, re.sub(r"[-_](mask|gt|seg|labels?)$", "", stem)):
         if wanted in source.names:
             return source.names[wanted]
     if named.is_frame and named.number is not None and not any(name.isdecimal() for name in source.names):
         return named.number
-    numbered = [position for name, position in source.names.items() if Named(name).number == named.number]
+    numbered = [position for name, position in source.names.items() if PictureName(name).number == named.number]
     if (named.several or named.is_frame) and len(numbered) == 1:
         return numbered[0]
     if named.is_mask and not (named.several or named.is_frame):
@@ -73,7 +73,7 @@ def _among_pictures(source: Source, annotation: Path, named: Named) -> int:
     raise InputError(f"{annotation} was drawn on {named.name}, which is not in {source.label}")
 
 
-def _by_content(source: Source, annotation: Path, named: Named, rgb: np.ndarray) -> int:
+def _by_content(source: Source, annotation: Path, named: PictureName, rgb: np.ndarray) -> int:
     """Finds the frame that matches the picture, since a name's number may count from 0 or 1, or mean nothing."""
     small, differences, number = resize(rgb, (96, 96)).astype(np.float32), {}, named.number or 0
     for position in dict.fromkeys((number, max(0, number - 1), source.start)):

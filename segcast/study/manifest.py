@@ -40,6 +40,11 @@ def drawings_file(source: Path) -> Path:
     return source.with_name(f"{source.name}.json")
 
 
+def project_folder(source: Path) -> Path:
+    """Where `segcast annotate` keeps the masks that were tracked. It is an output folder."""
+    return source.with_name(f"{source.name}.segcast")
+
+
 def read_folder(folder: Path) -> list[Clip]:
     """Each recording, with the annotation of the same name. A subfolder with video.* and masks/ is a clip too."""
     if not folder.is_dir():

@@ -1,1 +1,1 @@
-"""The fast lane: what happens to the masks on every frame."""
+"""The core: one deterministic step for each frame, in NumPy and OpenCV. Start at `tracker.Tracker.step`."""

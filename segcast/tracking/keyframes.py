@@ -1,103 +1,153 @@
-"""Undoes drift in the fast lane: notices when the picture comes back to one that was drawn on, as on each heartbeat.
+"""Key frame registration undoes drift: flow moves a drawing straight onto a picture that resembles its own.
 
-The drawing is then registered onto it directly, a few times as the likeness rises, and no error of the way is left.
+The tracker does so when the picture comes back to the drawn one, as on each heartbeat, and after a cut. The model does
+so before each measurement.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import cv2
+import numpy as np
 
 from segcast.prompters import flow
-from segcast.prompters.geometry import Window, dice, labels_of, moved_points, warp_sdf
+from segcast.prompters.geometry import Window, dice, sdfs_to_labels, warp_points, warp_sdf
 from segcast.tracking.picture import Picture
+from segcast.tracking.redetection import split_distractors
+from segcast.tracking.student import FeaturePyramid
 from segcast.tracking.track import Keyframe, Track
 
-AROUND, SHIFT_CELLS = 0.15, 4
-"""The objects' box is compared with this share more on each side, wherever it fits best within this many cells."""
+MARGIN, SHIFT_CELLS = 0.15, 4
+"""Pictures are compared in the objects' box and this share more, which may shift by this many cells of `coarse`."""
 NEAR, NEAR_SHARE = 0.25, 0.65
-"""A picture is near a drawing's if its unlikeness is under this, and under this share of the highest of late."""
+"""A picture has come back if its distance (1 less the correlation) is under this, and this share of its recent peak."""
 HALF_LIFE_S = 3.0
-"""Of that highest."""
+"""That peak halves in this time, which spans a few heartbeats."""
 NEARER, APART_S = 0.8, 0.05
-"""The drawing is registered again when the unlikeness has fallen to this share, but no sooner than this."""
-LIKENESS, SAME = 0.65, 0.5
-"""What a registration needs: the likeness of the aligned pictures, and a Dice with the mask that was followed here."""
-NEAR_CURVE_PX = 10
-"""For that Dice, a curve is this much wider on each side."""
+"""To save time, a drawing is registered again only at this share of the last distance, and this much later."""
+LEAST_CORRELATION, SAME_OBJECT = 0.65, 0.5
+"""To be used, a registration needs this correlation of the aligned pictures, and this Dice with the tracked mask."""
+CURVE_MARGIN_PX = 10
+"""For that Dice a curve is this much wider on each side, on the sdf's grid, since thin bands hardly ever overlap."""
+BLEND_PX = 0.7
+"""Before a measurement, a registration with this likely error on the flow grid gets a weight of 1/e."""
+OTHER_PHASE, EXPLAINED_SHARE = 0.05, 0.25
+"""Two tracings are of two phases of a beat if their areas differ by this share, and flow sees this share of that."""
+
+
+def register(keyframes: Mapping[int, Keyframe], picture: Picture, undamping: float = 0) -> flow.Motion:
+    """The motion from the one picture that these were drawn on."""
+    drawn_on = next(iter(keyframes.values())).picture
+    labels = sdfs_to_labels({label: keyframe.sdf for label, keyframe in keyframes.items()}, drawn_on.grey.shape)
+    return flow.estimate(drawn_on.grey, picture.grey, labels, undamping, flow.upscale_factor(picture.size))
+
+
+def by_picture(tracks: Mapping[int, Track], most: int | None = 1) -> dict[Picture, dict[int, Keyframe]]:
+    """The tracks' newest key frames, grouped by the picture that they were drawn on."""
+    groups: dict[Picture, dict[int, Keyframe]] = {}
+    for label, track in tracks.items():
+        for keyframe in track.keyframes[:most]:
+            groups.setdefault(keyframe.picture, {})[label] = keyframe
+    return groups
+
+
+def is_other_phase(earlier: Keyframe, later: Keyframe) -> bool:
+    """Whether a later drawing is a second tracing, at another phase of a beat. If not, it corrects the earlier one."""
+    if earlier.curve != later.curve or earlier.picture.size != later.picture.size:
+        return False
+    moved = warp_sdf(earlier.sdf, register({1: earlier}, later.picture).warp) > 0
+    before, seen, after = (int(mask.sum()) + 1 for mask in (earlier.sdf > 0, moved, later.sdf > 0))
+    traced = math.log(after / before)
+    explained = abs(traced) > OTHER_PHASE and math.log(seen / before) / traced > EXPLAINED_SHARE
+    return explained and dice(moved, later.sdf > 0) > SAME_OBJECT
+
+
+def blend_in(tracks: dict[int, Track], picture: Picture, features: FeaturePyramid) -> dict[int, Track]:
+    """The model's use: moves each mask towards its registered drawing, which can also find a lost object."""
+    tracks = dict(tracks)
+    for keyframes in by_picture(tracks).values():
+        motion = register(keyframes, picture)
+        for label, keyframe in keyframes.items():
+            evidence, track = motion.evidence(label), tracks[label]
+            weight = math.exp(-((evidence.error_px / BLEND_PX) ** 2)) * evidence.recognised
+            if weight < 0.05 or (sdf := warp_sdf(keyframe.sdf, motion.warp)).max() <= 0:
+                continue
+            if track.sdf is not None and dice(sdf > 0, track.sdf > 0) > SAME_OBJECT:
+                error_px = track.error_px + weight * (evidence.error_px - track.error_px)
+                tracks[label] = replace(track, sdf=track.sdf + weight * (sdf - track.sdf), error_px=error_px)
+            elif weight > 0.5 and split_distractors(sdf, track, features)[0] is sdf:
+                tracks[label] = track.restarted(sdf, evidence.correlation, evidence.error_px)
+    return tracks
 
 
 @dataclass
-class Watch:
-    """Unlikeness to one drawn picture."""
+class Approach:
+    """How near the feed has come to one drawn picture."""
 
-    highest: float = 0.0
-    registered: float = math.inf
+    peak: float = 0.0
+    registered_at: float = math.inf
     registered_s: float = -math.inf
 
-    def is_due(self, unlikeness: float, clock_s: float, seconds: float) -> bool:
-        self.highest = max(unlikeness, self.highest * 0.5 ** (seconds / HALF_LIFE_S))
-        if unlikeness >= min(NEAR, NEAR_SHARE * self.highest):
-            self.registered = math.inf
-        elif unlikeness < NEARER * self.registered and clock_s - self.registered_s >= APART_S:
-            self.registered, self.registered_s = unlikeness, clock_s
+    def is_due(self, distance: float, clock_s: float, seconds: float) -> bool:
+        self.peak = max(distance, self.peak * 0.5 ** (seconds / HALF_LIFE_S))
+        if distance >= min(NEAR, NEAR_SHARE * self.peak):
+            self.registered_at = math.inf
+        elif distance < NEARER * self.registered_at and clock_s - self.registered_s >= APART_S:
+            self.registered_at, self.registered_s = distance, clock_s
             return True
         return False
 
 
-class Returns:
+class ReturnWatch:
+    """The tracker's use: notices that the feed has come back to a drawn picture."""
+
     def __init__(self, undamping: float) -> None:
         self._undamping = undamping
-        self._watches: dict[Picture, Watch] = {}
+        self._approaches: dict[Picture, Approach] = {}
 
-    def found(self, tracks: dict[int, Track], picture: Picture, seconds: float) -> dict[int, Track]:
-        """Those of the tracks whose drawing this picture has come back to, started afresh from it."""
-        drawn: dict[Picture, dict[int, Keyframe]] = {}
-        for label, track in tracks.items():
-            for anchor in track.anchors if track.is_curve or (track.field is not None and not track.held) else ():
-                drawn.setdefault(anchor.picture, {})[label] = anchor
-        self._watches = {marked: self._watches.get(marked, Watch()) for marked in drawn}
-        apart = {marked: _unlikeness(marked, anchors, picture) for marked, anchors in drawn.items()}
-        returned: dict[int, Track] = {}
-        for marked, anchors in drawn.items():
-            if self._watches[marked].is_due(apart[marked], picture.clock_s, seconds):
-                nearest = {
-                    label: anchor
-                    for label, anchor in anchors.items()
-                    if all(apart[marked] <= apart[other.picture] for other in tracks[label].anchors)
-                }
-                returned |= self._registered(tracks, nearest, marked, picture) if nearest else {}
-        return returned
-
-    def _registered(
-        self, tracks: dict[int, Track], anchors: dict[int, Keyframe], marked: Picture, picture: Picture
-    ) -> dict[int, Track]:
-        labels = labels_of({label: anchor.field for label, anchor in anchors.items()}, marked.grey.shape)
-        motion = flow.estimate(marked.grey, picture.grey, labels, self._undamping, flow.grain_of(picture.size))
-        returned = {}
-        for label, anchor in anchors.items():
-            track, field, likeness = (
-                tracks[label],
-                warp_sdf(anchor.field, motion.warp),
-                motion.evidence(label).likeness,
-            )
-            near = -NEAR_CURVE_PX * anchor.curve
-            if track.field is None:  # SAM finds no curve. The gallery has yet to agree.
-                track, same = replace(track, quality=likeness, age_s=0, resemblance=0.0), True
-            else:
-                same = dice(field > near, track.field > near) > SAME
-            if same and likeness > LIKENESS and field.max() > 0:
-                line = moved_points(anchor.line, motion.warp, picture.sdf_size) if anchor.curve else None
-                returned[label] = replace(track, field=field, line=line, error_px=0, unseen_px=0)
-        return returned
+    def registered(self, tracks: dict[int, Track], picture: Picture, seconds: float) -> dict[int, Track]:
+        """Those of the tracks whose drawing this picture has come back to, with that drawing as their mask."""
+        drifting = {
+            label: track
+            for label, track in tracks.items()
+            if track.rejected is None and (track.is_curve or (track.sdf is not None and not track.on_edges))
+        }
+        groups, found = by_picture(drifting, None), {}
+        self._approaches = {drawn_on: self._approaches.get(drawn_on, Approach()) for drawn_on in groups}
+        distances = {drawn_on: _distance(drawn_on, keyframes, picture) for drawn_on, keyframes in groups.items()}
+        for drawn_on, keyframes in groups.items():
+            nearest = {
+                label: keyframe
+                for label, keyframe in keyframes.items()
+                if all(distances[drawn_on] <= distances[other.picture] for other in tracks[label].keyframes)
+            }
+            if self._approaches[drawn_on].is_due(distances[drawn_on], picture.clock_s, seconds) and nearest:
+                motion = register(nearest, picture, self._undamping)
+                for label, keyframe in nearest.items():
+                    if track := _on_keyframe(tracks[label], keyframe, motion.warp, motion.evidence(label).correlation):
+                        found[label] = track
+        return found
 
 
-def _unlikeness(marked: Picture, anchors: dict[int, Keyframe], picture: Picture) -> float:
+def _on_keyframe(track: Track, keyframe: Keyframe, warp: np.ndarray, correlation: float) -> Track | None:
+    sdf, margin = warp_sdf(keyframe.sdf, warp), -CURVE_MARGIN_PX * keyframe.curve
+    if track.sdf is None:  # SAM cannot find a lost curve, so this does. It is shown once the templates agree.
+        track = replace(track, quality=correlation, age_s=0, similarity=0.0)
+    elif dice(sdf > margin, track.sdf > margin) <= SAME_OBJECT:
+        return None
+    if correlation <= LEAST_CORRELATION or sdf.max() <= 0:
+        return None
+    line = warp_points(keyframe.line, warp, sdf.shape) if keyframe.curve else None
+    return replace(track, sdf=sdf, line=line, error_px=0, flow_error_px=0)
+
+
+def _distance(drawn_on: Picture, keyframes: dict[int, Keyframe], picture: Picture) -> float:
     """1 less the correlation of what is around the drawings with the same place in a picture."""
-    size, boxes = picture.coarse.shape, [anchor.box for anchor in anchors.values()]
+    size, boxes = picture.coarse.shape, [keyframe.box for keyframe in keyframes.values()]
     left, top = min(box.x for box in boxes), min(box.y for box in boxes)
     right, bottom = max(box.x + box.width for box in boxes), max(box.y + box.height for box in boxes)
-    box = Window(left, top, right - left, bottom - top).scaled(marked.sdf_size, size)
-    box = box.grown(max(2, AROUND * max(box.width, box.height)), size)
+    box = Window(left, top, right - left, bottom - top).scaled(drawn_on.sdf_size, size)
+    box = box.grown(max(2, MARGIN * max(box.width, box.height)), size)
     area = picture.coarse[box.grown(SHIFT_CELLS, size).slices]
-    return 1 - float(cv2.matchTemplate(area, marked.coarse[box.slices], cv2.TM_CCOEFF_NORMED).max())
+    return 1 - float(cv2.matchTemplate(area, drawn_on.coarse[box.slices], cv2.TM_CCOEFF_NORMED).max())

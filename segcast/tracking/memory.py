@@ -1,52 +1,54 @@
-"""What SAM remembers of one object."""
+"""SAM's memory of one object. The core only keeps the entries, and never looks inside them."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from segcast.engine.fitting import Example
-from segcast.engine.sam import MemoryEntry
 from segcast.tracking.picture import Picture
 from segcast.tracking.template_bank import PROBATION_S
 
+if TYPE_CHECKING:
+    from segcast.engine.fitting import Example
+    from segcast.engine.sam import MemoryEntry
+
 APART_S = 0.29
-"""The least time between remembered answers. SAM copies its newest memory, errors and all, so one of each frame would
-make it drift faster the more often it is asked."""
+"""The least time between entries. SAM copies its newest, errors and all, so one on each frame would make it drift."""
 CHANGED_PX = 2.0
-"""Unless flow's likely error has reached this: the object then looks new, whatever the clock says."""
-KEPT = 8
-KEPT_EXAMPLES = 3
+"""An entry is made sooner if flow's likely error, on its grid, has reached this: the object then looks different."""
+MAX_ENTRIES, MAX_EXAMPLES = 8, 3
+"""These bound the memory. SAM reads at most seven entries."""
 
 
 @dataclass(frozen=True)
 class Memory:
-    marked: tuple[MemoryEntry, ...] = ()
-    """The annotation seen on a crop and on the whole frame, once SAM has been shown it."""
-    answers: tuple[tuple[float, MemoryEntry], ...] = ()
-    """With their times, newest first."""
-    examples: tuple[Example, ...] = ()
-    """Real frames, for a fit's self-correction."""
+    permanent: tuple["MemoryEntry", ...] = ()
+    """The annotation on a crop and on the whole frame, once SAM has been shown it."""
+    working: tuple[tuple[float, "MemoryEntry"], ...] = ()
+    """Later masks with their times, newest first."""
+    examples: tuple["Example", ...] = ()
+    """Real frames, for the self-correction term of a fit."""
     picture: Picture | None = None
-    """The last that the object was seen on."""
+    """The last that SAM saw the object on."""
     presence: float = 10.0
     """SAM's logit for the object being there, when it was last asked with no prompt."""
     prompted: bool = False
-    """Whether the last answer that saw it had a prompt."""
+    """Whether SAM had a prompt when it last saw the object."""
     misses: int = 0
-    """Answers in a row that did not see it."""
+    """How many times in a row SAM has not seen it."""
 
-    def memories(self, whole_frame: bool) -> tuple[MemoryEntry, ...]:
-        return self.marked[whole_frame], *(glimpse for _, glimpse in self.answers)
+    def entries(self, whole_frame: bool) -> tuple["MemoryEntry", ...]:
+        return self.permanent[whole_frame], *(entry for _, entry in self.working)
 
-    def has_room(self, clock_s: float, error_px: float) -> bool:
-        return not self.answers or clock_s - self.answers[0][0] >= APART_S or error_px >= CHANGED_PX
+    def wants_entry(self, clock_s: float, error_px: float) -> bool:
+        return not self.working or clock_s - self.working[0][0] >= APART_S or error_px >= CHANGED_PX
 
-    def seen(self, picture: Picture, glimpse: MemoryEntry | None, example: Example | None) -> "Memory":
-        answers = ((picture.clock_s, glimpse), *self.answers) if glimpse else self.answers
-        examples = (example, *self.examples)[:KEPT_EXAMPLES] if example else ()
-        return replace(self, answers=answers[:KEPT], examples=examples, picture=picture)
+    def updated(self, picture: Picture, entry: "MemoryEntry | None", example: "Example | None") -> "Memory":
+        working = ((picture.clock_s, entry), *self.working) if entry else self.working
+        examples = (example, *self.examples)[:MAX_EXAMPLES] if example else ()
+        return replace(self, working=working[:MAX_ENTRIES], examples=examples, picture=picture)
 
-    def missed(self) -> "Memory":
+    def after_miss(self) -> "Memory":
         return replace(self, misses=self.misses + 1)
 
-    def before(self, clock_s: float) -> "Memory":
-        """Without the answers that may show the object fading, if it had gone by this time."""
-        return replace(self, answers=tuple(answer for answer in self.answers if clock_s - answer[0] >= PROBATION_S))
+    def after_loss(self, clock_s: float) -> "Memory":
+        """Without the newest entries, which may show the object fading."""
+        return replace(self, working=tuple(pair for pair in self.working if clock_s - pair[0] >= PROBATION_S))

@@ -1,150 +1,136 @@
-"""The student: learns what each object looks like from SAM's answers, and redraws it on the frames between them.
+"""The student learns what each object looks like from SAM's masks, and segments it on the frames between them.
 
 This is online distillation (Mullapudi et al., 2019) with a least-squares target model (Robinson et al., 2020): a fixed
 small network describes each pixel, and an object's head is a ridge regression on that description.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional
 
-from segcast.engine import mobilenet
-from segcast.engine.stage import Runner
+from segcast.configs.settings import STUDENT_SIZE
 from segcast.prompters import flow
-from segcast.prompters.geometry import Window, dice, mask_on, resize, sample, sdf_of
+from segcast.prompters.geometry import Window, dice, resize, sample, sdf_of, sdf_to_mask
 from segcast.tracking.picture import Picture
 
-GRID = mobilenet.SIZE[0] // 2, mobilenet.SIZE[1] // 2
-"""Where heads respond. Lengths named `_CELLS` are on this grid."""
+GRID = STUDENT_SIZE[0] // 2, STUDENT_SIZE[1] // 2
+"""The grid on which heads respond. Lengths named `_CELLS` are on it."""
 SAMPLES = 1500
+"""The pixels that one update learns from: six for each weight. More take longer and change little."""
 NEAR_CELLS, FAR_DENSITY = 4.0, 0.05
-"""Samples are drawn densely within about this distance of the outline, and at this share of that density elsewhere."""
+"""Pixels are sampled densely this near the outline, where errors are made, and at this share of that elsewhere."""
 BALANCE = 0.5
-"""How far the samples inside are made up to those outside, from 0 to 1. A small object would else be outvoted."""
+"""From 0 to 1, how far the samples inside are made up to those outside. A small object would else be outvoted."""
 RIDGE = 0.03
-"""As a share of each feature's variance."""
-FIRST_SHARE, MOMENTUM = 0.25, 0.5
-"""The first lesson keeps this weight for good. The rest goes to a running mean of the others."""
+"""The regression's penalty, as a share of each feature's variance. Less would fit the speckle."""
+ANNOTATION_SHARE, MOMENTUM = 0.25, 0.5
+"""The annotation keeps this share of the training weight, which limits drift. The rest is a running mean of updates."""
 PRIOR, PRIOR_CELLS = 0.7, 8.0
-"""The response that a pixel needs to change sides, which it reaches this far from the outline that flow carried."""
+"""To change sides, a pixel needs a response that grows to this, at this distance from the outline that flow gave."""
 REACH_CELLS, BEYOND_REACH = 6.0, 0.15
-"""Farther out, it needs this much more for each cell, so that no look-alike is ever joined."""
+"""Farther out than this, it needs this much more response for each cell, so that no look-alike is ever joined."""
 BIAS = 0.1
 """Added to each response, since a ridge regression draws an outline slightly too tight."""
-AROUND = np.ones((21, 21), np.uint8)
-"""The surroundings in which a head is asked whether it agrees with a mask."""
+SURROUNDINGS = np.ones((21, 21), np.uint8)
+"""A head's agreement with a mask is judged within 10 cells of it, so that a look-alike elsewhere does not count."""
 TRAIL_CELLS = 1.0
-"""Where the object was lately counts as this much farther away with each look. An occluder drags flow along with it."""
-
-
-@dataclass(frozen=True, eq=False)
-class View:
-    """One picture through the student's network."""
-
-    maps: tuple[Tensor, ...]
-
-    @cached_property
-    def cells(self) -> Tensor:
-        """(C, h, w): the coarsest map, which says most of what a thing is."""
-        return self.maps[-1][0]
-
-    def response(self, head: "Head") -> np.ndarray:
-        if head not in self._responses:
-            self._responses[head] = _response(head.weights, self)
-        return self._responses[head]
-
-    @cached_property
-    def _responses(self) -> dict["Head", np.ndarray]:
-        return {}
+"""Where the object was lately stays in reach, this much less on each run, since an occluder drags flow along."""
 
 
 @dataclass(frozen=True, eq=False)
 class Head:
-    weights: Tensor
-    """One for each channel of a view, and the bias. The response is about 1 on the object and -1 off it."""
-    first: Tensor
-    later: Tensor
-    """The mean outer product of (features, 1, side) over the first lesson's samples, and over the later ones'."""
+    weights: np.ndarray
+    """One for each channel of the features, and the bias. The response is about 1 on the object and -1 off it."""
+    annotated: np.ndarray
+    updated: np.ndarray
+    """The second moments of (features, 1, side) over the annotation's samples, and over those of the updates."""
     error_px: float
-    """How far off its outline was on the last lessons before it learnt them, on the flow grid."""
+    """How far off its outline was on the last updates, before it learnt from them, on the flow grid."""
 
 
+@dataclass(frozen=True, eq=False)
+class FeaturePyramid:
+    """One picture through the student's network."""
+
+    levels: Sequence[np.ndarray]
+    """Each is (C, h, w). The last is the coarsest, and says most about what a thing is."""
+    _responses: dict[Head, np.ndarray] = field(default_factory=dict)
+
+    def response(self, head: Head) -> np.ndarray:
+        if head not in self._responses:
+            self._responses[head] = _response(head.weights, self)
+        return self._responses[head]
+
+
+@dataclass(frozen=True)
 class Student:
-    def __init__(self, network: Runner) -> None:
-        """The network takes and returns tensors on the CPU."""
-        self._network = network
+    network: Callable[[np.ndarray], Sequence[np.ndarray]]
 
-    def see(self, picture: Picture) -> View:
-        pixels = torch.from_numpy(resize(picture.rgb, mobilenet.SIZE, rough=True))
-        return View(self._network(pixels[None].float()))
+    def features(self, picture: Picture) -> FeaturePyramid:
+        return FeaturePyramid(self.network(resize(picture.rgb, STUDENT_SIZE, rough=True)))
 
 
-def _response(weights: Tensor, view: View) -> np.ndarray:
-    """On GRID. A head is linear, so it is applied before the maps are enlarged."""
-    *parts, bias = weights.split([*(level.shape[1] for level in view.maps), 1])
-    total = np.full(GRID, float(bias), np.float32)
-    for part, level in zip(parts, view.maps, strict=True):
-        total += cv2.resize((part @ level[0].flatten(1)).numpy().reshape(level.shape[2:]), GRID[::-1])
-    return total
+def agreement(head: Head, features: FeaturePyramid, sdf: np.ndarray) -> float:
+    """The Dice between a mask and what the head alone takes for the object around there."""
+    mask = sdf_to_mask(sdf, GRID)
+    return dice(mask, (features.response(head) > 0) & cv2.dilate(mask.view(np.uint8), SURROUNDINGS).view(bool))
 
 
-def agreement(head: Head, view: View, field: np.ndarray) -> float:
-    """The Dice between a field and what the head alone takes for the object around there."""
-    mask = mask_on(field, GRID)
-    return dice(mask, (view.response(head) > 0) & cv2.dilate(mask.view(np.uint8), AROUND).view(bool))
-
-
-def taught(head: Head | None, view: View, field: np.ndarray) -> Head:
-    """The head after one more lesson."""
-    mask = mask_on(field, GRID)
+def train(head: Head | None, features: FeaturePyramid, sdf: np.ndarray) -> Head:
+    """The head after it has learnt from one more mask. The first is the annotation."""
+    mask = sdf_to_mask(sdf, GRID)
     distances = _distances(mask)
-    lesson = _moments(view, field, distances)
-    first, later = (head.first, lesson.lerp(head.later, MOMENTUM)) if head else (lesson, lesson)
-    weights = _solved(later.lerp(first, FIRST_SHARE))
+    moments = _moments(features, sdf, distances)
+    annotated, updated = (head.annotated, moments + MOMENTUM * (head.updated - moments)) if head else (moments, moments)
+    weights = _solve(updated + ANNOTATION_SHARE * (annotated - updated))
 
-    guess = _response(head.weights if head else weights, view) + _prior(np.minimum(distances + REACH_CELLS, 0)) > 0
+    guess = _response(head.weights if head else weights, features) + _prior(np.minimum(distances + REACH_CELLS, 0)) > 0
     outline = np.count_nonzero(abs(distances) < 1) / 2
     error_px = np.count_nonzero(guess != mask) / max(1, outline) * flow.GRID_PX / GRID[1]
-    return Head(weights, first, later, (error_px + head.error_px) / 2 if head else error_px)
+    return Head(weights, annotated, updated, (error_px + head.error_px) / 2 if head else error_px)
 
 
-def unlearnt(head: Head) -> Head:
-    """The head with only its first lesson."""
-    return Head(_solved(head.first), head.first, head.first, head.error_px)
+def forget_updates(head: Head) -> Head:
+    return Head(_solve(head.annotated), head.annotated, head.annotated, head.error_px)
 
 
-def _solved(moments: Tensor) -> Tensor:
-    gram, sides = moments[:-1, :-1].double(), moments[:-1, -1].double()
-    variances = gram.diagonal() - gram[-1] ** 2
-    return torch.linalg.solve(gram + torch.diag(RIDGE * variances + 1e-4), sides).float()
-
-
-def expectation(field: np.ndarray, trail: np.ndarray | None) -> np.ndarray:
+def expected_distances(sdf: np.ndarray, trail: np.ndarray | None) -> np.ndarray:
     """Signed distances on GRID to where flow puts the object, or to where it was lately."""
-    distances = _distances(mask_on(field, GRID))
+    distances = _distances(sdf_to_mask(sdf, GRID))
     return distances if trail is None else np.maximum(distances, np.minimum(trail, 0) - TRAIL_CELLS)
 
 
-def outlines(responses: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> list[np.ndarray]:
+def scores(responses: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> list[np.ndarray]:
     """Each object's score on GRID, positive inside. Objects compete for a pixel that several claim."""
-    scores = [response + BIAS + _prior(distances) for response, distances in zip(responses, expected, strict=True)]
+    claims = [response + BIAS + _prior(distances) for response, distances in zip(responses, expected, strict=True)]
     # The background has what the objects leave, so no seam opens between two that touch.
-    background = 1 - np.sum([np.maximum(score + 1, 0) for score in scores], 0)
-    return [score - np.max([background, *(other for other in scores if other is not score)], 0) for score in scores]
+    background = 1 - np.sum([np.maximum(claim + 1, 0) for claim in claims], 0)
+    return [claim - np.max([background, *(other for other in claims if other is not claim)], 0) for claim in claims]
 
 
-def field_from(score: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
+def sdf_from(score: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
     mask = np.zeros(grid, bool)
     if (inside := score > 0).any():
         window = Window.around(inside).grown(1, GRID).scaled(GRID, grid)
         mask[window.slices] = sample(score, grid, window) > 0
     return sdf_of(mask)
+
+
+def _response(weights: np.ndarray, features: FeaturePyramid) -> np.ndarray:
+    """On GRID. A head is linear, so it is applied before the levels are enlarged."""
+    *parts, bias = np.split(weights, np.cumsum([len(level) for level in features.levels]))
+    total = np.full(GRID, bias[0], np.float32)
+    for part, level in zip(parts, features.levels, strict=True):
+        total += cv2.resize((part @ level.reshape(len(level), -1)).reshape(level.shape[1:]), GRID[::-1])
+    return total
+
+
+def _solve(moments: np.ndarray) -> np.ndarray:
+    gram, sides = moments[:-1, :-1].astype(float), moments[:-1, -1].astype(float)
+    variances = gram.diagonal() - gram[-1] ** 2
+    return np.linalg.solve(gram + np.diag(RIDGE * variances + 1e-4), sides).astype(np.float32)
 
 
 def _prior(distances: np.ndarray) -> np.ndarray:
@@ -155,18 +141,25 @@ def _distances(mask: np.ndarray) -> np.ndarray:
     return sdf_of(mask, 32)
 
 
-def _moments(view: View, field: np.ndarray, distances: np.ndarray) -> Tensor:
+def _moments(features: FeaturePyramid, sdf: np.ndarray, distances: np.ndarray) -> np.ndarray:
     inside = distances.ravel() > 0
     density = FAR_DENSITY + np.exp(-abs(distances.ravel()) / NEAR_CELLS, dtype=float)
     density[inside] *= (max(1, density[~inside].sum()) / max(1, density[inside].sum())) ** BALANCE
     random, totals = np.random.default_rng(0), density.cumsum()
     cells = np.searchsorted(totals, (np.arange(SAMPLES) + random.random(SAMPLES)) * (totals[-1] / SAMPLES))
     places = (np.c_[cells % GRID[1], cells // GRID[1]] + random.random((SAMPLES, 2))) / GRID[::-1]
-    columns, rows = (places * field.shape[::-1]).astype(int).T
-    sides = torch.from_numpy(np.where(field[rows, columns] > 0, 1, -1)).float()
-    at = torch.from_numpy(2 * places - 1).float()[None, None]
-    features = [
-        functional.grid_sample(level, at, padding_mode="border", align_corners=False)[0, :, 0] for level in view.maps
-    ]
-    samples = torch.cat([*features, torch.ones_like(sides)[None], sides[None]])
+    columns, rows = (places * sdf.shape[::-1]).astype(int).T
+    sides = np.where(sdf[rows, columns] > 0, 1, -1).astype(np.float32)[None]
+    samples = np.concatenate([*(_bilinear(level, places) for level in features.levels), np.ones_like(sides), sides])
     return samples @ samples.T / SAMPLES
+
+
+def _bilinear(level: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """(C, P): a level's values at places (P, 2), whose x and y run from 0 to 1."""
+    (channels, height, width), last = level.shape, np.array(level.shape[:0:-1]) - 1
+    x, y = np.clip(places * (width, height) - 0.5, 0, last).T
+    left, top = np.minimum(x.astype(int), width - 2), np.minimum(y.astype(int), height - 2)
+    across, down = (x - left).astype(np.float32), (y - top).astype(np.float32)
+    corners = (top * width + left) + np.array([[0], [1], [width], [width + 1]])
+    weights = np.stack([(1 - across) * (1 - down), across * (1 - down), (1 - across) * down, across * down])
+    return np.einsum("ckp,kp->cp", level.reshape(channels, -1).take(corners, 1), weights)

@@ -1,140 +1,155 @@
-"""What passes between the two lanes. All of it is immutable, so neither lane needs a lock."""
+"""One object's state, and what the tracker and the model send each other. All is immutable, so neither needs a lock.
 
+A mask is kept as a signed distance field, `sdf`. Errors are an outline's, in pixels of the flow grid.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from torch import Tensor
 
-from segcast.engine.fitting import Progress
 from segcast.prompters import edges, lines
 from segcast.prompters.edges import Edges
 from segcast.prompters.geometry import Window
 from segcast.tracking.memory import Memory
 from segcast.tracking.picture import Picture
-from segcast.tracking.student import Head, View
+from segcast.tracking.student import FeaturePyramid, Head
 from segcast.tracking.template_bank import TemplateBank
 
 
 @dataclass(frozen=True, eq=False)
 class Keyframe:
-    """An object as the user marked it."""
+    """An object as the user drew it on a picture. An empty mask is a Not here."""
 
     picture: Picture
     mask: np.ndarray
     curve: bool = False
+    encloses: frozenset[int] = frozenset()
+    """The ids of the objects that were drawn inside this one. They are cut out of `mask`, and tracked by themselves."""
 
     @cached_property
-    def field(self) -> np.ndarray:
+    def sdf(self) -> np.ndarray:
         return self.picture.sdf_of(self.mask)
 
     @cached_property
     def box(self) -> Window:
-        """On the field's grid."""
-        return Window.around(self.field > 0)
+        return Window.around(self.sdf > 0)
 
     @cached_property
     def edges(self) -> Edges | None:
-        grey = self.picture.fine
-        return edges.along(grey, self.line) if self.curve else edges.around(grey, self.field)
+        return edges.along(self.picture.fine, self.line) if self.curve else edges.around(self.picture.fine, self.sdf)
 
     @cached_property
     def line(self) -> np.ndarray:
-        return line_of(self.field)
+        return line_of(self.sdf)
 
 
-def line_of(field: np.ndarray) -> np.ndarray:
-    return lines.centre_line(edges.outline(field, 8 * lines.POINTS)[0])[0]
+def line_of(sdf: np.ndarray) -> np.ndarray:
+    return lines.centre_line(edges.outline(sdf, 8 * lines.POINTS)[0])[0]
 
 
-Learnt = dict[Keyframe, Tensor | None]
-"""The adapter that fitting has made of each annotation, or None where it gained nothing."""
+class Appearance(NamedTuple):
+    """All that has been learnt of an object's look. It is empty until the model has seen the annotation."""
+
+    head: Head | None = None
+    templates: TemplateBank | None = None
+    memory: Memory = Memory()
 
 
 @dataclass(frozen=True)
 class Track:
-    """One object on one frame. Errors are an outline's, in pixels of the flow grid."""
-
-    anchor: Keyframe | None
-    field: np.ndarray | None = None
-    """Where it is thought to be, or None if nowhere. It is published only with enough confidence."""
+    keyframes: tuple[Keyframe, ...] = ()
+    """The drawings that still count, newest first. A class of scene mode has none."""
+    sdf: np.ndarray | None = None
+    """Where the object is thought to be, or None if nowhere. It is published only with enough confidence."""
     quality: float = 0.0
-    """How far the last answer was believed, 0..1."""
+    """From 0 to 1, how far the last measurement was believed."""
     age_s: float = 0.0
-    """How long ago that was."""
+    """The time since that measurement."""
     error_px: float = 0.0
-    """The likely error that no answer has corrected yet."""
-    unseen_px: float = 0.0
-    """Flow's likely error since the student last looked."""
-    resemblance: float = 1.0
-    """Of what the field covers to the gallery, when the student last looked."""
+    """The likely error that no measurement has corrected yet."""
+    flow_error_px: float = 0.0
+    """Flow's likely error since the student last redrew the outline."""
+    similarity: float = 1.0
     agreement: float = 1.0
-    """The Dice between the field and what the student saw there, when it last looked."""
-    held: bool = False
+    """When the student last ran: the mask's similarity to the templates, and its Dice with the student's own mask."""
+    on_edges: bool = False
     """Whether most of the outline lies on the edges that it was drawn along. Nothing else then places it better."""
-    head: Head | None = None
-    trail: np.ndarray | None = None
-    """Where the student saw it lately."""
-    gallery: TemplateBank | None = None
-    rival: np.ndarray | None = None
-    """The field of a look-alike that has been offered for it."""
-    memory: Memory = Memory()  # noqa: RUF009
-    drawn_on: Picture | None = None
-    """The picture on which a person has placed it, or said that it is absent."""
     line: np.ndarray | None = None
-    """A curve's own points, from which its field is drawn. None until they are taken from a new field."""
-    earlier: tuple[Keyframe, ...] = ()
-    """Drawings before the anchor that still count, newest first."""
+    """A curve's own points, from which its mask is drawn. None until they are taken from a new mask."""
+    trail: np.ndarray | None = None
+    """The student's distances to where the object was lately."""
+    distractor: np.ndarray | None = None
+    """The sdf of something that was offered for the object and refused. Flow follows it too."""
+    rejected: np.ndarray | None = None
+    """The prototype of what was being followed when the user said Not here."""
+    appearance: Appearance = Appearance()  # noqa: RUF009
+    drawn_on: Picture | None = None
+    """The picture on which a person has drawn it, or said Not here."""
+    revision: int = 0
+    """It changes with each edit of this object. A measurement of another revision is out of date."""
+
+    @property
+    def keyframe(self) -> Keyframe:
+        return self.keyframes[0]
 
     @property
     def is_curve(self) -> bool:
-        return self.anchor is not None and self.anchor.curve
+        return bool(self.keyframes) and self.keyframe.curve
 
-    @property
-    def anchors(self) -> tuple[Keyframe, ...]:
-        return (self.anchor, *self.earlier) if self.anchor else ()
+    def restarted(self, sdf: np.ndarray | None, quality: float = 0, error_px: float = 0) -> "Track":
+        """The track at a new mask, or lost, with no history of motion. Its appearance stays."""
+        history: dict[str, Any] = {"age_s": 0, "flow_error_px": 0, "trail": None, "line": None, "on_edges": False}
+        return replace(self, sdf=sdf, quality=quality, error_px=error_px, **history)
 
-    def placed(self, field: np.ndarray | None, quality: float = 0, error_px: float = 0) -> "Track":
-        """The track started afresh from a field, with all that has been learnt of the object."""
-        return replace(
-            self,
-            field=field,
-            quality=quality,
-            age_s=0,
-            error_px=error_px,
-            unseen_px=0,
-            trail=None,
-            line=None,
-            held=False,
-        )
+    def learnt(self, **parts: Any) -> "Track":
+        return replace(self, appearance=self.appearance._replace(**parts))
 
-    def is_drawn_on(self, picture: Picture) -> bool:
-        return self.drawn_on is picture
+    def corrected(self, measurement: "Measurement") -> "Track":
+        fields = measurement._asdict()
+        return replace(self.restarted(None) if fields.pop("fresh") else self, **fields)
 
 
-@dataclass(frozen=True)
-class Job:
+class Measurement(NamedTuple):
+    """What the model says of one object on the frame of a request. The fields are a Track's."""
+
+    fresh: bool
+    """Whether the model placed the object or lost it. If not, flow's mask stands, with a new score."""
+    sdf: np.ndarray | None
+    line: np.ndarray | None
+    quality: float
+    error_px: float
+    similarity: float
+    agreement: float
+    distractor: np.ndarray | None
+    appearance: Appearance
+
+    @classmethod
+    def of(cls, prior: Track, fused: Track) -> "Measurement":
+        return cls(fused.age_s < prior.age_s, *(getattr(fused, name) for name in cls._fields[1:]))
+
+
+Adapters = dict[Keyframe, Any]
+"""The weights that fitting has made for each annotation, or None where it gained nothing."""
+Progress = Callable[[float], None]
+
+
+class Request(NamedTuple):
+    """Asks the model to measure the objects on one frame."""
+
     frame: int
-    epoch: int
     picture: Picture
-    view: View | None
-    """The student's, if it has looked at the picture."""
+    features: FeaturePyramid | None
+    """The student's, if it has run on the picture."""
     tracks: dict[int, Track]
-    """As the fast lane has them on the picture."""
-    learnt: Learnt
-
-
-@dataclass(frozen=True)
-class Answer:
-    frame: int
-    epoch: int
-    tracks: dict[int, Track]
+    adapters: Adapters
 
 
 class Model(Protocol):
-    """The slow half of a mode. Neither method changes anything, so they can run beside the fast lane."""
+    """The slow half of a mode. Its methods change nothing, so they can run on another thread than the tracker."""
 
-    def infer(self, job: Job) -> Answer: ...
+    def measure(self, request: Request) -> dict[int, Measurement]: ...
 
-    def fit(self, tracks: dict[int, Track], progress: Progress) -> Learnt: ...
+    def fit(self, tracks: dict[int, Track], progress: Progress) -> Adapters: ...

@@ -74,5 +74,5 @@ def _picture(frame: np.ndarray | bytes) -> dict[str, object]:
         if not (bytes(frame[:2]) == b"\xff\xd8" and len(frame) < MAX_BYTES - 1024):
             raise InputError(f"a frame's bytes must be a JPEG file of under {MAX_BYTES // 10**6} MB")
         return {"jpeg": bytes(frame)}
-    frame = limits.checked_frame(frame)
+    frame = limits.validate_frame(frame)
     return {"size": frame.shape[:2], "pixels": frame.tobytes()}

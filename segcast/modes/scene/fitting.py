@@ -15,7 +15,7 @@ from segcast.engine.profile import Header, Profile
 from segcast.labels import LabelledPicture
 from segcast.modes.scene.model import SceneModel
 from segcast.prompters.geometry import resize
-from segcast.prompters.scope import random_view
+from segcast.prompters.scope import augment_view
 
 MATCH_STEPS, MATCH_LR = 80, 4e-3
 """Adam's steps, of one view each, and its learning rate in stage 1. The fit's time grows with the steps."""
@@ -33,7 +33,7 @@ def teach(
     settings, random, count = model.settings, np.random.default_rng(0), len(references)
     views = [(resize(rgb, model.size), image) for rgb, image in references]
     extra = round(settings.views * count**0.5)
-    views += [random_view(*references[view % count], model.size, random) for view in range(extra)]
+    views += [augment_view(*references[view % count], model.size, random) for view in range(extra)]
     features: list[Tensor] = []
     for rgb, _ in views:
         progress(0.6 * len(features) / len(views))

@@ -1,4 +1,4 @@
-"""Scene mode's model lane: finds the references' classes in each frame afresh (CycleSAM).
+"""Scene mode's model: finds the references' classes in each frame afresh (CycleSAM).
 
 A dense head says what is where, CycleSelect prompts SAM for each instance, and SAM's masks sharpen the result. With
 `dense` off it is the paper's method: one prompt a class, and SAM's mask as the answer.
@@ -21,20 +21,20 @@ from segcast.errors import InputError
 from segcast.prompters import cycle_select
 from segcast.prompters.geometry import resize, sdf_of
 from segcast.prompters.scope import field_of_view
-from segcast.tracking import motion as following
+from segcast.tracking import appearance
 from segcast.tracking.student import Student
-from segcast.tracking.track import Answer, Job, Learnt, Track
+from segcast.tracking.track import Adapters, Appearance, Measurement, Request, Track
 
 SAM_WEIGHT, SAM_LIMIT = 0.7, 6.0
-"""SAM's logits, clipped to the limit and weighted, are added to the head's."""
+"""SAM's logits, clipped to this limit so that they cannot overrule a sure head, are added to it with this weight."""
 SMALLEST_SHARE = 0.003
-"""Of the picture. Smaller instances are left to the head."""
+"""An instance under this share of the picture is too small to prompt SAM with, and is left to the head."""
 STEADINESS = 0.8
 """The logit that a class gains where flow carried its last mask. It damps flicker."""
 UNFAMILIAR, FAMILIAR = 0.6, 0.75
-"""A frame that resembles the references less than the first gets no masks, and confidence is full from the second."""
+"""Mean cosines with the references. Under the first a frame gets no masks, and confidence is full from the second."""
 LEAST_LIT = 0.1
-"""A frame with less of it lit than this is black."""
+"""A frame with less than this share of it lit is black, and gets no masks."""
 
 
 @dataclass(frozen=True)
@@ -65,33 +65,37 @@ class SceneModel:
             raise InputError(f"the profile needs scene.width = {size[1]} and scene.height = {size[0]}")
         self.profile = profile.to(self.sam.device)
 
-    def infer(self, job: Job) -> Answer:
-        profile, grid = self.profile, job.picture.sdf_size
+    def measure(self, request: Request) -> dict[int, Measurement]:
+        return {label: Measurement.of(request.tracks[label], track) for label, track in self._detect(request).items()}
+
+    def _detect(self, request: Request) -> dict[int, Track]:
+        profile, grid = self.profile, request.picture.sdf_size
         assert profile is not None
-        rgb = resize(job.picture.rgb, self.size)
+        rgb = resize(request.picture.rgb, self.size)
         findings = self.findings(profile, rgb, self.features(rgb))
         if findings.view.mean() < LEAST_LIT or findings.resemblance < UNFAMILIAR:
-            return Answer(job.frame, job.epoch, {label: track.placed(None) for label, track in job.tracks.items()})
+            return {label: track.restarted(None) for label, track in request.tracks.items()}
 
-        logits = self._with_sam(profile, findings, self.sam_masks(job.picture.rgb, self.prompts(findings)))
+        logits = self._with_sam(profile, findings, self.sam_masks(request.picture.rgb, self.prompts(findings)))
         logits = np.stack([resize(plane, grid) for plane in logits])
-        rows = {label: row for row, label in enumerate(profile.ids, 1) if label in job.tracks}
+        rows = {label: row for row, label in enumerate(profile.ids, 1) if label in request.tracks}
         for label, row in rows.items():
-            if (carried := job.tracks[label].field) is not None:
+            if (carried := request.tracks[label].sdf) is not None:
                 logits[row] += STEADINESS * (carried > 0)
         winners = logits.argmax(0) * field_of_view(resize(rgb, grid))
         chances = 1 / np.exp(logits - logits.max(0)).sum(0)
         sureness = min(1, (findings.resemblance - UNFAMILIAR) / (FAMILIAR - UNFAMILIAR))
-        view, tracks = job.view or self.student.see(job.picture), {}
+        features, tracks = request.features or self.student.features(request.picture), {}
         for label, row in rows.items():
-            tracks[label] = job.tracks[label].placed(None)
+            tracks[label] = request.tracks[label].restarted(None)
             if (mask := winners == row).any():
-                # The references vouch for each answer, so its gallery starts afresh.
-                found = Track(None, sdf_of(mask), sureness * float(chances[mask].mean()), head=tracks[label].head)
-                tracks[label] = following.studied(found, view, job.picture.clock_s)
-        return Answer(job.frame, job.epoch, tracks)
+                # The references vouch for each answer, so its templates start afresh.
+                known = Appearance(tracks[label].appearance.head)
+                found = Track((), sdf_of(mask), sureness * float(chances[mask].mean()), appearance=known)
+                tracks[label] = appearance.learn(found, features, request.picture.clock_s)
+        return tracks
 
-    def fit(self, tracks: dict[int, Track], progress: Progress) -> Learnt:
+    def fit(self, tracks: dict[int, Track], progress: Progress) -> Adapters:
         """Scene mode learns before a run, from its references."""
         return {}
 

@@ -15,9 +15,9 @@ from segcast.tracking.picture import Picture
 
 
 def scene_of(models: Models) -> SceneModel:
-    if not isinstance(models.lane, SceneModel):
+    if not isinstance(models.model, SceneModel):
         raise InputError("profiles and several references belong to scene mode; use the `surgery` preset")
-    return models.lane
+    return models.model
 
 
 def taught(
@@ -31,8 +31,8 @@ def taught(
     """If the feed's `size` is known, a picture of another size is taken to be cropped already."""
     cropped = []
     for rgb, image in references:
-        rgb, image = Picture.of(rgb).rgb, labels.normalised(image)
+        rgb, image = Picture.of(rgb).rgb, labels.validate_labels(image)
         labels.check_fit(image, rgb.shape)
         part = Framing.of(image.shape, crop if size in (None, image.shape) else None).window.slices
-        cropped.append(LabelledPicture(rgb[part], labels.normalised(image[part])))
+        cropped.append(LabelledPicture(rgb[part], labels.validate_labels(image[part])))
     return fitting.teach(scene_of(models), cropped, names, progress)

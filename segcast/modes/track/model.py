@@ -1,4 +1,4 @@
-"""Track mode's model lane: SAM with memory and self-prompts on a crop, fused with what the fast lane expects."""
+"""Track mode's model: SAM with memory and self-prompts on a crop, fused with what the tracker expects."""
 
 from dataclasses import replace
 
@@ -8,195 +8,168 @@ from segcast.configs import Settings
 from segcast.engine import fitting
 from segcast.engine.sam import Features, MemoryEntry, Query, Sam
 from segcast.modes.track.augmentation import augment
-from segcast.modes.track.revisit import by_picture, revisited
+from segcast.modes.track.predictions import predictions
 from segcast.prompters.flow import radius_px
 from segcast.prompters.geometry import Window, resize
 from segcast.prompters.self_prompts import NO_POINTS, crop_around, deepest_point
-from segcast.tracking import fusion, redetection
-from segcast.tracking import motion as following
+from segcast.tracking import appearance, fusion, keyframes, redetection
 from segcast.tracking.confidence import confidence
 from segcast.tracking.memory import Memory
 from segcast.tracking.picture import Picture
-from segcast.tracking.student import Student, View
-from segcast.tracking.track import Answer, Job, Keyframe, Learnt, Track
+from segcast.tracking.student import FeaturePyramid, Student
+from segcast.tracking.track import Adapters, Keyframe, Measurement, Progress, Request, Track
 
 PROMPT_ERROR = 0.1
 """SAM is prompted while the outline's likely error is under this share of its radius. A rougher prompt misleads."""
-PROMPT_RESEMBLANCE = 0.7
-"""And while the mask plainly shows the object, since SAM finds something at any point that it is given."""
+PROMPT_SIMILARITY = 0.7
+"""And only above this cosine with the templates, since SAM finds something at any point that it is given."""
 DOUBT, DOUBT_WIDENING = 0.5, 1.5
-"""Below this confidence, the crop is this much wider."""
+"""Below this confidence the object may be beside its mask, so the crop is this many times as wide."""
+
+Tracks = dict[int, Track]
 
 
 class TrackModel:
     def __init__(self, sam: Sam, student: Student, settings: Settings) -> None:
         self.sam, self.student, self.settings = sam, student, settings
 
-    def infer(self, job: Job) -> Answer:
+    def measure(self, request: Request) -> dict[int, Measurement]:
         """An object that was drawn or seen on this very picture is left as it is, so a frozen one does not creep."""
-        picture, tracks = job.picture, self._enrolled(job.tracks)
+        picture, tracks = request.picture, self._learn_annotations(request.tracks)
         due = {
             label: track
             for label, track in tracks.items()
-            if not track.is_drawn_on(picture) and (track.field is None or track.memory.picture is not picture)
+            if track.drawn_on is not picture and (track.sdf is None or track.appearance.memory.picture is not picture)
         }
         if due:
-            view = job.view or self.student.see(picture)
-            due = {label: following.witnessed(t, view) for label, t in self._expected(due, picture, view).items()}
-            unaided = {label for label, t in due.items() if t.is_curve or self.settings.track.method == "flow"}
-            tracks |= {label: _confirmed(due.pop(label), picture, view) for label in unaided}
-            for window, group in self._windows(due, picture, view).items() if due else ():
-                tracks |= self._corrected(group, window, job, view)
-        return Answer(job.frame, job.epoch, tracks)
+            features = request.features or self.student.features(picture)
+            due = {label: appearance.score(t, features) for label, t in self._expect(due, picture, features).items()}
+            no_sam = [label for label, t in due.items() if t.is_curve or self.settings.track.method == "flow"]
+            tracks |= {label: _confirm(due.pop(label), picture, features) for label in no_sam}
+            for window, group in self._windows(due, picture, features).items() if due else ():
+                tracks |= self._run_sam(group, window, request, features)
+        return {label: Measurement.of(request.tracks[label], track) for label, track in tracks.items()}
 
-    def fit(self, tracks: dict[int, Track], progress: fitting.Progress) -> Learnt:
+    def fit(self, tracks: Tracks, progress: Progress) -> Adapters:
         """An adapter of SAM's features for each track's annotation."""
         settings, side = self.settings.fit, (self.sam.size,) * 2
         if not settings.steps or self.settings.track.method == "flow":
-            return {track.anchor: None for track in tracks.values() if track.anchor}
-        tracks, lessons = self._enrolled(tracks), {}
-        for picture, anchors in by_picture(tracks):
-            window = self._marked_window(picture, anchors)
-            fields = [resize(anchor.field[window.slices], side) for anchor in anchors.values()]
-            memories = [tracks[label].memory for label in anchors]
+            return {track.keyframe: None for track in tracks.values()}
+        tracks, examples = self._learn_annotations(tracks), {}
+        for picture, drawn in keyframes.by_picture(tracks).items():
+            window = self._annotation_window(picture, drawn)
+            sdfs = [resize(keyframe.sdf[window.slices], side) for keyframe in drawn.values()]
+            memories = [tracks[label].appearance.memory for label in drawn]
+            entries, crop = [memory.permanent[0] for memory in memories], picture.crop(window, side)
             views = augment(
-                self.sam,
-                picture.crop(window, side),
-                fields,
-                [memory.marked[0] for memory in memories],
-                settings.views,
-                self._points,
-                lambda share: progress(0.4 * share),
+                self.sam, crop, sdfs, entries, settings.views, self._points, lambda done: progress(0.4 * done)
             )
-            for anchor, memory, examples in zip(anchors.values(), memories, views, strict=True):
-                lessons[anchor] = [*examples, *memory.examples]
-        adapters = fitting.fit(self.sam, list(lessons.values()), settings, lambda share: progress(0.4 + 0.6 * share))
-        return dict(zip(lessons, adapters, strict=True))
+            for keyframe, memory, made_up in zip(drawn.values(), memories, views, strict=True):
+                examples[keyframe] = [*made_up, *memory.examples]
+        adapters = fitting.fit(self.sam, list(examples.values()), settings, lambda done: progress(0.4 + 0.6 * done))
+        return dict(zip(examples, adapters, strict=True))
 
-    def _expected(self, tracks: dict[int, Track], picture: Picture, view: View) -> dict[int, Track]:
-        return tracks if self.settings.track.method == "sam" else revisited(tracks, picture, view)
+    def _expect(self, tracks: Tracks, picture: Picture, features: FeaturePyramid) -> Tracks:
+        return tracks if self.settings.track.method == "sam" else keyframes.blend_in(tracks, picture, features)
 
-    def _windows(self, tracks: dict[int, Track], picture: Picture, view: View) -> dict[Window, dict[int, Track]]:
-        """Where on the field grid to look for which objects.
+    def _windows(self, tracks: Tracks, picture: Picture, features: FeaturePyramid) -> dict[Window, Tracks]:
+        """Where on the sdf's grid to look for which objects.
 
         Those in view share one crop. Lost ones get another: by turns their likeliest place, and the whole frame.
         """
         grid, times = picture.sdf_size, self.settings.track.crop
-        windows: dict[Window, dict[int, Track]] = {}
-        if placed := [track.field > 0 for track in tracks.values() if track.field is not None]:
-            group = {label: track for label, track in tracks.items() if track.field is not None}
+        windows: dict[Window, Tracks] = {}
+        if masks := [track.sdf > 0 for track in tracks.values() if track.sdf is not None]:
+            group = {label: track for label, track in tracks.items() if track.sdf is not None}
             widening = DOUBT_WIDENING if min(map(confidence, group.values())) < DOUBT else 1
-            windows[crop_around(Window.around(np.any(placed, 0)), grid, times * widening)] = group
-        if lost := {label: track for label, track in tracks.items() if track.field is None}:
+            windows[crop_around(Window.around(np.any(masks, 0)), grid, times * widening)] = group
+        if lost := {label: track for label, track in tracks.items() if track.sdf is None}:
             window, wanted = Window.whole(grid), np.zeros(grid, bool)
-            if window not in windows and not min(track.memory.misses for track in lost.values()) % 2:
+            if window not in windows and not min(track.appearance.memory.misses for track in lost.values()) % 2:
                 for track in lost.values():
-                    wanted[redetection.likeliest(track, view, grid).slices] = True
+                    wanted[redetection.likeliest_window(track, features, grid).slices] = True
                 window = crop_around(Window.around(wanted), grid, times)
             windows[window] = windows.get(window, {}) | lost
         return windows
 
-    def _corrected(self, tracks: dict[int, Track], window: Window, job: Job, view: View) -> dict[int, Track]:
-        """One encoding and one batched decoding, whatever the number of objects."""
-        picture = job.picture
-        features = self._encode(picture, window)
-        queries = [self._query(track, window, job) for track in tracks.values()]
-        opinions = self._opinions(features, queries, tracks, window, job)
-        updated = self._taken(tracks, opinions, picture, view)
-        seen = {label: t.field for label, t in updated.items() if t.field is not None and not t.memory.misses}
-        pointers = {label: opinion.pointer for label, opinion in zip(tracks, opinions, strict=True)}
-        memories = {}
-        if kept := [label for label in seen if tracks[label].memory.has_room(picture.clock_s, tracks[label].error_px)]:
-            masks = np.stack([self._soft_mask(seen[label], window) for label in kept])
-            remembered = self.sam.remember(features, masks, [pointers[label] for label in kept])
-            memories = dict(zip(kept, remembered, strict=True))
-        for label, query in zip(tracks, queries, strict=True):
-            track, prior, example = updated[label], tracks[label].field, None
-            if label in seen:
-                if self.settings.fit.steps and prior is not None and track.anchor not in job.learnt:
-                    example = fitting.Example(features, query, None, self._logits(prior, window))
-                updated[label] = replace(track, memory=track.memory.seen(picture, memories.get(label), example))
-        return updated
-
-    def _taken(
-        self, tracks: dict[int, Track], opinions: list[fusion.Prediction], picture: Picture, view: View
-    ) -> dict[int, Track]:
-        """The tracks with SAM's opinions weighed in. The student learns only from those that SAM saw."""
-        updated = {}
-        for (label, track), opinion in zip(tracks.items(), opinions, strict=True):
-            track = self._judged(track, opinion, picture, view)
-            seen = track.field is not None and not track.memory.misses
-            updated[label] = following.studied(track, view, picture.clock_s) if seen else track
-        return updated
-
-    def _opinions(
-        self, features: Features, queries: list[Query], tracks: dict[int, Track], window: Window, job: Job
-    ) -> list[fusion.Prediction]:
-        priors = [track.field for track in tracks.values()]
-        answers, threshold = self.sam.segment(features, queries), self.settings.track.threshold
-        opinions = fusion.opinions(answers, priors, window, job.picture.sdf_size, threshold)
-        return [replace(o, prompted=q.points is not NO_POINTS) for o, q in zip(opinions, queries, strict=True)]
-
-    def _judged(self, track: Track, opinion: fusion.Prediction, picture: Picture, view: View) -> Track:
-        trust = np.inf if self.settings.track.method == "sam" else self.settings.track.model_trust
-        return fusion.judged(track, opinion, view, trust, picture.clock_s)
-
-    def _marked_window(self, picture: Picture, anchors: dict[int, Keyframe]) -> Window:
-        marked = np.any([anchor.field > 0 for anchor in anchors.values()], axis=0)
-        return crop_around(Window.around(marked), picture.sdf_size, self.settings.track.crop)
-
-    def _query(self, track: Track, window: Window, job: Job) -> Query:
-        points = NO_POINTS
-        if track.field is not None and self._prompts(track, track.field):
-            points = self._points(track.field[window.slices], job.frame)
-        memories = track.memory.memories(whole_frame=window == Window.whole(job.picture.sdf_size))
-        return Query(points, None, memories, job.learnt.get(track.anchor) if track.anchor else None)
-
-    def _prompts(self, track: Track, field: np.ndarray) -> bool:
-        """Where flow is sure or SAM has lost sight of the object, but never twice running: the answer between them
-        is the one that can say that the object has gone. With no memory, a prompt is all that SAM has."""
-        useful = track.error_px < PROMPT_ERROR * radius_px(field) or track.memory.misses > 0
-        safe = track.resemblance > PROMPT_RESEMBLANCE and not track.memory.prompted
-        return (useful and safe) or not self.sam.has_memory
-
-    def _points(self, field: np.ndarray, frame: int) -> np.ndarray:
-        return deepest_point(field) if self.settings.track.self_prompts else NO_POINTS
-
-    def _enrolled(self, tracks: dict[int, Track]) -> dict[int, Track]:
-        """Teaches newly marked objects to SAM and to the student. Those marked on one picture share its encodings."""
-        tracks = dict(tracks)
-        for picture, anchors in by_picture(
-            {label: track for label, track in tracks.items() if not track.memory.marked}
-        ):
-            windows = self._marked_window(picture, anchors), Window.whole(picture.sdf_size)
-            memories = {window: self._glimpses(picture, window, list(anchors.values())) for window in set(windows)}
-            view = self.student.see(picture)
-            for (label, anchor), near, far in zip(anchors.items(), *(memories[w] for w in windows), strict=True):
-                drawn = following.studied(Track(anchor, anchor.field), view, picture.clock_s)
-                tracks[label] = replace(
-                    tracks[label], memory=Memory((near, far)), head=drawn.head, gallery=drawn.gallery
-                )
+    def _run_sam(self, priors: Tracks, window: Window, request: Request, features: FeaturePyramid) -> Tracks:
+        """Encodes once and decodes one batch, whatever the number of objects. Only objects that SAM saw are learnt."""
+        picture, encoded = request.picture, self._encode(request.picture, window)
+        queries = {label: self._query(track, window, request) for label, track in priors.items()}
+        answers, sdfs = self.sam.segment(encoded, [*queries.values()]), [track.sdf for track in priors.values()]
+        found = predictions(answers, sdfs, window, picture.sdf_size, self.settings.track.threshold)
+        tracks, seen, pointers = {}, {}, {}
+        for (label, prior), prediction in zip(priors.items(), found, strict=True):
+            prediction = replace(prediction, prompted=queries[label].points is not NO_POINTS)
+            tracks[label] = track = self._fuse(prior, prediction, picture, features)
+            if track.sdf is not None and not track.appearance.memory.misses:
+                tracks[label], seen[label] = appearance.learn(track, features, picture.clock_s), track.sdf
+                if prior.appearance.memory.wants_entry(picture.clock_s, prior.error_px):
+                    pointers[label] = prediction.pointer
+        masks = [self._soft_mask(seen[label], window) for label in pointers]
+        entries = self.sam.encode_memory(encoded, np.stack(masks), [*pointers.values()]) if masks else []
+        for label in seen:
+            prior, entry, example = priors[label], dict(zip(pointers, entries, strict=True)).get(label), None
+            if self.settings.fit.steps and prior.sdf is not None and prior.keyframe not in request.adapters:
+                example = fitting.Example(encoded, queries[label], None, self._logits(prior.sdf, window))
+            tracks[label] = tracks[label].learnt(
+                memory=tracks[label].appearance.memory.updated(picture, entry, example)
+            )
         return tracks
 
-    def _glimpses(self, picture: Picture, window: Window, anchors: list[Keyframe]) -> list[MemoryEntry]:
-        features = self._encode(picture, window)
-        masks = np.stack([self._soft_mask(anchor.field, window) for anchor in anchors])
-        answers = self.sam.segment(features, [Query(NO_POINTS, self._logits(a.field, window)) for a in anchors])
-        return self.sam.remember(features, masks, [answer.pointers[0] for answer in answers])
+    def _fuse(self, track: Track, prediction: fusion.Prediction, picture: Picture, features: FeaturePyramid) -> Track:
+        trust = np.inf if self.settings.track.method == "sam" else self.settings.track.model_trust
+        return fusion.fuse(track, prediction, features, trust, picture.clock_s)
+
+    def _query(self, track: Track, window: Window, request: Request) -> Query:
+        """SAM gets a point where flow is sure or SAM has lost sight of the object, but never twice running, since
+        only without one can it say that the object has gone. A SAM with no memory always needs one."""
+        memory, points = track.appearance.memory, NO_POINTS
+        if track.sdf is not None:
+            useful = track.error_px < PROMPT_ERROR * radius_px(track.sdf) or memory.misses > 0
+            if (useful and track.similarity > PROMPT_SIMILARITY and not memory.prompted) or not self.sam.has_memory:
+                points = self._points(track.sdf[window.slices], request.frame)
+        entries = memory.entries(whole_frame=window == Window.whole(request.picture.sdf_size))
+        return Query(points, None, entries, request.adapters.get(track.keyframe))
+
+    def _points(self, sdf: np.ndarray, frame: int) -> np.ndarray:
+        return deepest_point(sdf) if self.settings.track.self_prompts else NO_POINTS
+
+    def _learn_annotations(self, tracks: Tracks) -> Tracks:
+        """Shows new drawings to SAM and to the student. Those of one picture share its encodings."""
+        tracks, new = dict(tracks), {label: t for label, t in tracks.items() if not t.appearance.memory.permanent}
+        for picture, drawn in keyframes.by_picture(new).items():
+            windows = self._annotation_window(picture, drawn), Window.whole(picture.sdf_size)
+            entries = {window: self._entries(picture, window, list(drawn.values())) for window in set(windows)}
+            features = self.student.features(picture)
+            for (label, keyframe), near, far in zip(drawn.items(), *(entries[w] for w in windows), strict=True):
+                head, templates, _ = appearance.learn(Track(sdf=keyframe.sdf), features, picture.clock_s).appearance
+                tracks[label] = tracks[label].learnt(head=head, templates=templates, memory=Memory((near, far)))
+        return tracks
+
+    def _annotation_window(self, picture: Picture, drawn: dict[int, Keyframe]) -> Window:
+        marked = np.any([keyframe.sdf > 0 for keyframe in drawn.values()], axis=0)
+        return crop_around(Window.around(marked), picture.sdf_size, self.settings.track.crop)
+
+    def _entries(self, picture: Picture, window: Window, drawn: list[Keyframe]) -> list[MemoryEntry]:
+        encoded = self._encode(picture, window)
+        masks = np.stack([self._soft_mask(keyframe.sdf, window) for keyframe in drawn])
+        answers = self.sam.segment(encoded, [Query(NO_POINTS, self._logits(k.sdf, window)) for k in drawn])
+        return self.sam.encode_memory(encoded, masks, [answer.pointers[0] for answer in answers])
 
     def _encode(self, picture: Picture, window: Window) -> Features:
         return self.sam.encode(picture.crop(window, (self.sam.size,) * 2 if self.sam.device.type == "cpu" else None))
 
-    def _soft_mask(self, field: np.ndarray, window: Window) -> np.ndarray:
-        return np.clip(resize(field[window.slices], (self.sam.size,) * 2) + 0.5, 0, 1)
+    def _soft_mask(self, sdf: np.ndarray, window: Window) -> np.ndarray:
+        return np.clip(resize(sdf[window.slices], (self.sam.size,) * 2) + 0.5, 0, 1)
 
-    def _logits(self, field: np.ndarray, window: Window) -> np.ndarray:
-        return np.clip(4 * resize(field[window.slices], (self.sam.size // 4,) * 2), -10, 10)
+    def _logits(self, sdf: np.ndarray, window: Window) -> np.ndarray:
+        return np.clip(4 * resize(sdf[window.slices], (self.sam.size // 4,) * 2), -10, 10)
 
 
-def _confirmed(track: Track, picture: Picture, view: View) -> Track:
-    """With flow alone, and for a curve, which SAM cannot draw, the gallery is the only witness."""
-    if track.field is None or not confidence(track):
-        return fusion.lost(track, picture.clock_s)
-    vouched = replace(fusion.vouched(track, track.field, view, np.inf, track.error_px), line=track.line)
-    return following.studied(vouched, view, picture.clock_s)
+def _confirm(track: Track, picture: Picture, features: FeaturePyramid) -> Track:
+    """With flow alone, and for a curve, which SAM cannot draw, only the templates judge the mask."""
+    if track.sdf is None or not confidence(track):
+        return fusion.lose(track, picture.clock_s)
+    accepted = replace(fusion.accept(track, track.sdf, features, np.inf, track.error_px), line=track.line)
+    return appearance.learn(accepted, features, picture.clock_s)

@@ -1,12 +1,14 @@
 """Opens whatever the user names as a source of frames."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from segcast.errors import InputError
+from segcast.formats.files import fingerprint
 from segcast.formats.images import count_pages
 from segcast.formats.volumes import is_volume
-from segcast.stream.sources.folder import open_folder
+from segcast.stream.sources.folder import SUFFIXES, open_folder
 from segcast.stream.sources.sent import open_sent
 from segcast.stream.sources.source import CaptureMode, EndedEarly, Frame, Source
 from segcast.stream.sources.stack import open_stack
@@ -31,8 +33,13 @@ def open_source(name: str, mode: CaptureMode = CaptureMode(), keys: Path | None 
         return capture.open_device(device[1], device[2], mode)
     if name.startswith(("/dev/video", "/dev/v4l/")):
         return capture.open_device("v4l2", name, mode)
-    if name and path.is_dir():
-        return open_folder(path, mode)
+    source = open_folder(path, mode) if name and path.is_dir() else _open_file(name, path, mode)
+    return replace(source, fingerprint=fingerprint(path, lambda file: file.suffix.lower() in SUFFIXES))
+
+
+def _open_file(name: str, path: Path, mode: CaptureMode) -> Source:
+    from segcast.stream.sources import video
+
     try:
         with path.open("rb") as file:
             start = file.read(132)

@@ -14,7 +14,7 @@ from av.video.reformatter import VideoReformatter
 
 from segcast import limits
 from segcast.errors import InputError
-from segcast.formats.images import Depth
+from segcast.formats.images import BitDepth
 from segcast.stream.sources.source import Frame
 
 TIMEOUTS_S = (5.0, 2.0)
@@ -52,7 +52,7 @@ def open_container(label: str, target: str | io.RawIOBase, **options: Any) -> In
 
 def frames_of(label: str, container: InputContainer, origin_s: float | None = None) -> Iterator[Frame]:
     """Upright RGB frames with square pixels, as a player shows them."""
-    stream, scaler, depth = container.streams.video[0], VideoReformatter(), Depth()
+    stream, scaler, depth = container.streams.video[0], VideoReformatter(), BitDepth()
     if stream.width:
         limits.check_size(stream.height, stream.width, label)
     for frame, skipped in _deinterlace(_decode(container)):

@@ -14,7 +14,7 @@ from pydicom.pixels import apply_color_lut
 
 from segcast import limits
 from segcast.errors import InputError
-from segcast.formats.images import Depth
+from segcast.formats.images import BitDepth
 from segcast.stream.sources import video
 from segcast.stream.sources.dicom_pixels import FragmentFile, fragments_of, open_pixels
 from segcast.stream.sources.source import CaptureMode, EndedEarly, Frame, Source, as_rgb, indexed, plausible, spacing_of
@@ -43,7 +43,7 @@ def open_dicom(path: Path, mode: CaptureMode) -> Source:
     except (AttributeError, OSError, EOFError, ValueError, struct.error, pydicom.errors.InvalidDicomError):
         raise InputError(f"{path} is a DICOM file with no image") from None
     _check_count(path, declared, stored)
-    count, depth = max(declared, stored), Depth()
+    count, depth = max(declared, stored), BitDepth()
 
     def read(index: int) -> Frame:
         try:
@@ -76,7 +76,7 @@ def _check_count(path: Path, declared: int, stored: int) -> None:
         log.warning("%s says that it has %d frames, and holds %d", path, declared, stored)
 
 
-def _rgb(pixels: np.ndarray, header: pydicom.Dataset, depth: Depth) -> np.ndarray:
+def _rgb(pixels: np.ndarray, header: pydicom.Dataset, depth: BitDepth) -> np.ndarray:
     if header.PhotometricInterpretation == "PALETTE COLOR":
         colours = apply_color_lut(pixels, header)
         return as_rgb(colours, high=np.iinfo(colours.dtype).max if colours.max() > 255 else 255)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from segcast.errors import InputError
-from segcast.formats.images import Depth, read_picture
+from segcast.formats.images import BitDepth, read_picture
 from segcast.stream.sources.source import CaptureMode, Frame, Source, indexed
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"}
@@ -25,7 +25,7 @@ def open_folder(folder: Path, mode: CaptureMode) -> Source:
     stem, count = Counter(file.stem.casefold() for file in files).most_common(1)[0]
     if count > 1:
         raise InputError(f"{count} images in {folder} are named {stem}, and their masks would overwrite one another")
-    depth = Depth()
+    depth = BitDepth()
     source = indexed(
         str(folder), len(files), lambda i: Frame(read_picture(files[i], depth), None, files[i].stem), None, mode.fps
     )

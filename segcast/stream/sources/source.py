@@ -13,7 +13,7 @@ from segcast.wire import Spacing
 
 DEFAULT_FPS = 30.0
 HELD_BYTES = 200_000_000
-"""To go backwards, frames are decoded forwards, this much at a time."""
+"""To go backwards, frames are decoded forwards and held, this many bytes at a time."""
 WIDEST_MM = 650
 """A sector of 90 degrees at a depth of 40 cm, with its margins."""
 
@@ -51,6 +51,8 @@ class Source:
     """Only the frames from `start`, and before this one, are played."""
     close: Callable[[], None] | None = None
     """For a source whose frames are handed in: ends the wait for the next."""
+    fingerprint: str | None = None
+    """Tells a file or a folder from any other, whatever it is called."""
 
     @property
     def pushed(self) -> bool:

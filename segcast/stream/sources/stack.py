@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from segcast.formats.images import Depth, pages_of, rgb_of
+from segcast.formats.images import BitDepth, pages_of, rgb_of
 from segcast.stream.sources.source import DEFAULT_FPS, CaptureMode, Frame, Source
 
 
 def open_stack(path: Path, count: int, mode: CaptureMode) -> Source:
-    depth = Depth()
+    depth = BitDepth()
 
     def frames(start: int) -> Iterator[Frame]:
         for position, page in enumerate(pages_of(path, start), start):

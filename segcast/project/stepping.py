@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from segcast import labels, limits
-from segcast.engine.fitting import Progress
 from segcast.errors import InputError
 from segcast.labels import LabelledPicture
 from segcast.modes.loading import Models
@@ -18,6 +17,7 @@ from segcast.project.marking import Annotation, Canvas
 from segcast.project.registry import Registry
 from segcast.tracking.framing import Crop, Framing
 from segcast.tracking.picture import Picture
+from segcast.tracking.track import Progress
 from segcast.wire import Spacing
 from segcast.wire.values import checked
 

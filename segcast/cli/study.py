@@ -1,6 +1,7 @@
 """Commands for recordings at rest: `annotate`, `batch`, `export` and `measure`."""
 
 import logging
+import shutil
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -29,12 +30,12 @@ def annotate(
         str, Option(help="Another address, if this one is in use.", metavar="ENDPOINT")
     ] = DEFAULT_ENDPOINT,
 ) -> None:
-    """Mark a folder's clips in the viewer, and save each one's drawings beside it for `batch`."""
-    from segcast.stream.lanes import load_models
+    """Mark a folder's clips in the viewer, and save each one's drawings and masks beside it for `batch`."""
+    from segcast.stream.executor import load_models
     from segcast.stream.sources.source import DEFAULT_FPS
     from segcast.stream.startup import open_run
     from segcast.study import annotating
-    from segcast.study.manifest import read_folder
+    from segcast.study.manifest import project_folder, read_folder
 
     settings, address = options.settings(preset, config, backend), Address(publish)
     if settings.mode != "track":
@@ -47,15 +48,17 @@ def annotate(
             at, name = playlist.at, playlist.clips[playlist.at].name
             with ExitStack() as stack:
                 try:
-                    pipeline = stack.enter_context(open_run(playlist.plan(settings, address), models))
+                    loop = stack.enter_context(open_run(playlist.plan(settings, address), models))
                 except InputError as error:
                     log.warning("Skipped %s: %s", name, error)
                     playlist.refuse(str(error), back_to=None if last == at else last)
                     continue
                 log.info("Clip %d of %d: %s", at + 1, len(playlist.clips), name)
-                stop_on_signals(pipeline)
-                pipeline.run()
+                stop_on_signals(loop)
+                loop.run()
             entry, last = playlist.entries[at], at
+            if not entry.frames:
+                shutil.rmtree(project_folder(playlist.clips[at].source))
             log.info("  %s", f"Drawn frames: {entry.frames}, in {entry.file}" if entry.file else "Nothing is drawn")
     if last is None:
         raise InputError(f"no clip in {folder} could be opened")

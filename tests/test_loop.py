@@ -1,9 +1,8 @@
-"""The two lanes, on threads, with real sockets."""
+"""The loop and the model, on threads, with real sockets."""
 
 import threading
 import time
 from dataclasses import replace
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,12 +10,13 @@ import pytest
 from segcast import Subscriber, configs
 from segcast.configs import Settings
 from segcast.project.drawings import Drawings
-from segcast.stream import feed, lanes, pacing
+from segcast.stream import executor, feed
 from segcast.stream.plan import Plan
 from segcast.stream.sources import Frame
 from segcast.stream.startup import open_run
 from segcast.stream.stats import Stats
 from segcast.tracking.picture import Picture
+from segcast.tracking.tracker import Budget, NewFrame
 from segcast.wire.address import Address
 from tests.helpers import drawn, first, overlap, running, scripted
 
@@ -35,12 +35,12 @@ def test_live_masks_follow_the_feed(phantom, endpoint):
 def test_every_frame_is_accounted_for(segmenter, phantom, every_frame):
     """A hold-up drops live frames. A run on every frame drops none, not even the one that its time runs out on."""
     plan, frames = Plan(scripted(phantom, range(40)), drawings=drawn(phantom.frame(0)[1]), every_frame=every_frame), []
-    with open_run(plan, segmenter.models) as pipeline:
-        pipeline.sink.on_result.append(
+    with open_run(plan, segmenter.models) as loop:
+        loop.sink.on_result.append(
             lambda result, _: (frames.append(result.frame), time.sleep(0.5 * (len(frames) == 2)))
         )
-        pipeline.run(1 if every_frame else None)
-    summary, captured = pipeline.summary(), frames[-1] + 1
+        loop.run(1 if every_frame else None)
+    summary, captured = loop.summary(), frames[-1] + 1
     assert [summary[key] for key in ("captured", "published", "dropped")] == [
         captured,
         len(set(frames)),
@@ -49,12 +49,12 @@ def test_every_frame_is_accounted_for(segmenter, phantom, every_frame):
     assert (summary["dropped"] > 0, captured == 40) == (not every_frame,) * 2
 
 
-def test_the_fast_lane_does_not_wait_for_the_model(phantom):
-    with open_run(Plan(scripted(phantom, range(20)), Settings(), drawn(phantom.frame(0)[1]))) as pipeline:
-        pipeline.follower.models.lane.infer = lambda job: pipeline.stop.wait()
-        pipeline.run()
-    assert (pipeline.sink.last.frame, pipeline.sink.last.model_frame) == (19, 0)
-    assert overlap(pipeline.sink.last, phantom.frame(19)[1]) > 0.93
+def test_the_loop_does_not_wait_for_the_model(phantom):
+    with open_run(Plan(scripted(phantom, range(20)), Settings(), drawn(phantom.frame(0)[1]))) as loop:
+        loop.session.models.model.measure = lambda job: loop.stop.wait()
+        loop.run()
+    assert (loop.sink.last.frame, loop.sink.last.model_frame) == (19, 0)
+    assert overlap(loop.sink.last, phantom.frame(19)[1]) > 0.93
 
 
 def test_masks_flow_while_a_fit_runs_and_it_is_swapped_in(phantom, endpoint):
@@ -62,20 +62,20 @@ def test_masks_flow_while_a_fit_runs_and_it_is_swapped_in(phantom, endpoint):
     plan = {"drawings": drawn(phantom.frame(0)[1]), "address": Address(endpoint), "loop": True}
     with (
         Subscriber(endpoint) as subscriber,
-        running(scripted(phantom, range(60)), settings=settings, **plan) as pipeline,
+        running(scripted(phantom, range(60)), settings=settings, **plan) as loop,
     ):
-        during = first(subscriber, lambda _: pipeline.lanes.fitted is not None)
-        after = first(subscriber, lambda _: pipeline.follower.tracker.learnt)
+        during = first(subscriber, lambda _: loop.executor.fitted is not None)
+        after = first(subscriber, lambda _: loop.session.tracker.adapters)
     assert after.frame > during.frame
     assert after.objects[0].state == "tracked"
 
 
-def test_a_dead_model_lane_ends_the_run(phantom):
+def test_a_dead_model_ends_the_run(phantom):
     plan = Plan(scripted(phantom, range(9)), Settings(), drawn(phantom.frame(0)[1]), loop=True)
-    with pytest.raises(ZeroDivisionError), open_run(plan) as pipeline:
-        pipeline.follower.models.lane.infer = lambda job: 1 / 0
-        pipeline.run()
-    assert (pipeline.sink.last.feed, pipeline.sink.last.error) == ("ended", "ZeroDivisionError")
+    with pytest.raises(ZeroDivisionError), open_run(plan) as loop:
+        loop.session.models.model.measure = lambda job: 1 / 0
+        loop.run()
+    assert (loop.sink.last.feed, loop.sink.last.error) == ("ended", "ZeroDivisionError")
 
 
 def test_a_repeated_picture_is_reported_as_frozen(phantom, endpoint):
@@ -86,11 +86,11 @@ def test_a_repeated_picture_is_reported_as_frozen(phantom, endpoint):
 
 
 def test_time_spent_in_a_stage_is_part_of_the_reported_latency(phantom):
-    with open_run(Plan(scripted(phantom, range(5)), Settings())) as pipeline:
-        advance = pipeline.follower.advance
-        pipeline.follower.advance = lambda *frame: (time.sleep(0.02), advance(*frame))
-        pipeline.run()
-    assert pipeline.summary()["latency_ms"]["p50"] >= 19.8
+    with open_run(Plan(scripted(phantom, range(5)), Settings())) as loop:
+        step = loop.session.step
+        loop.session.step = lambda frame, *more: time.sleep(0.02 * bool(frame)) or step(frame, *more)
+        loop.run()
+    assert loop.summary()["latency_ms"]["p50"] >= 19.8
 
 
 def test_percentiles_match_numpy():
@@ -149,54 +149,46 @@ def test_a_file_lags_while_its_decoder_does_not_keep_ahead(phantom):
     assert lagged and not playing.lags
 
 
-@pytest.mark.parametrize(("held_back_s", "answers"), [(600, 1), (0, 2)])
-def test_on_a_crowded_machine_the_model_rests_but_not_for_ever(segmenter, phantom, monkeypatch, held_back_s, answers):
-    monkeypatch.setattr(lanes, "HELD_BACK_S", held_back_s)
+@pytest.mark.parametrize(("held_back_s", "free"), [(600, False), (0, True)])
+def test_on_a_crowded_machine_the_model_rests_but_not_for_ever(segmenter, phantom, monkeypatch, held_back_s, free):
+    monkeypatch.setattr(executor, "HELD_BACK_S", held_back_s)
     segmenter.step(*phantom.frame(0))
-    slow = lanes.Lanes(segmenter.follower, threading.Event())
-    for index in (1, 2):
-        segmenter.follower.advance(Picture(phantom.frame(index)[0], index / 30), index)
-        slow.dispatch(crowded=index == 2)
-        slow.await_answer(60)
-    slow.close(wait=True)
-    assert slow.answers == answers
+    threads = executor.Executor(segmenter.models, threading.Event())
+    threads.submit(segmenter.session.step(NewFrame(Picture(phantom.frame(1)[0], 1), 1), budget=Budget(model_every=1)))
+    assert not threads.is_free() and threads.collect(0, 60)
+    assert (threads.is_free(), threads.is_free(crowded=True)) == (True, free)
+    threads.close(wait=True)
 
 
-def test_frames_that_the_fast_lane_passes_over_get_their_share_of_the_motion(segmenter, phantom, monkeypatch):
+def test_frames_that_the_loop_skips_get_their_share_of_the_motion(segmenter, phantom, monkeypatch):
     monkeypatch.setattr(feed, "GRACE_S", 60)
     results, moving = [], range(0, 24, 2)
-    with open_run(
-        Plan(scripted(phantom, moving), Settings(), drawn(phantom.frame(0)[1])), segmenter.models
-    ) as pipeline:
-        pipeline.sink.on_result.append(
-            lambda result, _: (results.append(result), time.sleep(0.15 * (result.frame == 1)))
-        )
-        pipeline.run()
+    with open_run(Plan(scripted(phantom, moving), Settings(), drawn(phantom.frame(0)[1])), segmenter.models) as loop:
+        loop.sink.on_result.append(lambda result, _: (results.append(result), time.sleep(0.15 * (result.frame == 1))))
+        loop.run()
     assert [result.frame for result in results] == list(range(12))
-    assert pipeline.summary()["interpolated"] >= 3
+    assert loop.summary()["interpolated"] >= 3
     assert all(result.model_frame <= result.frame for result in results)
     assert min(overlap(result, phantom.frame(index)[1]) for result, index in zip(results, moving, strict=True)) > 0.92
 
 
-def test_the_fast_lane_catches_up_on_the_frames_that_wait_behind_a_drawn_one(segmenter, phantom):
+def test_the_loop_catches_up_on_the_frames_that_wait_behind_a_drawn_one(segmenter, phantom):
     drawings = Drawings.of([(position, np.uint8(phantom.frame(position)[1])) for position in (0, 2)], {})
     waiting = [feed.Captured(at, at, at, Frame(phantom.frame(at)[0], at / 30), 0, at / 30, 0) for at in range(7)]
     results = []
-    with open_run(Plan(scripted(phantom, range(7)), Settings(), drawings), segmenter.models) as pipeline:
-        pipeline.sink.on_result.append(lambda result, _: results.append(result))
-        pipeline._work(waiting)
-        pipeline.lanes.close(wait=True)
+    with open_run(Plan(scripted(phantom, range(7)), Settings(), drawings), segmenter.models) as loop:
+        loop.sink.on_result.append(lambda result, _: results.append(result))
+        loop._work(waiting)
+        loop.executor.close(wait=True)
     assert [result.objects[0].drawn for result in results] == [at in (0, 2) for at in range(7)]
-    assert pipeline.sink.stats.interpolated == 3
+    assert loop.sink.stats.interpolated == 3
     assert min(overlap(result, phantom.frame(at)[1]) for at, result in enumerate(results)) > 0.92
 
 
-def test_the_student_looks_when_there_is_time_and_at_last_when_there_is_none():
-    tracker, looks = Mock(needs_look=True, wants_look=True, unseen_s=0.1), pacing.Looks(fps=1)
-    looks.before_publishing(tracker, captured_at=time.time() - 0.8)
-    looks.after_publishing(tracker, captured_at=time.time() - 1.1)
-    assert tracker.look.call_count == 0
-    looks.before_publishing(tracker, captured_at=time.time())
-    tracker.unseen_s = pacing.OVERDUE_S
-    looks.after_publishing(tracker, captured_at=time.time() - 1.1)
-    assert tracker.look.call_count == 2
+def test_a_loop_that_is_shorter_than_the_models_delay_still_gets_its_measurements(fake, phantom):
+    plan = Plan(scripted(phantom, range(4)), drawings=drawn(phantom.frame(0)[1]), loop=True, simulated_delay_s=0.3)
+    with open_run(plan, fake.models) as loop:
+        loop.sink.on_result.append(lambda result, _: result.frame < 60 or loop.stop.set())
+        loop.run()
+    assert loop.answers >= 4 and loop.sink.last.model_frame > 40
+    assert overlap(loop.sink.last, phantom.frame(loop.sink.last.position)[1]) > 0.95

@@ -1,0 +1,140 @@
+"""Puts a loop together from a plan, and gives it all that is known before the first frame."""
+
+import ctypes
+import platform
+import threading
+from contextlib import ExitStack, closing
+from dataclasses import replace
+
+from segcast import labels
+from segcast.errors import InputError
+from segcast.formats.output_folder import OutputFolder
+from segcast.measures.hearts import Hearts
+from segcast.modes.loading import Models
+from segcast.project.drawings import Drawings
+from segcast.project.session import Changes, TrackingSession, drawing
+from segcast.stream.editing import Editor
+from segcast.stream.executor import Executor, SimulatedExecutor
+from segcast.stream.feed import Feed
+from segcast.stream.loop import Loop
+from segcast.stream.pacing import Pacing
+from segcast.stream.plan import Plan
+from segcast.stream.publisher import Publisher
+from segcast.stream.recorder import Recorder
+from segcast.stream.review import Review
+from segcast.stream.sink import Sink
+from segcast.stream.sources import Frame
+from segcast.tracking.picture import Picture
+from segcast.tracking.track import Progress
+from segcast.tracking.tracker import NewFrame
+from segcast.wire import Result
+
+
+def assemble(
+    plan: Plan,
+    feed: Feed,
+    models: Models,
+    waiting: Result,
+    publisher: Publisher | None,
+    progress: Progress,
+    stack: ExitStack,
+) -> Loop:
+    """Its threads end, and its output is completed, with the stack."""
+    source, session, stop = plan.source, TrackingSession(models, plan.crop), threading.Event()
+    picture = Picture(plan.references[0].rgb if source.pushed and plan.references else feed.first.rgb)
+    if picture.rgb.size:
+        session.step(NewFrame(picture, 0))
+    drawings, first = (_teach if plan.settings.mode == "scene" else _check_objects)(plan, session, progress)
+
+    hearts = Hearts(endless=source.live or plan.loop or not plan.attended) if plan.settings.beats else None
+    sink = Sink(waiting, publisher, hearts, source.fps)
+    review = None if source.live else Review(feed, session, drawings, first, sink, stop, plan.waits, plan.attended)
+    if plan.simulated_delay_s is None:
+        executor, pacing = Executor(models, stop), Pacing(source.fps, source.pushed)
+    else:  # Time stands still, so the student always has enough.
+        executor, pacing = SimulatedExecutor(models, stop, plan.simulated_delay_s), Pacing(source.fps, clock=lambda: 0)
+    loop = Loop(feed, session, drawings, sink, review, executor, pacing, stop)
+    if not plan.waits:
+        loop.seeding.references = first if plan.settings.mode == "track" else []
+        here = loop.seeding.on_frame(drawings, source.start + feed.first.skipped, NewFrame(picture, 0))
+        session.segment(None, ([] if loop.scene_mode else here) + first)
+    if source.pushed:
+        loop.on_first = lambda frame: _fit_late(loop, plan, frame)
+    if review:
+        sink.store = review.store
+        if plan.saved:
+            _restore(plan, loop, review)
+        review.plan()
+
+    savers = [plan.save] if plan.save else []
+    if plan.out:
+        folder = OutputFolder(plan.out, plan.saved if plan.reopens else None, source.fingerprint)
+        sink.recorder = recorder = Recorder(folder, plan.waits, plan.filming, loop.summary, hearts)
+        savers.append(recorder.save)
+        recorder.save(drawings)
+    stack.push(lambda _, failure, __: sink.close(failure and _cause(failure)))
+    teacher = None
+    if loop.scene_mode:
+        from segcast.stream.teaching import Teacher
+
+        teacher = stack.enter_context(closing(Teacher(loop, None if plan.profile or plan.waits else plan.references)))
+        loop.on_tick.append(teacher.tick)
+    if review:
+        stack.callback(review.close)
+    loop.editor = Editor(loop, savers, teacher, plan.saved.takes if plan.saved and plan.reopens else ())
+    if platform.libc_ver()[0] == "glibc":  # It would keep all that loading and fitting have freed.
+        ctypes.CDLL(None).malloc_trim(0)
+    return loop
+
+
+def _check_objects(plan: Plan, session: TrackingSession, _: Progress) -> tuple[Drawings, Changes]:
+    """Track mode: refuses a mask outside the crop, and returns the edits for the reference pictures."""
+    drawings, first = plan.drawings, []
+    for position in drawings.frames if plan.crop else ():
+        session.framing.cut_masks(drawings.masks(position))
+    for rgb, image in plan.references:
+        masks = {label: mask for label, mask in labels.masks(image).items() if label in drawings.registry.serials}
+        session.framing.cut_masks(masks)
+        first += drawing(masks, Picture(rgb), drawings.registry)
+    return drawings, first
+
+
+def _teach(plan: Plan, session: TrackingSession, progress: Progress) -> tuple[Drawings, Changes]:
+    """Scene mode. Where a user can draw more, the drawings stay. Else they only teach, and do not fix their frames."""
+    from segcast.engine.profile import Profile
+    from segcast.modes.scene.teaching import taught
+
+    drawings = plan.drawings
+    references = [*plan.references, *drawings.references(lambda position: plan.source.frame_at(position).rgb)]
+    if plan.profile:
+        profile = Profile.load(plan.profile)
+    elif references:
+        profile = taught(session.models, references, drawings.registry.names, progress, plan.crop, session.framing.size)
+    else:
+        return drawings, []
+    classes = session.use(profile)
+    editable = plan.address and not (plan.waits or plan.profile)
+    return drawings if editable else replace(drawings, registry=classes, frames={}), session.search_afresh(profile.ids)
+
+
+def _restore(plan: Plan, loop: Loop, review: Review) -> None:
+    """A folder that is opened again gets all its masks back. Any other run takes only those that are up to date."""
+    assert plan.saved is not None
+    store = review.store
+    for serial, positions in plan.saved.fill(store, plan.source.plays, everything=plan.reopens).items():
+        review.propagation.want(positions, [serial])
+    for position in sorted(store.frames) if loop.sink.hearts and plan.reopens else ():
+        loop.sink.count_beats(result := store.result(position), result.frame or 0)
+    for placed in (placed for placed in loop.drawings.calipers.values() if placed.position in store.frames):
+        loop.session.lay_calipers(loop.drawings, placed.position, store.result(placed.position))
+    loop.adopt(loop.drawings)
+
+
+def _fit_late(loop: Loop, plan: Plan, first: Frame) -> None:
+    if calibration := plan.fitted(first).drawings.calibration:
+        loop.adopt(replace(loop.drawings, calibration=calibration))
+
+
+def _cause(failure: BaseException) -> str:
+    """Only segcast's own messages are known to hold no password."""
+    return str(failure) if isinstance(failure, InputError) or type(failure) is OSError else type(failure).__name__
