@@ -34,7 +34,7 @@ remembered: dict = {}
 def remembering(name: str, run: Callable) -> Callable:
     """Encoders see the same pictures in every experiment."""
 
-    def attend_to_memory(pixels):
+    def recall(pixels):
         key = name, hashlib.sha1(pixels.cpu().numpy()).digest()
         return remembered[key] if key in remembered else remembered.setdefault(key, run(pixels))
 

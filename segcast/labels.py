@@ -11,7 +11,6 @@ from segcast.errors import InputError
 from segcast.limits import UNLABELLED
 from segcast.wire import Rle, rle
 
-
 PALETTE = np.array(
     [(0, 0, 0)] + [colorsys.hsv_to_rgb((0.45 + 0.382 * label) % 1, 0.7, 255) for label in range(254)] + [(255,) * 3]
 ).astype(np.uint8)

@@ -6,15 +6,19 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import numpy as np
 
+from segcast import InputError
+from segcast.formats.saved_project import SavedProject
 from segcast.project.drawings import Drawings
 from segcast.prompters.geometry import dice
 from segcast.stream.plan import Plan
-from segcast.stream.sources import Frame, Source
+from segcast.stream.sources import Frame, Source, open_source
 from segcast.stream.startup import open_run
 from segcast.wire import requests
+from segcast.wire.address import Address
 
 RUNS = []
 PATIENCE_S = 120
@@ -70,6 +74,25 @@ def running(source, segmenter=None, **plan):
             run.result()
 
 
+@contextmanager
+def viewing(video, segmenter, endpoint, out, **plan):
+    """What `segcast run VIDEO --view --out OUT` runs, once its first frame is on screen."""
+    if saved := SavedProject.read(out):
+        plan["drawings"] = saved.drawings
+    plan |= {"address": Address(endpoint), "attended": True, "out": out, "saved": saved}
+    with running(open_source(str(video)), segmenter, **plan) as loop:
+        until(lambda: loop.sink.current)
+        yield loop
+
+
+def idle(control):
+    until(lambda: not control.status().progress)
+
+
+def on_screen(control, position):
+    return control.send(requests.Pin(go_to(control, position))).result
+
+
 def check_runs():
     for run in RUNS:
         if run.done():
@@ -85,7 +108,7 @@ def until(condition):
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
         check_runs()
-        time.sleep(0.02)
+        time.sleep(0.005)
     return value
 
 
@@ -105,10 +128,16 @@ def first(subscriber, condition):
 
 def go_to(control, position):
     """The number of that frame on the wire, once the file is paused on it."""
-    control.send(requests.Pause(True))
-    time.sleep(0.1)
+    if not control.status().paused:
+        control.send(requests.Pause(True))
+        time.sleep(0.1)
+    try:
+        before = control.pin()
+    except InputError:  # No frame has come yet.
+        before = -1
     control.send(requests.Seek(position))
-    return until(lambda: (shown := control.send(requests.Pin()).result).position == position and shown).frame
+    pin = partial(control.send, requests.Pin())
+    return until(lambda: (shown := pin().result).position == position and shown.frame > before and shown).frame
 
 
 def overlap(result, truth, label=1):

@@ -1,12 +1,15 @@
-"""Whatever a user does, in whatever order, each drawing stays exact, on its own frame and under its own name."""
+"""Whatever a user does, in whatever order, each drawing stays exact, on its own frame and under its own name, and
+the screen, the folder, an export and a batch agree."""
 
 import itertools
 import json
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from unittest.mock import patch
 
 import numpy as np
+import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
@@ -14,16 +17,20 @@ from PIL import Image
 
 from benchmarks.common import write_video
 from segcast import Control, InputError, Mark, Rle
+from segcast.formats import table
 from segcast.formats.annotations import read_drawings
+from segcast.formats.journal import Journal
 from segcast.project.drawings import Drawings
 from segcast.stream.sources import open_source
+from segcast.study import batch
 from segcast.study.exchange import export_clip, measure_masks
+from segcast.study.manifest import Clip
 from segcast.wire import requests
 from segcast.wire.address import Address
-from tests.helpers import free_endpoint, rows_of, running, until
+from tests.helpers import free_endpoint, go_to, idle, on_screen, rows_of, running, until, viewing
 
 LENGTH, CELL_PX = 24, 32
-SIDES = st.integers(8, CELL_PX - 2)
+SIDES, POSITIONS = st.integers(8, CELL_PX - 2), st.sampled_from([0, 5, 12, LENGTH - 1])
 
 
 @dataclass(eq=False)
@@ -44,7 +51,7 @@ class Thing:
         return mask
 
 
-class Desk(RuleBasedStateMachine):
+class LoopingFeed(RuleBasedStateMachine):
     def __init__(self, segmenter, video, folders):
         super().__init__()
         self.segmenter, self.video, self.folders, self.cells = segmenter, video, folders, itertools.count()
@@ -178,6 +185,142 @@ class Desk(RuleBasedStateMachine):
             assert mask in [kept for (other, at), kept in stored.items() if (other, at % LENGTH) == (name, position)]
 
 
+class Review(RuleBasedStateMachine):
+    """A file in the viewer. The user's belief is a map from each name to its drawings, with a history for undo."""
+
+    def __init__(self, fake, video, folders):
+        super().__init__()
+        self.fake, self.video, self.folders, self.cells = fake, video, folders, itertools.count()
+        self.out, self.things = folders.mktemp("project"), {}
+        self.open()
+
+    def open(self):
+        self.stack, endpoint, self.done, self.undone = ExitStack(), free_endpoint(), [], []
+        self.stack.enter_context(viewing(self.video, self.fake, endpoint, self.out))
+        self.control = Control(endpoint)
+
+    def edit(self, things=None):
+        self.done.append(self.things)
+        self.things, self.undone = self.things if things is None else things, []
+
+    def pick(self, which):
+        name = sorted(self.things)[which % len(self.things)]
+        return name, next(lane.id for lane in self.control.send(requests.Timeline()).lanes if lane.name == name)
+
+    def draw(self, name, label, position, side):
+        """Neighbouring cells overlap, so objects hide parts of each other."""
+        mask = np.roll(Thing(name, 0).square(side), (100, 100 + 20 * (int(name.split()[1]) % 5)), (0, 1))
+        frame = go_to(self.control, position)
+        self.control.annotate(frame, Mark(label, name, Rle.of(mask))) if side else self.control.absent(frame, label)
+        self.edit(self.things | {name: self.things.get(name, {}) | {position: Rle.of(mask)}})
+
+    @precondition(lambda self: len(self.things) < 3)
+    @rule(position=POSITIONS, side=SIDES)
+    def mark(self, position, side):
+        self.draw(f"thing {next(self.cells)}", None, position, side)
+
+    @precondition(lambda self: self.things)
+    @rule(which=st.integers(0, 2), position=POSITIONS, side=SIDES | st.just(0))
+    def correct(self, which, position, side):
+        name, label = self.pick(which)
+        if side or any(mask.area() for at, mask in self.things[name].items() if at != position):
+            self.draw(name, label, position, side)
+
+    @precondition(lambda self: self.things)
+    @rule(which=st.integers(0, 2), whole=st.booleans())
+    def delete(self, which, whole):
+        name, label = self.pick(which)
+        left = dict(sorted(self.things[name].items())[:-1])
+        self.control.remove(label) if whole else self.control.erase(max(self.things[name]), label)
+        others = {other: drawn for other, drawn in self.things.items() if other != name}
+        self.edit(others if whole or not any(mask.area() for mask in left.values()) else others | {name: left})
+
+    @precondition(lambda self: self.things)
+    @rule(which=st.integers(0, 2))
+    def caliper(self, which):
+        position, mask = next(pair for pair in self.things[self.pick(which)[0]].items() if pair[1].area())
+        y, x = np.argwhere(mask.decode()).mean(0)
+        self.control.caliper(go_to(self.control, position), (x, y - 20), (x, y + 20))
+        self.edit()
+
+    @rule(mm=st.sampled_from([25, 50]))
+    def calibrate(self, mm):
+        self.control.send(requests.Calibrate((0, 0), (100, 0), mm))
+        self.edit()
+
+    @precondition(lambda self: self.things)
+    @rule(position=POSITIONS, back=st.booleans(), then=st.sampled_from(["go on", "wait", "halt"]))
+    def track(self, position, back, then):
+        self.control.send(requests.Track(position, back))
+        {"go on": list, "wait": lambda: idle(self.control), "halt": lambda: self.control.send(requests.Halt())}[then]()
+
+    @rule()
+    def play(self):
+        self.control.send(requests.Pause(False))
+        time.sleep(0.15)
+
+    @precondition(lambda self: self.done)
+    @rule()
+    def undo(self):
+        assert self.control.undo()
+        self.undone.append(self.things)
+        self.things = self.done.pop()
+
+    @precondition(lambda self: self.undone)
+    @rule()
+    def redo(self):
+        assert self.control.redo()
+        self.done.append(self.things)
+        self.things = self.undone.pop()
+
+    @rule()
+    def reopen(self):
+        if self.things:
+            self.control.send(requests.Track(LENGTH - 1))  # It takes up what was halted.
+        go_to(self.control, 0)
+        idle(self.control)
+        self.stack.close()
+        tracked = [record for record in Journal.read(self.out) if record.propagated]
+        self.open()
+        idle(self.control)
+        for record in tracked[::5]:
+            shown = {found.serial: found for found in on_screen(self.control, record.number).objects}
+            assert all(
+                shown[found.serial] == found for found in record.result.objects if len(shown) == len(record.propagated)
+            )
+
+    def teardown(self):
+        if not self.things:
+            self.stack.close()
+            assert not rows_of(self.out / "measurements.csv")
+            return
+        with self.stack:
+            self.control.send(requests.Track(0))
+            idle(self.control)
+            screen = [on_screen(self.control, position) for position in range(LENGTH)]
+        masks = {(found.name, result.position): found.mask for result in screen for found in result.objects}
+        drawn = {(name, at): mask for name, own in self.things.items() for at, mask in own.items()}
+        assert masks.keys() == {*itertools.product(self.things, range(LENGTH))} and drawn.items() <= masks.items()
+        assert {(o.name, result.position) for result in screen for o in result.objects if o.drawn} == drawn.keys()
+        assert masks_in(self.out / "drawings.json") == drawn and masks_in(self.out / "masks.json") == masks
+        rows = [
+            ["" if cell is None else str(cell) for cell in row] for result in screen for row in table.rows_of(result)
+        ]
+        assert [row[4:] for row in rows] == [[*row.values()][4:] for row in rows_of(self.out / "measurements.csv")]
+        assert all(np.array_equal(Image.open(self.out / f"masks/{r.position:06d}.png"), r.labels) for r in screen)
+        export_clip(str(self.video), self.out, exported := self.folders.mktemp("exported"), None)
+        assert masks_in(exported / "masks.json") == masks
+
+        afresh, clip = self.folders.mktemp("batch"), Clip("a", self.video, self.out / "drawings.json")
+        with patch.object(batch, "_models", return_value=self.fake.models), patch.object(batch, "_plot"):
+            assert list(batch.run_batch([clip], self.fake.settings, afresh)) == [(clip, None)]
+        assert masks_in(afresh / "clips/a/masks.json") == masks
+        calipers = [
+            [row["caliper"] for row in rows_of(out / "measurements.csv")] for out in (self.out, afresh / "clips/a")
+        ]
+        assert calipers[0] == calipers[1]
+
+
 def masks_in(file):
     """By name and frame, read with no help from segcast."""
     document, empty = json.loads(file.read_text()), Rle.of(np.zeros((240, 320)))
@@ -189,7 +332,8 @@ def masks_in(file):
     }
 
 
-def test_any_sequence_keeps_every_drawing(segmenter, phantom, tmp_path_factory):
+@pytest.mark.parametrize(("machine", "examples"), [(LoopingFeed, 6), (Review, 10)])
+def test_any_sequence(machine, examples, fake, phantom, tmp_path_factory):
     video = write_video(tmp_path_factory.mktemp("clip") / "clip.mp4", (phantom.frame(at)[0] for at in range(LENGTH)))
     how = {
         "derandomize": True,
@@ -198,6 +342,6 @@ def test_any_sequence_keeps_every_drawing(segmenter, phantom, tmp_path_factory):
         "suppress_health_check": list(HealthCheck),
     }
     run_state_machine_as_test(
-        lambda: Desk(segmenter, video, tmp_path_factory),
-        settings=settings(max_examples=8, stateful_step_count=25, **how),
+        lambda: machine(fake, video, tmp_path_factory),
+        settings=settings(max_examples=examples, stateful_step_count=25, **how),
     )

@@ -1,4 +1,4 @@
-"""What 0.1.0 stored opens whole."""
+"""What each release stored opens whole."""
 
 import json
 import shutil
@@ -7,12 +7,16 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from segcast import Segmenter
+from segcast import Control, Segmenter, configs
 from segcast.formats import table
 from segcast.formats.annotations import read_drawings
 from segcast.stream.sources import open_source
+from segcast.study import annotating, batch
 from segcast.study.exchange import export_clip, measure_masks
-from tests.helpers import overlap, played, rows_of
+from segcast.study.manifest import read_folder
+from segcast.study.training import export_set
+from segcast.wire import requests
+from tests.helpers import idle, on_screen, overlap, played, rows_of, viewing
 
 
 @pytest.fixture
@@ -61,3 +65,56 @@ def test_a_profile_finds_its_class(shared, run):
     result = scene.step(next(open_source(str(run / "feed.mkv")).frames(0)).rgb)
     assert overlap(result, np.asarray(Image.open(run / "masks/000000.png"))) > 0.8
     assert result.objects[0].name == json.loads((run / "summary.json").read_text())["objects"]["1"]
+
+
+@pytest.fixture
+def second(shared, tmp_path):
+    """What 0.2.0 stored: a clip with its drawings, a review of it, and a batch."""
+    return shutil.copytree(shared / "released/c6b4d97", tmp_path / "second", copy_function=shutil.copyfile)
+
+
+@pytest.mark.parametrize("folder", ["review", "batch/clips/discs"])
+def test_a_folder_with_a_journal_is_measured_and_exported_as_it_was(second, folder):
+    stored, clip = rows_of(second / folder / "measurements.csv"), str(second / "clips/discs.mkv")
+    again = measured(second / folder)
+    assert [{key: row[key] for key in stored[0]} for row in again] == stored
+    assert {(row["drawn"], row["origin"]) for row in again} == {("1", "drawn"), ("0", "tracked")}
+    export_clip(clip, second / folder, second / "slicer", None)
+    assert read_drawings(second / "slicer/masks.json").frames == read_drawings(second / folder / "masks.json").frames
+    assert export_set(clip, second / folder, second / "set") == {"drawn": 0, "tracked": 12}
+
+
+def test_a_review_opens_again_with_its_masks_timeline_and_scale(second, fake, endpoint):
+    out, control = second / "review", Control(endpoint)
+    stored, masks = rows_of(out / "measurements.csv"), read_drawings(out / "masks.json").frames
+    for _ in range(2):
+        with viewing(second / "clips/discs.mkv", fake, endpoint, out):
+            control.send(requests.Track(0))
+            idle(control)
+            lanes = control.send(requests.Timeline()).lanes
+            assert [(lane.name, lane.drawn) for lane in lanes] == [
+                ("upper disc", (0,)),
+                ("lower disc", (5,)),
+                ("path", (5,)),
+            ]
+            assert all(all(lane.confidence) for lane in lanes)
+            shown = on_screen(control, 9)
+            assert [found.mask for found in shown.objects] == [drawing.mask for drawing in masks[9].values()]
+            assert shown.spacing.x_mm == 0.25 and shown.objects[2].curve
+        assert read_drawings(out / "masks.json").frames == masks
+        columns = [key for key in stored[0] if key not in ("captured_at", "frozen")]
+        assert all(
+            old[key] == new[key]
+            for old, new in zip(stored, rows_of(out / "measurements.csv"), strict=True)
+            for key in columns
+        )
+
+
+def test_a_finished_batch_is_kept_and_its_saved_drawings_open(second, monkeypatch):
+    monkeypatch.setattr(batch, "_models", None)
+    stored, (clip,) = rows_of(second / "batch/summary.csv"), read_folder(second / "clips")
+    assert list(batch.run_batch([clip], configs.load(), second / "batch")) == [(clip, None)]
+    assert rows_of(second / "batch/summary.csv") == stored
+    drawings = annotating.Folder([clip]).plan(configs.load(), None).drawings
+    assert drawings == read_drawings(clip.annotation) and drawings.calibration.spacing.x_mm == 0.25
+    assert ([*drawings.frames], drawings.registry.curves) == ([0, 5], {3})

@@ -24,7 +24,7 @@ from segcast.stream.sources import Frame, Source, open_source
 from segcast.study.training import export_set
 from segcast.wire import requests
 from segcast.wire.address import Address
-from tests.helpers import command, drawn, go_to, rows_of, running, scripted, segcast, started, until
+from tests.helpers import command, drawn, go_to, idle, rows_of, running, scripted, segcast, started, until
 from tests.pages import click, drag, expect
 
 BOX = (19.5, 19.5), (99.5, 19.5), (99.5, 59.5), (19.5, 59.5)
@@ -33,10 +33,6 @@ BOX = (19.5, 19.5), (99.5, 19.5), (99.5, 59.5), (19.5, 59.5)
 @pytest.fixture(scope="module")
 def quick():
     return Segmenter(model={"every": 8})
-
-
-def idle(control):
-    until(lambda: not control.status().progress)
 
 
 def masks_in(out):

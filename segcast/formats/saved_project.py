@@ -89,9 +89,8 @@ class SavedProject:
             result, name = record.result, record.mask.removesuffix(f".{record.number:06d}")
             own = calibration and result.spacing and result.spacing.origin in ("user", "calibration")
             announced = calibration.announced if calibration and own else result.spacing
-            if everything:
-                named = None if name == f"{record.number:06d}" else name
-                store.frames[position] = FrameInfo(msgspec.structs.replace(result, objects=()), named, announced)
+            named = None if name == f"{record.number:06d}" else name
+            store.frames[position] = FrameInfo(msgspec.structs.replace(result, objects=()), named, announced)
             for found in (found for found in result.objects if found.serial in serials):
                 basis = self._basis(record, found, store)
                 current = (stretch := store.stretch_at(found.serial, position)) and basis == stretch.basis
