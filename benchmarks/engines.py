@@ -1,6 +1,6 @@
-"""Builds every TensorRT engine of every preset, with the real converters and NVIDIA's builder. It needs no GPU.
+"""Builds the presets' TensorRT engines with the real converters and NVIDIA's builder, as a check. None is kept.
 
-It needs the `tensorrt-rtx` extra, since plain TensorRT's builder times its kernels on a card.
+It needs no GPU. It needs the `tensorrt-rtx` extra, since plain TensorRT's builder does need one.
 """
 
 import argparse
@@ -71,8 +71,10 @@ def build(presets: list[str], name: str, objects: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("presets", nargs="*", default=configs.presets(), metavar="PRESET")
-    presets, started = parser.parse_args().presets, time.perf_counter()
+    parser.add_argument("presets", nargs="*", metavar="PRESET", help="by default, all of them")
+    presets, started = parser.parse_args().presets or configs.presets(), time.perf_counter()
+    if unknown := {*presets} - {*configs.presets()}:
+        parser.error(f"unknown preset {unknown.pop()!r}; choose from {', '.join(configs.presets())}")
     if [*tensorrt.installed()] != ["tensorrt-rtx"]:
         raise SystemExit("this needs segcast's `tensorrt-rtx` extra, and not its `tensorrt` extra")
     wanted, spawning = engines(presets), multiprocessing.get_context("spawn")

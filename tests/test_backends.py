@@ -89,6 +89,14 @@ def test_an_entry_is_built_once_and_again_when_stale_or_damaged(tmp_path, monkey
     assert builds()
 
 
+def test_a_damaged_verdict_is_not_believed(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "folder", lambda: tmp_path)
+    assert [cache.verdict("engines", lambda: 0.999), cache.verdict("engines", lambda: 1 / 0)] == [0.999, 0.999]
+    (file,) = tmp_path.iterdir()
+    file.write_text("0.")
+    assert cache.verdict("engines", lambda: 0.998) == 0.998
+
+
 def test_an_entry_goes_by_every_layers_source_and_the_libraries_and_is_removed_once_unused(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "folder", lambda: tmp_path)
     source, version = inspect.getsource, metadata.version

@@ -54,7 +54,9 @@ def obstacle(backend: str) -> str | None:
     if torch.version.cuda is None and shutil.which("nvidia-smi"):
         return "there is an NVIDIA card, but this PyTorch was built without CUDA; install a CUDA build"
     if not torch.cuda.is_available():
-        return "PyTorch finds no CUDA device"
+        return "PyTorch finds no CUDA device" + "; check that the driver suits its CUDA" * bool(
+            shutil.which("nvidia-smi")
+        )
     return tensorrt.obstacle(torch.cuda.get_device_capability()) if backend == "tensorrt" else None
 
 

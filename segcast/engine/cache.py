@@ -41,34 +41,40 @@ def key(stage: Stage, objects: int, platform: str) -> str:
 def cached(stage: Stage, objects: int, platform: str, suffix: str, build: Callable[[Path], None]) -> Path:
     """The file that `build` writes for this stage, built now if it is missing, stale or damaged."""
     stem = f"{stage.name}-{key(stage, objects, platform)}"
+    if file := _intact(stem, suffix):
+        return file
+    log.info("Compiling the %s stage for this machine (once)", stage.name)
+    return _add(stem, suffix, build)
+
+
+def verdict(fingerprint: str, probe: Callable[[], float]) -> float:
+    """What `probe` returned when it passed the engines with this fingerprint. It is run only if it has not yet."""
+    stem = f"verdict-{hashlib.sha256(fingerprint.encode()).hexdigest()[:20]}"
+    if file := _intact(stem, ".txt"):
+        return float(file.read_text())
+    value = probe()
+    with suppress(OSError):  # The cache may be read-only.
+        _add(stem, ".txt", lambda draft: draft.write_text(str(value)))
+    return value
+
+
+def _intact(stem: str, suffix: str) -> Path | None:
     for file in folder().glob(f"{stem}-*"):
         if file.name == f"{stem}-{_checksum(file)}{suffix}":
             with suppress(OSError):  # The cache may be read-only.
                 file.touch()
             return file
         file.unlink(missing_ok=True)
+    return None
 
-    log.info("Compiling the %s stage for this machine (once)", stage.name)
+
+def _add(stem: str, suffix: str, build: Callable[[Path], object]) -> Path:
     folder().mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder()) as scratch:
-        draft = Path(scratch) / f"draft{suffix}"
-        build(draft)
-        file = folder() / f"{stem}-{_checksum(draft)}{suffix}"
-        draft.replace(file)
+        build(draft := Path(scratch) / f"draft{suffix}")
+        file = draft.replace(folder() / f"{stem}-{_checksum(draft)}{suffix}")
     _remove_unused()
     return file
-
-
-def verdict(fingerprint: str, probe: Callable[[], float]) -> float:
-    """What `probe` returned when it passed the engines with this fingerprint. It is run only if it has not yet."""
-    digest = hashlib.sha256(fingerprint.encode()).hexdigest()
-    file = folder() / f"verdict-{digest[:20]}-{digest[20:40]}.txt"
-    with suppress(OSError, ValueError):
-        return float(file.read_text())
-    value = probe()
-    with suppress(OSError):  # The cache may be read-only.
-        file.write_text(str(value))
-    return value
 
 
 def _remove_unused() -> None:
