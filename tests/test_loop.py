@@ -192,3 +192,16 @@ def test_a_loop_that_is_shorter_than_the_models_delay_still_gets_its_measurement
         loop.run()
     assert loop.answers >= 4 and loop.sink.last.model_frame > 40
     assert overlap(loop.sink.last, phantom.frame(loop.sink.last.position)[1]) > 0.95
+
+
+def test_a_model_that_keeps_up_runs_on_each_frame_before_it_goes_out_even_after_it_was_late_once(fake, phantom):
+    plan, results = Plan(scripted(phantom, range(9)), drawings=drawn(phantom.frame(0)[1]), simulated_delay_s=0.001), []
+
+    def be_late_once(result, _):
+        results.append(result)
+        loop.executor.delay_s = 0.03 if result.frame == 2 else 0.001
+
+    with open_run(plan, fake.models) as loop:
+        loop.sink.on_result.append(be_late_once)
+        loop.run()
+    assert [result.model_frame for result in results] == [0, 1, 2, 2, 4, 5, 6, 7, 8]

@@ -19,6 +19,9 @@ from segcast.stream.sources import Frame, Source, open_source
 from segcast.study import annotating, batch
 from segcast.study.manifest import read_folder
 from segcast.study.training import export_set
+from segcast.tracking.keyframes import is_other_phase
+from segcast.tracking.picture import Picture
+from segcast.tracking.track import Keyframe
 from segcast.wire import requests
 from segcast.wire.address import Address
 from tests import fakes
@@ -342,3 +345,14 @@ def test_a_second_tracing_rescales_the_beats_of_a_live_feed(heart, endpoint, con
     assert len(after.beats) == len(before.heart.beats) > 1
     assert after.ejection_fraction == pytest.approx(100 * (1 - (traced.sum() / heart[1][0].sum()) ** 1.5), abs=3)
     assert after.ejection_fraction > before.heart.ejection_fraction + 5
+
+
+def test_a_tracing_of_the_other_phase_is_told_from_a_correction_on_real_hearts(shared):
+    second, correction = [], []
+    for clip in common.clips(shared / "data/echo"):
+        frames, truths = common.load(clip)
+        full, least = (Keyframe(Picture(frames[at]), truths[at] == 1) for at in (0, -1))
+        second += [is_other_phase(full, least), is_other_phase(least, full)]
+        for off_px in (-15, 10):
+            correction.append(is_other_phase(Keyframe(Picture(frames[1]), sdf_of(full.mask) > off_px), full))
+    assert np.mean(second) > 0.9 and not any(correction)

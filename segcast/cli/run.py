@@ -4,6 +4,7 @@ import logging
 import math
 import signal
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -106,9 +107,13 @@ def run(
     if saved := SavedProject.read(out) if out and view and not (every_frame or opened.live) else None:
         saved.check_is_of(opened.label, opened.fingerprint)
         log.info("Going on with the work in %s", out)
-        if saved.drawings.frames and files and not reference:
+        if (has_objects := bool(saved.drawings.registry.names)) and files and not reference:
             log.warning("Its own drawings are used, and not those of %s", files[0])
-        drawings = saved.drawings if saved.drawings.frames or not (files or profile) else drawings
+        drawings = (
+            saved.drawings
+            if has_objects
+            else replace(drawings, calibration=drawings.calibration or saved.drawings.calibration)
+        )
         cropped = cropped or (saved.summary["crop"] and tuple(saved.summary["crop"]))
         if not config and (given := context.get_parameter_source("preset")) and given.name == "DEFAULT":
             settings = configs.load(**saved.summary["settings"] | {"backend": settings.backend})

@@ -31,7 +31,7 @@ class OutputFolder:
     def __init__(self, path: Path, saved: SavedProject | None = None, fingerprint: str | None = None) -> None:
         """It is new, or goes on from what was `saved` in it. `fingerprint` is that of a source which is a file."""
         self.path, self._fingerprint, self._drawings = path, fingerprint, saved.drawings if saved else Drawings()
-        registry = self._drawings.registry
+        self._saved, self._edited, registry = False, saved is not None, self._drawings.registry
         self._names = {int(serial): name for serial, name in saved.summary["objects"].items()} if saved else {}
         self._taken = registry.names.keys() - registry.serials.values() - registry.removed
         self._journal = Journal.read(path) if saved else Journal(path)
@@ -78,7 +78,8 @@ class OutputFolder:
         self._taken.update(serials)
 
     def save(self, drawings: Drawings) -> None:
-        self._drawings = drawings
+        self._edited |= self._saved
+        self._drawings, self._saved = drawings, True
         self._names = {serial: drawings.registry.names.get(serial, name) for serial, name in self._names.items()}
         coco.write_drawings(self.path / "drawings.json", drawings)
 
@@ -87,7 +88,7 @@ class OutputFolder:
 
         What was published of a live feed stays, since it cannot be made again.
         """
-        for record in self._journal:
+        for record in self._journal if self._edited else ():
             at = record.result.position
             drawn = self._drawings.frames.get(record.number if at is None else at, {})
             gone = () if at is None else self._drawings.registry.removed

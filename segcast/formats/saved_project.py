@@ -109,8 +109,8 @@ class SavedProject:
         return {serial: range(positions[0], positions[-1] + 1) for serial, positions in tracked.items()}
 
     def _basis(self, record: Record, found: Object, store: MaskStore) -> int | None:
-        """Migration: 0.2.0 noted no basis, but gave no capture time to a frame that it had tracked in the viewer."""
-        if "removed" in self.summary or record.result.captured_at:
+        """Migration: 0.2.0 noted no basis, but it tracked all of a batch's frames, and those with no capture time."""
+        if "removed" in self.summary or (record.result.captured_at and not (self.path / "inputs.json").exists()):
             return record.propagated.get(found.serial)
         return stretch.basis if (stretch := store.stretch_at(found.serial, record.result.position or 0)) else None
 

@@ -64,7 +64,8 @@ class VolumeCurve:
             self.stale = True
 
     def shorten(self) -> None:
-        self.find_beats()
+        if self.stale:
+            self.find_beats()
         self.volumes = dict(sorted(self.volumes.items())[-LIVE_FRAMES:])
         first = next(iter(self.volumes))
         self.early_beats = {frame: beat for frame, beat in self.pulse.found.items() if frame <= first}

@@ -71,9 +71,8 @@ class MaskPass(Pass):
         tracks, image = session.present.tracks, session.framing.placed(session.present.labels)
         masks = {}
         for label, mask in rle.encode(image, tracks).items():
-            seen, keyframes = mask.area() > 0, tracks[label].keyframes
-            if seen and keyframes and keyframes[0].encloses:
-                mask = Rle.of(np.isin(image, [label, *keyframes[0].encloses]))
+            if (seen := mask.area() > 0) and len(parts := session.present.parts(label)) > 1:
+                mask = Rle.of(np.isin(image, parts))
             masks[label] = ScoredMask(mask, round(confidence(tracks[label]), 3) * seen)
         return masks
 

@@ -123,10 +123,9 @@ class TrackingSession:
         for found in objects_of(
             image, {label: confidence(t) for label, t in tracked.tracks.items()}, registry, spacing
         ):
-            keyframes = tracked.tracks[found.id].keyframes
             found = msgspec.structs.replace(found, caliper=readings.get(found.id))
-            if found.measures and keyframes and keyframes[0].encloses:
-                found = remeasured(found, np.isin(image, [found.id, *keyframes[0].encloses]), spacing)
+            if found.measures and len(parts := tracked.parts(found.id)) > 1:
+                found = remeasured(found, np.isin(image, parts), spacing)
             objects.append(msgspec.structs.replace(found, origin="interpolated") if share < 1 else found)
         result = msgspec.structs.replace(blank, objects=tuple(objects), model_frame=tracked.model_frame)
         result.labels = image

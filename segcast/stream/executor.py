@@ -163,4 +163,5 @@ class SimulatedExecutor(Executor):
         return super().collect(clock_s) if clock_s + patience_s >= self._due_s - 1e-6 else None
 
     def fit(self, tracker: Tracker) -> None:
-        tracker.adapters = tracker.adapters | self._models.model.fit(tracker.unfitted(), lambda _: None)
+        if tracks := tracker.unfitted():
+            tracker.adapters = tracker.adapters | self._models.model.fit(tracks, lambda _: None)

@@ -22,7 +22,7 @@ from segcast.stream.seeding import Seeding
 from segcast.stream.sink import HEARTBEAT_S, Sink
 from segcast.stream.sources import Frame
 from segcast.tracking.picture import Picture
-from segcast.tracking.tracker import Budget, NewFrame
+from segcast.tracking.tracker import Budget, Need, NewFrame
 from segcast.wire import FeedState, Result
 
 if TYPE_CHECKING:
@@ -99,14 +99,14 @@ class Loop:
             edits += self.review.resumed(captured) if self.review and captured.sought else []
             keeps_up = self.executor.delay_s < patience_s
             with self._pacing.student(captured.at, published=False) as student:
-                self._step(frame, edits, Budget(student, int(keeps_up and self.executor.is_free())), collect_s=0)
+                self._step(frame, edits, student, collect_s=0, ask=keeps_up)
             if keeps_up:
                 self._step(collect_s=patience_s)
         for number, earlier in enumerate(skipped, 1):
             self.sink.deliver(earlier, self._result(earlier, number / (len(skipped) + 1)), interpolated=True)
         self.sink.deliver(captured, self._result(captured))
         with self._pacing.student(captured.at, published=True) as student:
-            self._step(budget=Budget(student, int(self.executor.is_free(crowded=self.feed.lags))))
+            self._step(student=student, ask=True)
 
     def adopt(self, drawings: Drawings, changes: Changes | None = None) -> None:
         """Goes on under new drawings, with the edits that they mean for the tracker."""
@@ -138,7 +138,7 @@ class Loop:
             self.sink.revise(current, result)
 
     def await_model(self, timeout_s: float) -> None:
-        self._step(budget=Budget(model_every=int(self.executor.is_free())))
+        self._step(ask=True)
         self._step(collect_s=timeout_s)
 
     def summary(self) -> dict[str, Any]:
@@ -168,8 +168,7 @@ class Loop:
             self._process(captured)
         if not taken and self._latest and (self.feed.paused or time.time() - self._latest.at > HEARTBEAT_S):
             answers = self.answers  # With no new frame to carry them, the model's corrections go out on the last one.
-            self._step(collect_s=0)
-            self._step(budget=Budget(model_every=int(self.executor.is_free())))
+            self._step(collect_s=0, ask=True)
             if self.answers > answers:
                 self.republish()
 
@@ -187,12 +186,14 @@ class Loop:
         self,
         frame: NewFrame | None = None,
         changes: Changes | None = None,
-        budget: Budget = Budget(),  # noqa: B008
+        student: Callable[[Need, bool], bool] = lambda *_: False,
         collect_s: float | None = None,
+        ask: bool = False,
     ) -> None:
-        """Steps the tracker, with any measurements that come within `collect_s`, and sends its request off."""
+        """Steps the tracker, with any measurements that come within `collect_s`, and may `ask` a free model anew."""
         before, clock_s = self.session.present, self._latest.clock_s if self._latest else 0
         measurements = None if collect_s is None else self.executor.collect(clock_s, collect_s)
+        budget = Budget(student, model_every=int(ask and self.executor.is_free(crowded=self.feed.lags)))
         if request := self.session.step(frame, changes or (), measurements, budget):
             self.executor.submit(request)
         if self.session.present.picture is not before.picture:

@@ -1,6 +1,7 @@
 """A file's mask store at work: it takes in played masks, runs the propagation on a thread, and writes what changes."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterator
@@ -77,8 +78,7 @@ class Review:
     def progress(self) -> tuple[int, int] | None:
         """The frames that are done, and all that there are to do. None while nothing is being tracked or written."""
         jobs, last = self.propagation.jobs, self.frames.stop - 1
-        if self.every_frame or not (jobs or self.store.changed or self._sink.is_writing):
-            self._done = 0
+        if self.every_frame or not (jobs or self.store.changed or self._done):
             return None
         left = sum(abs(min(job.last, last) - job.runner.next) + 1 for job in jobs)
         return self._done, self._done + max(1, left, len(self.store.changed))
@@ -170,19 +170,20 @@ class Review:
         position = self._present.position if self._present else END
         if not self._running and (job := self.propagation.next_job(position if self.every_frame else None)):
             self._running = job, self._thread.submit(self._advance, job, self._present)
+        if not (self._running or self.store.changed or self._sink.is_writing):
+            self._done = 0
 
     def write_changes(self, present: int | None = None) -> bool:
         """Derives the results that have changed, for a moment or else all, and says if the `present` frame was one."""
-        store, due = self.store, time.monotonic() + WRITING_S
-        if self.every_frame:
+        store, due = self.store, math.inf if present is None else time.monotonic() + WRITING_S
+        shown = present in store.changed and not self.every_frame
+        if self.every_frame or (self._sink.is_writing and present is not None and not shown):
             return False
-        shown = present in store.changed
-        for position in [present] if present is not None and shown else sorted(store.changed):
-            if present is not None and not shown and (self._sink.is_writing or time.monotonic() > due):
-                break
-            store.changed.discard(position)
+        while store.changed and (present in store.changed or time.monotonic() < due):
+            store.changed.discard(position := present if present in store.changed else next(iter(store.changed)))
             if position in store.frames:
                 self._sink.rewrite(store.result(position), store.frames[position].name)
+                self._done += not self.propagation.jobs
         return shown
 
     def close(self) -> None:
@@ -212,6 +213,8 @@ class Review:
         if numbered is None:
             return None
         position, frame = numbered
+        if runner.next == runner.origin != position and runner.origin in self.store.drawings.frames:
+            raise InputError(f"frame {runner.origin} is annotated, but {self._source.label} is damaged there")
         seconds = runner.seconds_to(frame.time, self._source.fps)
         return position, frame, runner.advance(position, frame.rgb, seconds, self._report)
 

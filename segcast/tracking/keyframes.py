@@ -32,8 +32,9 @@ CURVE_MARGIN_PX = 10
 """For that Dice a curve is this much wider on each side, on the sdf's grid, since thin bands hardly ever overlap."""
 BLEND_PX = 0.7
 """Before a measurement, a registration with this likely error on the flow grid gets a weight of 1/e."""
-OTHER_PHASE, EXPLAINED_SHARE = 0.05, 0.25
-"""Two tracings are of two phases of a beat if their areas differ by this share, and flow sees this share of that."""
+OTHER_PHASE, EXPLAINED_SHARE, CONSISTENT = 0.05, 0.1, 0.7
+"""Two tracings are of two phases of a beat if their areas differ by this share, flow sees this share of that change,
+and flow moves the first to within this Dice of the second. Between pictures of one phase, it sees no change."""
 
 
 def register(keyframes: Mapping[int, Keyframe], picture: Picture, undamping: float = 0) -> flow.Motion:
@@ -60,7 +61,7 @@ def is_other_phase(earlier: Keyframe, later: Keyframe) -> bool:
     before, seen, after = (int(mask.sum()) + 1 for mask in (earlier.sdf > 0, moved, later.sdf > 0))
     traced = math.log(after / before)
     explained = abs(traced) > OTHER_PHASE and math.log(seen / before) / traced > EXPLAINED_SHARE
-    return explained and dice(moved, later.sdf > 0) > SAME_OBJECT
+    return explained and dice(moved, later.sdf > 0) > CONSISTENT
 
 
 def blend_in(tracks: dict[int, Track], picture: Picture, features: FeaturePyramid) -> dict[int, Track]:

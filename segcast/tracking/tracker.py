@@ -75,6 +75,10 @@ class TrackedFrame:
             labels[mask] = label
         return labels
 
+    def parts(self, label: int) -> list[int]:
+        """The ids whose pixels make up an object's whole mask: its own, and those of what was drawn inside it."""
+        return [label, *(inner for keyframe in self.tracks[label].keyframes[:1] for inner in keyframe.encloses)]
+
 
 class Tracker:
     def __init__(self, student: Student, settings: TrackSettings) -> None:

@@ -88,7 +88,7 @@ class Source:
             with suppress(EndedEarly):
                 yield from takewhile(lambda numbered: numbered[0] <= stop, self.numbered(start))
             return
-        at_a_time = max(1, HELD_BYTES // self.frame_at(start).rgb.nbytes)
+        at_a_time = max(1, HELD_BYTES // next(self.frames(stop)).rgb.nbytes)
         for end in range(start, stop - 1, -at_a_time):
             held = list(self.between(max(stop, end - at_a_time + 1), end))
             while held:
