@@ -1,4 +1,4 @@
-"""The student in the fast lane, and runs that show SAM only some frames."""
+"""The student in the real-time loop, and runs that show SAM only some frames."""
 
 import numpy as np
 import pytest
