@@ -82,7 +82,11 @@ def test_a_killed_batch_resumes_and_bad_clips_are_skipped(archive, locally, tmp_
     assert json.loads((out / "clips/b/summary.json").read_text())["recorded"] == 4
     assert [row["status"] for row in rows_of(out / "summary.csv")] == ["done", "done", "skipped", "skipped"]
     shutil.copy(archive / "d.png", archive / "a.png")
-    assert "other inputs" in locally(read_folder(archive), out)["a"]
+    assert locally(read_folder(archive), out)["a"] is None
+    assert (
+        (out / "replaced/a-1/measurements.csv").read_bytes() == run != (out / "clips/a/measurements.csv").read_bytes()
+    )
+    assert "other inputs" in next(batch.run_batch(read_folder(archive), Settings(beats=True), out))[1]
 
 
 def test_a_ray_cluster_that_loses_a_node_gives_the_local_masks(archive, locally, tmp_path, monkeypatch):

@@ -120,7 +120,7 @@ def test_publishing_beyond_loopback_needs_keys(clip):
     assert process.returncode == 2 and "segcast keys" in process.stderr
 
 
-def test_with_keys_only_their_holders_get_anything(segmenter, phantom, endpoint, tmp_path):
+def test_with_keys_only_their_holders_get_anything(fake, phantom, endpoint, tmp_path):
     right, other = tmp_path / "right", tmp_path / "other"
     for folder in (right, other):
         keys.create(folder)
@@ -130,7 +130,7 @@ def test_with_keys_only_their_holders_get_anything(segmenter, phantom, endpoint,
         Subscriber(endpoint, keys=right) as holder,
         Subscriber(endpoint, keys=other) as stranger,
         Subscriber(endpoint) as keyless,
-        running(scripted(phantom, range(9)), segmenter, address=Address(endpoint, keys=right), loop=True),
+        running(scripted(phantom, range(9)), fake, address=Address(endpoint, keys=right), loop=True),
     ):
         first(holder, lambda result: result.frame)
         assert Control(endpoint, keys=right).status().source == "phantom"
@@ -178,7 +178,7 @@ def test_a_caliper_keeps_its_place_through_interpolated_frames(segmenter, phanto
 
 
 @pytest.mark.parametrize("name", ["subscriber.py", "plain.py", "subscriber.cpp"])
-def test_the_examples_print_each_objects_area(segmenter, phantom, endpoint, tmp_path, name):
+def test_the_examples_print_each_objects_area(fake, phantom, endpoint, tmp_path, name):
     program = [sys.executable, EXAMPLES / name]
     if name.endswith("cpp"):
         if not (shutil.which("g++") and Path("/usr/include/zmq.hpp").exists()):
@@ -189,6 +189,6 @@ def test_the_examples_print_each_objects_area(segmenter, phantom, endpoint, tmp_
         )
     labels = phantom.frame(0)[1]
     with started([*program, endpoint], stdout=subprocess.PIPE) as process:
-        with running(scripted(phantom, [0]), segmenter, drawings=drawn(labels), address=Address(endpoint), loop=True):
+        with running(scripted(phantom, [0]), fake, drawings=drawn(labels), address=Address(endpoint), loop=True):
             assert process.stdout.readline().split()[1:] == [b"1", b"%d" % labels.sum()]
         assert process.wait(30) == 0

@@ -10,7 +10,7 @@ import pytest
 
 from segcast import InputError
 from segcast.formats.files import write_whole
-from segcast.stream import lanes
+from segcast.stream import executor
 from segcast.stream.sources import CaptureMode, capture, decoding, open_source
 
 MOVING_BAR = "lavfi:color=black:320x240:60[a];color=white:60x200:60[b];[a][b]overlay=6*n:20"
@@ -74,7 +74,7 @@ def test_a_file_that_another_program_holds_open_does_not_end_the_run(tmp_path, m
 
 def test_a_clusters_worker_keeps_to_the_cores_that_it_reserved(monkeypatch):
     for name in ("Models", "torch", "cv2", "sys"):
-        monkeypatch.setattr(lanes, name, Mock())
-    monkeypatch.setattr(lanes, "cores", lambda: 64)
-    lanes.load_models(None, None, reserved=2)
-    assert lanes.Models.load.call_args.args[1] == lanes.torch.set_num_threads.call_args.args[0] == 2
+        monkeypatch.setattr(executor, name, Mock())
+    monkeypatch.setattr(executor, "cores", lambda: 64)
+    executor.load_models(None, None, reserved=2)
+    assert executor.Models.load.call_args.args[1] == executor.torch.set_num_threads.call_args.args[0] == 2

@@ -42,15 +42,15 @@ def test_key_frames_stay_as_drawn_and_earlier_frames_are_tracked_backwards(segme
     assert offsets == pytest.approx([2, 4, 6], abs=1.5)
 
 
-def test_a_key_frame_past_the_end_is_refused(segmenter, phantom):
+def test_a_key_frame_past_the_end_is_refused(fake, phantom):
     with pytest.raises(InputError, match=r"frame 3 is annotated.*3 frames"):
-        played(scripted(phantom, range(3)), segmenter, drawings=drawn(phantom.frame(0)[1], 3))
+        played(scripted(phantom, range(3)), fake, drawings=drawn(phantom.frame(0)[1], 3))
 
 
-def test_export_and_read_back_give_the_same_masks(segmenter, clip, tmp_path):
+def test_export_and_read_back_give_the_same_masks(fake, clip, tmp_path):
     source, labels = str(clip / "video.mp4"), np.array([0, 3, 9], np.uint8)[Phantom((240, 320), 2).frame(0)[1]]
     keys = Drawings.of(((frame, np.roll(labels, frame, 1)) for frame in range(12)), {3: "gum", 9: "Zahn: links"})
-    played(open_source(source), segmenter, drawings=keys, out=tmp_path / "run", spacing=Spacing(0.2, 0.3))
+    played(open_source(source), fake, drawings=keys, out=tmp_path / "run", spacing=Spacing(0.2, 0.3))
     assert segcast("export", source, "--masks", tmp_path / "run", "--out", tmp_path / "slicer").returncode == 0
 
     segments = slicerio.read_segmentation(str(tmp_path / "slicer/clip.seg.nrrd"))["segments"]
@@ -79,7 +79,7 @@ def test_export_and_read_back_give_the_same_masks(segmenter, clip, tmp_path):
         list(Masks(tmp_path / "run"))
 
 
-def test_a_cropped_and_layered_segmentation_is_read_in_place(segmenter, clip, tmp_path):
+def test_a_cropped_and_layered_segmentation_is_read_in_place(fake, clip, tmp_path):
     """The header is as Slicer writes it: the layers first, and the crop's place as an offset."""
     voxels = np.zeros((2, 30, 20, 2), np.uint8)
     voxels[0, :10, :, 0] = voxels[1, 20:, :, :] = 1
@@ -153,10 +153,10 @@ def test_export_keeps_frames_and_scores_and_leaves_out_what_was_not_seen(gappy, 
         assert drawings.frames == dict(enumerate(stored.values()))
 
 
-def test_masks_that_are_named_after_other_pictures_are_refused(segmenter, clip, phantom, tmp_path):
+def test_masks_that_are_named_after_other_pictures_are_refused(fake, clip, phantom, tmp_path):
     (tmp_path / "in").mkdir()
     shutil.copy(clip / "first.png", tmp_path / "in")
-    played(open_source(str(tmp_path / "in")), segmenter, drawings=drawn(phantom.frame(0)[1]), out=tmp_path / "run")
+    played(open_source(str(tmp_path / "in")), fake, drawings=drawn(phantom.frame(0)[1]), out=tmp_path / "run")
     with pytest.raises(InputError, match=r"mask first .* belongs to no frame"):
         export_clip(str(clip / "video.mp4"), tmp_path / "run", tmp_path / "out", None)
 

@@ -53,14 +53,14 @@ def test_annotate_keeps_each_drawing_on_disk_whatever_becomes_of_it(tmp_path, en
     assert (drawings.registry.names, drawings.spacing((240, 320), None).x_mm) == ({1: "A", 2: "B"}, 0.25)
 
 
-def test_a_drawing_that_cannot_be_saved_is_refused_and_can_be_sent_again(segmenter, tmp_path, endpoint):
+def test_a_drawing_that_cannot_be_saved_is_refused_and_can_be_sent_again(fake, tmp_path, endpoint):
     (folder := tmp_path / "clips").mkdir()
     video = write_video(folder / "a.mp4", (TWO.frame(index)[0] for index in range(12)))
     plan, control = (
         annotating.Folder([Clip("a", video, None)]).plan(Settings(), Address(endpoint)),
         Control(endpoint),
     )
-    with running(plan.source, segmenter, address=plan.address, loop=True, save=plan.save):
+    with running(plan.source, fake, address=plan.address, loop=True, save=plan.save):
         frame, mark = go_to(control, 3), Mark(mask=Rle.of(truth(3, 1)))
         folder.rename(tmp_path / "away")
         with pytest.raises(InputError, match="cannot save annotations"):
@@ -96,9 +96,9 @@ def test_a_key_frame_is_met_after_a_seek_and_on_every_loop(segmenter, phantom, e
     assert all(np.array_equal(Image.open(tmp_path / f"masks/{number:06d}.png"), key) for number in (40, 90))
 
 
-def test_flow_does_not_bridge_a_seek(segmenter, phantom, endpoint):
+def test_flow_does_not_bridge_a_seek(fake, phantom, endpoint):
     plan = {"drawings": drawn(phantom.frame(0)[1]), "address": Address(endpoint), "loop": True}
-    with running(scripted(phantom, range(60)), segmenter, **plan) as loop:
+    with running(scripted(phantom, range(60)), fake, **plan) as loop:
         control, bridged = Control(endpoint), []
         for position in (20, 21, 20, 50):
             go_to(control, position)
@@ -107,7 +107,7 @@ def test_flow_does_not_bridge_a_seek(segmenter, phantom, endpoint):
 
 
 @pytest.mark.parametrize("codec", ["libx264", "mpeg4"])
-def test_damaged_frames_keep_their_numbers(segmenter, phantom, tmp_path, caplog, codec):
+def test_damaged_frames_keep_their_numbers(fake, phantom, tmp_path, caplog, codec):
     file, pictures = tmp_path / "a.mp4", [phantom.frame(2 * index)[0] for index in range(18)]
     with av.open(str(file), "w") as container:
         stream = container.add_stream(codec, 30, width=320, height=240, options={"g": "4", "bf": "0", "qmax": "4"})
@@ -125,17 +125,17 @@ def test_damaged_frames_keep_their_numbers(segmenter, phantom, tmp_path, caplog,
             for at, frame in source.numbered(start)
         }
         assert found == {at: at for at in good if at >= start}
-    played(source, segmenter, drawings=drawn(phantom.frame(26)[1], 13), out=tmp_path / "out")
+    played(source, fake, drawings=drawn(phantom.frame(26)[1], 13), out=tmp_path / "out")
     assert sorted(int(png.stem) for png in tmp_path.glob("out/masks/*")) == good
     assert json.loads((tmp_path / "out/summary.json").read_text())["damaged"] == 4 and "8 to 11" in caplog.text
     with pytest.raises(InputError, match=r"frame 9 is annotated.*damaged"):
-        played(source, segmenter, drawings=drawn(phantom.frame(18)[1], 9))
+        played(source, fake, drawings=drawn(phantom.frame(18)[1], 9))
 
 
-def test_drawings_that_overlap_are_both_measured_whole(segmenter, phantom):
+def test_drawings_that_overlap_are_both_measured_whole(fake, phantom):
     mask, drawings = phantom.frame(0)[1] == 1, drawn(phantom.frame(0)[1])
     drawings = drawings.drawn(0, {2: np.roll(mask, 9)}, drawings.registry.including({2: None}))
-    (result,) = played(scripted(phantom, [0]), segmenter, drawings=drawings)
+    (result,) = played(scripted(phantom, [0]), fake, drawings=drawings)
     assert [found.measures.area for found in result.objects] == [mask.sum()] * 2
 
 
@@ -161,8 +161,8 @@ def test_an_id_is_given_again_only_when_all_are_used_and_a_serial_never():
     assert list(registry.names) == [*range(1, 255), *range(256, 302)] and len(set(registry.names.values())) == 300
 
 
-def test_two_clients_new_marks_are_two_objects_and_a_reference_keeps_their_names(segmenter, endpoint, tmp_path):
-    with running(scripted(TWO, range(9)), segmenter, address=Address(endpoint), loop=True):
+def test_two_clients_new_marks_are_two_objects_and_a_reference_keeps_their_names(fake, endpoint, tmp_path):
+    with running(scripted(TWO, range(9)), fake, address=Address(endpoint), loop=True):
         frame = go_to(control := Control(endpoint), 2)
         marks = [Mark(None, name, Rle.of(truth(2, label))) for label, name in ((1, "gum"), (2, "Zähne"))]
         tabs = [threading.Thread(target=control.annotate, args=(frame, mark)) for mark in marks]
@@ -192,7 +192,7 @@ def test_a_take_holds_the_numbers_that_were_shown(segmenter, phantom, endpoint, 
     assert np.array_equal(Image.open(tmp_path / "masks/000003.png"), shown.labels)
 
 
-def test_a_take_is_not_ended_on_a_feed_that_has_gone(segmenter, phantom, endpoint, tmp_path):
+def test_a_take_is_not_ended_on_a_feed_that_has_gone(fake, phantom, endpoint, tmp_path):
     plugged, (rgb, labels) = threading.Event(), phantom.frame(0)
 
     def frames(_):
@@ -203,7 +203,7 @@ def test_a_take_is_not_ended_on_a_feed_that_has_gone(segmenter, phantom, endpoin
     plan = {"drawings": Drawings(drawn(labels).registry), "references": [(rgb, labels)], "address": Address(endpoint)}
     with (
         Subscriber(endpoint) as subscriber,
-        running(Source("probe", frames, live=True), segmenter, **plan, out=tmp_path),
+        running(Source("probe", frames, live=True), fake, **plan, out=tmp_path),
     ):
         assert first(subscriber, lambda result: result.frame).position is None
         plugged.clear()
@@ -213,24 +213,24 @@ def test_a_take_is_not_ended_on_a_feed_that_has_gone(segmenter, phantom, endpoin
                 Control(endpoint).take("a", frame)
 
 
-def test_a_request_that_timed_out_or_is_for_another_run_is_not_carried_out(segmenter, phantom, endpoint):
-    with open_run(Plan(scripted(phantom, range(9)), address=Address(endpoint)), segmenter.models) as loop:
+def test_a_request_that_timed_out_or_is_for_another_run_is_not_carried_out(fake, phantom, endpoint):
+    with open_run(Plan(scripted(phantom, range(9)), address=Address(endpoint)), fake.models) as loop:
         with pytest.raises(TimeoutError):
             Control(endpoint, timeout_s=0.3).send(requests.Calibrate((0, 0), (100, 0), 25))
         time.sleep(0.2)
         loop.run()
     assert loop.drawings.calibration is None
-    with running(scripted(phantom, range(9)), segmenter, address=Address(endpoint), loop=True):
+    with running(scripted(phantom, range(9)), fake, address=Address(endpoint), loop=True):
         with pytest.raises(InputError, match="earlier run"):
             Control(endpoint).send(requests.Pause(True, run=loop.sink.last.run))
         assert not Control(endpoint).status().paused
 
 
-def test_a_users_scale_ends_with_a_zoom_that_the_source_announces(segmenter, phantom):
+def test_a_users_scale_ends_with_a_zoom_that_the_source_announces(fake, phantom):
     rgb, labels = phantom.frame(0)
     frames = [Frame(rgb, None, spacing=Spacing(mm, mm, "source")) for mm in (0.2, 0.1, 0.2)]
     source = Source("probe", lambda start: iter(frames[start:]))
-    results = played(source, segmenter, drawings=drawn(labels), spacing=Spacing(0.3, 0.3))
+    results = played(source, fake, drawings=drawn(labels), spacing=Spacing(0.3, 0.3))
     assert [result.objects[0].measures.area / labels.sum() for result in results] == pytest.approx([0.09, 0.01, 0.09])
 
 

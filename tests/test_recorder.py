@@ -74,7 +74,7 @@ def test_after_a_kill_the_output_opens(clip, endpoint, tmp_path):
 
 
 @pytest.mark.parametrize("fault", ["slow", "full"])
-def test_a_bad_disk_is_reported_and_never_stalls_the_masks(segmenter, phantom, tmp_path, monkeypatch, caplog, fault):
+def test_a_bad_disk_is_reported_and_never_stalls_the_masks(fake, phantom, tmp_path, monkeypatch, caplog, fault):
     mended, write = threading.Event(), output_folder.write_whole
 
     def faulty(file, data):
@@ -85,7 +85,7 @@ def test_a_bad_disk_is_reported_and_never_stalls_the_masks(segmenter, phantom, t
 
     monkeypatch.setattr(output_folder, "write_whole", faulty)
     ending = pytest.raises(OSError, match="No space left") if fault == "full" else nullcontext()
-    with ending, running(scripted(phantom, range(5)), segmenter, loop=True, out=tmp_path) as loop:
+    with ending, running(scripted(phantom, range(5)), fake, loop=True, out=tmp_path) as loop:
         until(lambda: loop.sink.stats.published > 30)
         assert {"slow": "too slow", "full": "No space left"}[fault] in caplog.text
         mended.set()
@@ -113,9 +113,9 @@ def test_a_disk_that_fills_leaves_true_counts_and_no_drafts_and_subscribers_hear
     assert summary["recorded"] == len(COCO(tmp_path / "masks.json").imgs) and not list(tmp_path.rglob(".*"))
 
 
-def test_closing_waits_for_a_slow_disk(segmenter, phantom, tmp_path, monkeypatch):
+def test_closing_waits_for_a_slow_disk(fake, phantom, tmp_path, monkeypatch):
     write = output_folder.coco.write
     monkeypatch.setattr(output_folder.coco, "write", lambda *given: (time.sleep(1.5), write(*given)))
-    with running(scripted(phantom, range(5)), segmenter, out=tmp_path) as loop:
+    with running(scripted(phantom, range(5)), fake, out=tmp_path) as loop:
         until(loop.stop.is_set)
     assert len(COCO(tmp_path / "masks.json").imgs) == loop.sink.stats.published > 0
