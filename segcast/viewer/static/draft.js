@@ -1,22 +1,22 @@
-// A mark in the making: a list of steps, the last of which can be undone.
+// An unfinished mark: the user's clicks, corners and strokes, and the mask or curve that they make.
 
 /** @import { Stage } from "./stage.js" */
 /** @import { Mask, Point } from "./wire.js" */
-import { handlesOf, pathOf, pulled, ringsOf } from "./outline.js";
+import { deformRing, distance, handlesOf, pathOf, ringsOf } from "./outline.js";
 import { decode, encode } from "./rle.js";
 
 const HANDLES = 20;
 
-/** @typedef {{ tool: string, points: Point[], away: boolean, radius: number }} Step */
+/** @typedef {{ tool: string, points: Point[], negative: boolean, radius: number }} Step */
 
 export class Draft {
   steps = /** @type {Step[]} */ ([]);
   choice = 0;
-  // The prompt that SAM was last asked about, the wait for its answer, and the answer.
-  asked = "";
+  // The last prompt sent to SAM as JSON, the promise of its reply, and the mask that it returned.
+  previewKey = "";
   pending = Promise.resolve();
   preview = /** @type {Mask | null} */ (null);
-  made = /** @type {{ under?: Mask | null, key?: string, mask?: Mask | null, handles?: Point[] }} */ ({});
+  cache = /** @type {{ background?: Mask | null, key?: string, mask?: Mask | null, handles?: Point[] }} */ ({});
 
   // `base` is the mask of the object that is being corrected. A new object has neither it nor an id.
   constructor(/** @type {number | null} */ id, /** @type {number[]} */ size, /** @type {Mask | null} */ base = null) {
@@ -25,128 +25,101 @@ export class Draft {
     this.base = base;
   }
 
-  of(...tools) {
+  stepsOf(...tools) {
     return this.steps.filter((step) => tools.includes(step.tool));
+  }
+
+  pointsOf(tool) {
+    return this.stepsOf(tool).map((step) => step.points[0]);
   }
 
   // The clicks and the box for SAM to draw from, if there are any. Clicks alone mend the mask that is being corrected.
   get prompt() {
-    const [inside, outside] = [false, true].map((away) =>
-      this.of("click")
-        .filter((step) => step.away === away)
-        .map((step) => step.points[0]),
-    );
-    const box = this.of("box").at(-1)?.points.flat() ?? null,
+    const clicks = (negative) =>
+      this.stepsOf("click").flatMap((step) => (step.negative === negative ? step.points : []));
+    const [inside, outside] = [clicks(false), clicks(true)];
+    const box = this.stepsOf("box").at(-1)?.points.flat() ?? null,
       mask = box ? null : this.base;
-    return box || inside.length || (mask && outside.length)
-      ? { inside, outside, box, mask, choice: this.choice }
-      : null;
+    if (!(box || inside.length || (mask && outside.length))) return null;
+    return { inside, outside, box, mask, choice: this.choice };
   }
 
   get curve() {
-    const points = this.of("curve").map((step) => step.points[0]);
+    const points = this.pointsOf("curve");
     return points.length > 1 ? points : null;
   }
 
-  // SAM's preview, the polygon or the corrected mask, with the brush and the pulled handles on top.
+  // SAM's preview, the polygon or the corrected mask, with brush strokes and handle drags applied.
   get mask() {
-    const corners = this.of("polygon").map((step) => step.points[0]);
-    const under = corners.length > 2 ? null : (this.prompt && this.preview) || this.base;
-    const edits = this.of("brush", "handle"),
+    const corners = this.pointsOf("polygon");
+    const background = (this.prompt && this.preview) || (corners.length > 2 ? null : this.base);
+    const edits = this.stepsOf("brush", "handle"),
       key = JSON.stringify([corners, edits]);
-    if (this.made.under !== under || this.made.key !== key) {
-      let mask =
-        corners.length > 2 ? painted(this.size, this.prompt && this.preview, (pen) => fill(pen, [corners])) : under;
-      for (const step of edits) mask = edited(step, this.size, mask);
-      this.made = { under, key, mask };
+    if (this.cache.background !== background || this.cache.key !== key) {
+      let mask = corners.length > 2 ? fillRings([corners], this.size, background) : background;
+      for (const step of edits) mask = applyStep(step, this.size, mask);
+      this.cache = { background, key, mask };
     }
-    return this.made.mask;
+    return this.cache.mask;
   }
 
   get handles() {
     const { mask } = this;
-    this.made.handles ??= mask ? ringsOf(mask).flatMap((ring) => handlesOf(ring, HANDLES)) : [];
-    return this.made.handles;
+    this.cache.handles ??= mask ? ringsOf(mask).flatMap((ring) => handlesOf(ring, HANDLES)) : [];
+    return this.cache.handles;
   }
 
-  handleNear(/** @type {Point} */ [x, y], reach) {
-    return this.handles.find((handle) => Math.hypot(handle[0] - x, handle[1] - y) < reach);
+  handleNear(/** @type {Point} */ point, radius) {
+    return this.handles.find((handle) => distance(handle, point) < radius);
   }
 
   draw(/** @type {Stage} */ stage, colour, withHandles) {
     if (this.mask) stage.mask(this.mask, colour);
     for (const point of withHandles ? this.handles : []) stage.dot(point, "#fff", 4);
-    for (const { points, away } of this.of("click")) stage.dot(points[0], away ? "#ff6b6b" : "#fff");
-    for (const {
-      points: [[x0, y0], [x1, y1]],
-    } of this.of("box").slice(-1)) {
-      stage.line(
-        [
-          [x0, y0],
-          [x1, y0],
-          [x1, y1],
-          [x0, y1],
-          [x0, y0],
-        ],
-        "#fff",
-      );
-    }
-    for (const tool of ["polygon", "curve"])
-      stage.line(
-        this.of(tool).map((step) => step.points[0]),
-        "#fff",
-      );
+    for (const { points, negative } of this.stepsOf("click")) stage.dot(points[0], negative ? "#ff6b6b" : "#fff");
+    for (const { points } of this.stepsOf("box").slice(-1)) stage.box(points[0], points[1]);
+    for (const tool of ["polygon", "curve"]) stage.line(this.pointsOf(tool));
   }
 }
 
-const done = new WeakMap(); // Each step's last outcome, so that a long stroke does not redo those before it.
+const stepCache = new WeakMap(); // The mask after each step, so that a drag recomputes only its own step.
 
-function edited(step, size, before) {
+function applyStep(step, size, before) {
   const key = JSON.stringify([step.points.length, step.points.at(-1), before?.counts]);
-  if (done.get(step)?.key !== key)
-    done.set(step, { key, mask: (step.tool === "brush" ? brushed : dragged)(step, size, before) });
-  return done.get(step).mask;
+  if (stepCache.get(step)?.key !== key)
+    stepCache.set(step, { key, mask: (step.tool === "brush" ? applyBrush : applyDrag)(step, size, before) });
+  return stepCache.get(step).mask;
 }
 
-function brushed({ points, radius, away }, size, before) {
-  return painted(size, before, (pen) => {
-    Object.assign(pen, {
-      globalCompositeOperation: away ? "destination-out" : "source-over",
-      lineWidth: 2 * radius,
-      lineCap: "round",
-      lineJoin: "round",
-    });
-    for (const [x, y] of [...points, [points.at(-1)[0] + 0.01, points.at(-1)[1]]]) pen.lineTo(x + 0.5, y + 0.5);
-    pen.stroke();
+function applyBrush({ points, radius, negative }, size, before) {
+  return rasterise(size, before, (ctx) => {
+    Object.assign(ctx, { lineWidth: 2 * radius, lineCap: "round", lineJoin: "round" });
+    ctx.globalCompositeOperation = negative ? "destination-out" : "source-over";
+    // The last point is repeated with an offset, since a path of no length would paint nothing.
+    for (const [x, y] of [...points, [points.at(-1)[0] + 0.01, points.at(-1)[1]]]) ctx.lineTo(x + 0.5, y + 0.5);
+    ctx.stroke();
   });
 }
 
-function dragged({ points: [from, to] }, size, before) {
-  const holds = (ring) => ring.some(([x, y]) => Math.hypot(x - from[0], y - from[1]) < 1);
-  const rings = before ? ringsOf(before) : [];
-  return painted(size, null, (pen) =>
-    fill(
-      pen,
-      rings.map((ring) => (holds(ring) ? pulled(ring, from, to, (1.5 * ring.length) / HANDLES) : ring)),
-    ),
-  );
+function applyDrag({ points: [from, to] }, size, before) {
+  const hasHandle = (ring) => ring.some((point) => distance(point, from) < 1);
+  const deform = (ring) => (hasHandle(ring) ? deformRing(ring, from, to, (1.5 * ring.length) / HANDLES) : ring);
+  return fillRings(before ? ringsOf(before).map(deform) : [], size, null);
 }
 
-function fill(pen, rings) {
-  pen.fill(pathOf(rings), "evenodd");
-}
+const fillRings = (rings, size, background) => rasterise(size, background, (ctx) => ctx.fill(pathOf(rings), "evenodd"));
 
-function painted(/** @type {number[]} */ [height, width], under, paint) {
+function rasterise(/** @type {number[]} */ [height, width], background, paint) {
   const canvas = new OffscreenCanvas(width, height);
-  const pen = /** @type {OffscreenCanvasRenderingContext2D} */ (canvas.getContext("2d", { willReadFrequently: true }));
-  if (under) {
-    const columns = decode(under),
-      pixels = pen.createImageData(width, height);
+  const ctx = /** @type {OffscreenCanvasRenderingContext2D} */ (canvas.getContext("2d", { willReadFrequently: true }));
+  if (background) {
+    const columns = decode(background),
+      pixels = ctx.createImageData(width, height);
     for (let at = columns.indexOf(1); at >= 0; at = columns.indexOf(1, at + 1))
       pixels.data[4 * ((at % height) * width + Math.floor(at / height)) + 3] = 255;
-    pen.putImageData(pixels, 0, 0);
+    ctx.putImageData(pixels, 0, 0);
   }
-  paint(pen);
-  const { data } = pen.getImageData(0, 0, width, height);
+  paint(ctx);
+  const { data } = ctx.getImageData(0, 0, width, height);
   return encode((x, y) => data[4 * (y * width + x) + 3] > 127, [height, width]);
 }

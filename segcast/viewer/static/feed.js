@@ -1,4 +1,4 @@
-// The page's line to its server: frames in, control requests out.
+// HTTP calls to the viewer's server: long polling for frames, and control requests.
 
 /** @import { Frame, Reply } from "./wire.js" */
 
@@ -16,7 +16,7 @@ function bannerOf(result, silent) {
 }
 
 // Calls back with a picture and its own result. `stale` says that the masks no longer describe the patient.
-export async function follow(/** @type {(frame: Frame) => void} */ show) {
+export async function followFeed(/** @type {(frame: Frame) => void} */ show) {
   let number = 0;
   let frame = /** @type {Frame} */ ({});
   for (;;) {
@@ -33,7 +33,7 @@ export async function follow(/** @type {(frame: Frame) => void} */ show) {
       const banner = frame.result?.error ? frame.banner : slow ? SILENT : STOPPED;
       frame = { ...frame, banner, stale: true, reachable: false };
       show(frame);
-      await new Promise((wake) => setTimeout(wake, 500));
+      await new Promise((resolve) => setTimeout(resolve, 500));
     }
     show(frame);
   }

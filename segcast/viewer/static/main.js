@@ -1,23 +1,23 @@
-// The viewer's page: it follows the feed, and asks how the run stands.
+// The viewer's entry point: it shows each frame of the feed, and polls segcast for its state.
 
 import "./keys.js";
 import "./status.js";
 import "./timeline.js";
-import { noteNewRun } from "./clips.js";
-import { desk, refreshHeld, resume, send } from "./desk.js";
-import { follow } from "./feed.js";
-import { painters, render, say } from "./page.js";
+import { onNewRun } from "./clips.js";
+import { followFeed } from "./feed.js";
+import { render, renderers, showMessage } from "./page.js";
 import { plotAreas } from "./panel.js";
-import { paintPicture } from "./picture.js";
+import { renderPicture } from "./picture.js";
+import { refreshFrozen, send, ui, unfreeze } from "./state.js";
 
 const POLL_MS = 250;
 
 async function poll() {
   try {
-    const tracking = desk.state?.progress;
+    const tracking = ui.state?.progress;
     const { state } = await send("status");
-    if (tracking) await refreshHeld();
-    if (state?.reviewable && desk.live.result) desk.lanes = (await send("timeline")).lanes ?? [];
+    if (tracking) await refreshFrozen();
+    if (state?.reviewable && ui.live.result) ui.lanes = (await send("timeline")).lanes ?? [];
     render();
   } catch {
     // The banner says when segcast is gone.
@@ -25,18 +25,18 @@ async function poll() {
   setTimeout(poll, POLL_MS);
 }
 
-painters.push(paintPicture); // Last, since the others may change its size.
+renderers.push(renderPicture); // Last, since the other renderers may resize the canvas.
 window.onresize = render;
-resume();
+unfreeze();
 poll();
-follow((frame) => {
-  const before = desk.live;
-  desk.live = frame;
+followFeed((frame) => {
+  const before = ui.live;
+  ui.live = frame;
   if (frame.result?.run !== before.result?.run) {
-    Object.assign(desk, { cancelled: null, lanes: [] });
-    noteNewRun();
-    resume();
-  } else if (before.stale && !frame.stale) say();
-  if (frame.result) plotAreas(frame.result, desk.state?.paused);
+    Object.assign(ui, { cancelled: null, lanes: [] });
+    onNewRun();
+    unfreeze();
+  } else if (before.stale && !frame.stale) showMessage();
+  if (frame.result) plotAreas(frame.result, ui.state?.paused);
   render();
 });

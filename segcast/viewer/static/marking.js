@@ -1,19 +1,19 @@
-// Previewing, accepting and undoing marks, and what the object list does.
+// Previewing, accepting and cancelling marks, and the actions of the object list.
 
-import { choose, desk, finish, freeze, refreshHeld, resume, send } from "./desk.js";
 import { Draft } from "./draft.js";
-import { $, advise, bind, inTurn, painters, render } from "./page.js";
+import { $, bindButtons, render, renderers, setHint, userAction } from "./page.js";
+import { endInteraction, freeze, refreshFrozen, selectTool, send, ui, unfreeze } from "./state.js";
 
 export function preview() {
-  const { draft } = desk;
+  const { draft } = ui;
   const mark = draft?.prompt;
-  const asked = JSON.stringify(mark);
-  if (!draft || !mark || asked === draft.asked) return draft?.pending;
-  draft.asked = asked;
+  const previewKey = JSON.stringify(mark);
+  if (!draft || !mark || previewKey === draft.previewKey) return draft?.pending;
+  draft.previewKey = previewKey;
   draft.pending = freeze().then(async ({ frame }) => {
     for (const quick of [true, false]) {
       const { mask } = await send("preview", { frame, mark, quick });
-      if (asked !== draft.asked) return;
+      if (previewKey !== draft.previewKey) return;
       draft.preview = mask;
       render();
     }
@@ -22,76 +22,75 @@ export function preview() {
 }
 
 async function accept() {
-  const { draft } = desk;
+  const { draft } = ui;
   if (!draft?.steps.length) return;
   const { frame } = await freeze();
   await preview();
   if (!draft.mask && !draft.curve) throw new Error("The mark is not finished: add to it, or cancel it with Esc.");
   const mark = { id: draft.id, ...(draft.curve ? { curve: draft.curve } : { mask: draft.mask }) };
   const { result } = await (mark.id ? send("correct", { frame, mark }) : send("annotate", { frame, marks: [mark] }));
-  if (desk.held) desk.held.result = result;
-  desk.draft = desk.cancelled = null;
+  if (ui.frozen) ui.frozen.result = result;
+  ui.draft = ui.cancelled = null;
 }
 
-// Wraps an action that would leave a mark behind, so that the mark is accepted first.
-export const keeping =
-  (action) =>
-  async (...given) => {
-    await accept();
-    return action(...given);
-  };
+// Wraps an action that would discard an unfinished mark, such as a seek, so that the mark is accepted first.
+export function acceptMarkThen(action) {
+  return (...args) => accept().then(() => action(...args));
+}
 
 async function undo() {
-  if (desk.draft?.steps.pop()) return preview();
-  if (desk.cancelled) return Object.assign(desk, desk.cancelled, { cancelled: null });
+  if (ui.draft?.steps.pop()) return preview();
+  if (ui.cancelled) return Object.assign(ui, ui.cancelled, { cancelled: null });
   await send("undo");
-  await refreshHeld();
+  await refreshFrozen();
 }
 
 function cancel() {
-  const { held, draft, ends } = desk;
-  if (draft?.steps.length) desk.cancelled = { held, draft };
-  return draft || ends.length ? finish() : resume();
+  const { frozen, draft, measurePoints } = ui;
+  if (draft?.steps.length) ui.cancelled = { frozen, draft };
+  return draft || measurePoints.length ? endInteraction() : unfreeze();
 }
 
 async function correct(id) {
   const { size, objects } = await freeze();
-  desk.draft = new Draft(id, size, objects.find((object) => object.id === id)?.mask);
-  if (["scale", "caliper"].includes(desk.tool)) choose("click");
-  advise("Mend it with clicks, the brush or Adjust, or draw it afresh with a box or a polygon. Enter accepts.");
+  ui.draft = new Draft(id, size, objects.find((object) => object.id === id)?.mask);
+  if (["scale", "caliper"].includes(ui.tool)) selectTool("click");
+  setHint("Mend it with clicks, the brush or Adjust, or draw it afresh with a box or a polygon. Enter accepts.");
 }
 
 export const objectActions = {
-  rename: inTurn((id, name) => send("rename", { id, name: name.trim() }).then(refreshHeld)),
-  remove: inTurn((id) => send("remove", { id }).then(desk.draft?.id === id ? finish : refreshHeld)),
-  absent: inTurn(keeping(async (id) => send("absent", { frame: (await freeze()).frame, id }).then(finish))),
-  correct: inTurn(keeping(correct)),
+  rename: userAction((id, name) => send("rename", { id, name: name.trim() }).then(refreshFrozen)),
+  remove: userAction((id) => send("remove", { id }).then(ui.draft?.id === id ? endInteraction : refreshFrozen)),
+  absent: userAction(
+    acceptMarkThen(async (id) => send("absent", { frame: (await freeze()).frame, id }).then(endInteraction)),
+  ),
+  correct: userAction(acceptMarkThen(correct)),
 };
 
 const tools = [...document.querySelectorAll("[data-tool]")].map((button) => button.id);
 
-bind({
-  ...Object.fromEntries(tools.map((tool) => [tool, () => choose(tool)])),
-  freeze: keeping(() => (desk.held ? resume() : freeze(true))),
-  accept: keeping(finish),
+bindButtons({
+  ...Object.fromEntries(tools.map((tool) => [tool, () => selectTool(tool)])),
+  freeze: acceptMarkThen(() => (ui.frozen ? unfreeze() : freeze(true))),
+  accept: acceptMarkThen(endInteraction),
   undo,
   cancel,
   other() {
-    if (desk.draft) desk.draft.choice++;
+    if (ui.draft) ui.draft.choice++;
     return preview();
   },
-  reset: keeping(() => send("reset").then(finish)),
-  learn: keeping(() => send("learn").then(resume)),
+  reset: acceptMarkThen(() => send("reset").then(endInteraction)),
+  learn: acceptMarkThen(() => send("learn").then(unfreeze)),
 });
 
-painters.push(() => {
-  const { draft, held, cancelled, state, tool } = desk;
+renderers.push(() => {
+  const { draft, frozen, cancelled, state, tool } = ui;
   for (const name of tools) $(name).ariaPressed = String(name === tool);
   $("brush-size").hidden = tool !== "brush";
-  $("freeze").ariaPressed = String(Boolean(held));
+  $("freeze").ariaPressed = String(Boolean(frozen));
   $("accept").disabled = !draft?.steps.length;
   $("undo").disabled = !(draft?.steps.length || cancelled || state?.undoable);
   $("other").disabled = !(draft?.steps.length === 1 && draft.prompt?.inside.length && !draft.base);
-  $("cancel").disabled = !held;
+  $("cancel").disabled = !frozen;
   $("learn").hidden = state?.mode !== "scene";
 });

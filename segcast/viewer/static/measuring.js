@@ -1,26 +1,26 @@
-// Laying a caliper or a scale, and keeping takes, references and recordings.
+// The Caliper and Calibrate tools, and saving takes, references and recordings.
 
-import { choose, desk, finish, freeze, refreshHeld, resume, send } from "./desk.js";
 import { bytesOf } from "./feed.js";
-import { keeping } from "./marking.js";
-import { $, bind, element, painters, say } from "./page.js";
+import { acceptMarkThen } from "./marking.js";
+import { $, bindButtons, element, renderers, showMessage } from "./page.js";
+import { endInteraction, freeze, refreshFrozen, selectTool, send, ui, unfreeze } from "./state.js";
 
 export async function measure(point) {
-  if (desk.ends.push(point) < 2) return;
+  if (ui.measurePoints.push(point) < 2) return;
   try {
-    const [start, end] = desk.ends;
+    const [start, end] = ui.measurePoints;
     const { frame } = await freeze();
-    if (desk.tool === "caliper") await send("caliper", { frame, start, end });
-    else if (await confirmed()) await send("calibrate", { start, end, mm: millimetres(), frame });
-    await (desk.draft ? refreshHeld() : finish());
+    if (ui.tool === "caliper") await send("caliper", { frame, start, end });
+    else if (await askDistance()) await send("calibrate", { start, end, mm: millimetres(), frame });
+    await (ui.draft ? refreshFrozen() : endInteraction());
   } finally {
-    desk.ends = [];
+    ui.measurePoints = [];
   }
 }
 
-async function confirmed() {
+async function askDistance() {
   const dialog = /** @type {HTMLDialogElement} */ (document.getElementById("calibration"));
-  await new Promise((wake) => setTimeout(wake)); // The click that ends the line would take the focus back.
+  await new Promise((resolve) => setTimeout(resolve)); // Or the current click would take focus from the dialog.
   dialog.returnValue = "";
   dialog.showModal();
   await new Promise((closed) => dialog.addEventListener("close", closed, { once: true }));
@@ -37,11 +37,11 @@ function millimetres() {
 async function saveReference() {
   const { frame, position } = await freeze();
   const reply = await send("reference", { frame });
-  for (const [ending, png] of Object.entries({ "": reply.picture_png, "-mask": reply.mask_png })) {
+  for (const [suffix, png] of Object.entries({ "": reply.picture_png, "-mask": reply.mask_png })) {
     const href = URL.createObjectURL(new Blob([bytesOf(png)], { type: "image/png" }));
-    element("a", { href, download: `reference-${position ?? frame}${ending}.png` }).click();
+    element("a", { href, download: `reference-${position ?? frame}${suffix}.png` }).click();
   }
-  await finish();
+  await endInteraction();
 }
 
 async function endTake() {
@@ -51,30 +51,30 @@ async function endTake() {
   try {
     await send("take", { name, frame, revision });
   } catch (error) {
-    await finish();
+    await endInteraction();
     throw error;
   }
-  resume();
-  $("take-name").value = /\d$/.test(name) ? name.replace(/\d+$/, (number) => `${Number(number) + 1}`) : nextTake();
-  if (["scale", "caliper", "handle"].includes(desk.tool)) choose("click");
-  say(`Saved “${name}”. Mark the next structure.`);
+  unfreeze();
+  $("take-name").value = /\d$/.test(name) ? name.replace(/\d+$/, (number) => `${Number(number) + 1}`) : nextTakeName();
+  if (["scale", "caliper", "handle"].includes(ui.tool)) selectTool("click");
+  showMessage(`Saved “${name}”. Mark the next structure.`);
 }
 
-const nextTake = () => `take ${(desk.state?.take_names.length ?? 0) + 1}`;
+const nextTakeName = () => `take ${(ui.state?.take_names.length ?? 0) + 1}`;
 
-bind({
-  save: keeping(saveReference),
-  take: keeping(endTake),
-  record: () => send("record", { on: !desk.state?.recording }),
+bindButtons({
+  save: acceptMarkThen(saveReference),
+  take: acceptMarkThen(endTake),
+  record: () => send("record", { on: !ui.state?.recording }),
 });
 
-let offered = nextTake();
+let defaultName = nextTakeName();
 
-painters.push(() => {
-  const { state } = desk;
-  if ($("take-name").value === offered && offered !== nextTake()) $("take-name").value = nextTake();
-  offered = nextTake();
+renderers.push(() => {
+  const { state } = ui;
+  if ($("take-name").value === defaultName && defaultName !== nextTakeName()) $("take-name").value = nextTakeName();
+  defaultName = nextTakeName();
   $("record").ariaPressed = String(Boolean(state?.recording));
-  $("taking").hidden = $("record").hidden = Boolean(state?.clips.length);
+  $("take-panel").hidden = $("record").hidden = Boolean(state?.clips.length);
   $("takes").textContent = state?.take_names.length ? `Saved: ${state.take_names.join(", ")}` : "";
 });

@@ -1,6 +1,6 @@
 // The second monitor's page: only the picture and its masks.
 
-import { follow } from "./feed.js";
+import { followFeed } from "./feed.js";
 import { $, canvasOf } from "./page.js";
 import { Stage } from "./stage.js";
 
@@ -8,7 +8,7 @@ const stage = new Stage(canvasOf("picture"));
 
 document.body.onclick = () =>
   document.fullscreenElement ? document.exitFullscreen() : document.body.requestFullscreen();
-follow(({ image, result, banner, stale }) => {
+followFeed(({ image, result, banner, stale }) => {
   stage.draw(image, result, () => Boolean(stale));
   Object.assign($("banner"), { hidden: !banner, textContent: banner });
 });

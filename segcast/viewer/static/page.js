@@ -1,75 +1,71 @@
-// Redrawing the page, the order in which the user's actions run, and the line of messages.
+// DOM helpers, rendering, the hint line, and the queue that runs the user's actions in order.
 
-const SHOWN_MS = 8000;
+const MESSAGE_MS = 8000;
 
 export const $ = (/** @type {string} */ id) => /** @type {HTMLInputElement} */ (document.getElementById(id));
 export const canvasOf = (/** @type {string} */ id) => /** @type {HTMLCanvasElement} */ (document.getElementById(id));
-export const penOf = (/** @type {HTMLCanvasElement} */ canvas) =>
+export const contextOf = (/** @type {HTMLCanvasElement} */ canvas) =>
   /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
 export const element = (tag, properties = {}) => Object.assign(document.createElement(tag), properties);
-export const counted = (count, thing) => `${count} ${thing}${count === 1 ? "" : "s"}`;
+export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+export const pluralise = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 /** @type {(() => void)[]} */
-export const painters = [];
+export const renderers = [];
 
 export function render() {
-  for (const paint of painters) paint();
+  for (const renderer of renderers) renderer();
 }
 
 let hint = "";
-let fading = 0;
+let messageTimer = 0;
 
-// What stands on the line while there is no message.
-export function advise(text) {
+// Sets the text that the hint line shows whenever there is no message.
+export function setHint(text) {
   hint = text;
-  say(hint);
+  showMessage(hint);
 }
 
-// A message goes with the user's next action, or after a while.
-export function say(text = hint, isError = false) {
+// Replaces the hint until the next action, or for MESSAGE_MS. With no arguments, it shows the hint again.
+export function showMessage(text = hint, isError = false) {
   const sentence = text.replace(/^(?!segcast)./, (first) => first.toUpperCase()).replace(/([^.!?])$/, "$1.");
   Object.assign($("hint"), { textContent: sentence, className: isError ? "error" : "" });
-  clearTimeout(fading);
-  if (text !== hint) fading = setTimeout(say, SHOWN_MS);
+  clearTimeout(messageTimer);
+  if (text !== hint) messageTimer = setTimeout(showMessage, MESSAGE_MS);
 }
 
-// Wraps an action, so that its refusal is shown and the page is redrawn after it.
-export const acting =
-  (action) =>
-  async (...given) => {
-    try {
-      await action(...given);
-    } catch (error) {
-      say(/** @type {Error} */ (error).message, true);
-    }
-    render();
-  };
+// Runs an action, shows any error in the hint line, and renders the page.
+export async function withErrorsShown(action, ...args) {
+  try {
+    await action(...args);
+  } catch (error) {
+    showMessage(/** @type {Error} */ (error).message, true);
+  }
+  render();
+}
 
-let turn = Promise.resolve();
+let queue = Promise.resolve();
 
-// Whatever the user does waits for the reply to what they did before, so that a quick hand loses nothing.
+// Wraps a handler, so that it waits for all earlier ones. Fast input then cannot overtake a pending request.
 export const queued =
   (action) =>
-  (...given) => {
-    turn = turn.then(() => action(...given));
+  (...args) => {
+    queue = queue.then(() => action(...args));
   };
 
-const afresh =
-  (action) =>
-  (...given) => {
-    say();
-    return acting(action)(...given);
-  };
+function runAction(action, ...args) {
+  showMessage();
+  return withErrorsShown(action, ...args);
+}
 
-export const inTurn = (action) => queued(afresh(action));
+// Makes an event handler of an action. It is queued, clears the last message, and shows any error.
+export const userAction = (action) => queued((...args) => runAction(action, ...args));
 
-// Gives buttons their actions by id. A button's key does what the button does once its turn has come.
-export function bind(actions) {
+// Binds actions to buttons by id. A shortcut checks `disabled` only when it runs, since earlier actions may change it.
+export function bindButtons(actions) {
   for (const [id, action] of Object.entries(actions)) {
-    $(id).onclick = inTurn(action);
-    $(id).addEventListener(
-      "shortcut",
-      queued(() => $(id).disabled || afresh(action)()),
-    );
+    $(id).onclick = userAction(action);
+    const ifEnabled = () => $(id).disabled || runAction(action);
+    $(id).addEventListener("shortcut", queued(ifEnabled));
   }
 }

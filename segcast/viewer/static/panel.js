@@ -1,26 +1,26 @@
 // The object list and the plot of area.
 
-/** @import { Found, Heart, Result } from "./wire.js" */
-import { $, canvasOf, penOf } from "./page.js";
+/** @import { TrackedObject, Heart, Result } from "./wire.js" */
+import { $, canvasOf, contextOf } from "./page.js";
 import { colourOf } from "./stage.js";
 
 const PLOTTED_S = 8;
 
-function beatsOf(/** @type {Heart} */ { ejection_fraction: fraction, reason, beats }) {
+function heartText(/** @type {Heart} */ { ejection_fraction: fraction, reason, beats }) {
   if (reason) return `No ejection fraction: ${reason}`;
   const last = beats.map((beat) => beat.ejection_fraction.toFixed(0)).join(", ");
   return `Ejection fraction ${fraction.toFixed(0)}% · last beats ${last}`;
 }
 
-function valuesOf(/** @type {Found} */ { measures, caliper, curve }) {
+function measuresText(/** @type {TrackedObject} */ { measures, caliper, curve }) {
   if (!measures) return "–";
   const { unit, area, long_axis: axis, length } = measures;
   if (curve) return `length ${length.toFixed(1)} ${unit}`;
-  const across = caliper ? ` · caliper ${caliper.thickness.toFixed(2)} ${unit}` : "";
-  return `${area.toFixed(unit === "mm" ? 1 : 0)} ${unit}² · long axis ${axis.toFixed(1)} ${unit}${across}`;
+  const thickness = caliper ? ` · caliper ${caliper.thickness.toFixed(2)} ${unit}` : "";
+  return `${area.toFixed(unit === "mm" ? 1 : 0)} ${unit}² · long axis ${axis.toFixed(1)} ${unit}${thickness}`;
 }
 
-function stateOf(/** @type {Found} */ { state, drawn, confidence }) {
+function statusText(/** @type {TrackedObject} */ { state, drawn, confidence }) {
   if (drawn) return state === "lost" ? "not here" : "drawn";
   return state === "lost" ? "lost" : `tracked ${Math.round(100 * confidence)}%`;
 }
@@ -40,60 +40,61 @@ function newRow(id, actions) {
   return row;
 }
 
-// Once the feed is `gone`, only the names are left.
-export function listObjects(/** @type {Found[]} */ objects, { chosen, gone }, actions) {
+// With `noFeed`, rows show only their names, since their numbers are out of date.
+export function renderObjects(/** @type {TrackedObject[]} */ objects, { selectedId, noFeed }, actions) {
   for (const object of objects) {
     const { id, name, state, confidence, heart } = object;
     const row = rows.get(id) ?? newRow(id, actions);
     const field = row.querySelector("input");
     if (field !== document.activeElement) field.value = name;
-    row.className = `${gone ? "" : state} ${id === chosen ? "chosen" : ""}`;
-    row.querySelector("b").textContent = gone ? "no feed" : stateOf(object);
-    row.querySelector("meter").value = gone ? 0 : confidence;
-    row.querySelector(".values").textContent = gone ? "–" : valuesOf(object);
-    Object.assign(row.querySelector(".heart"), { hidden: gone || !heart, textContent: heart ? beatsOf(heart) : "" });
+    row.className = `${noFeed ? "" : state} ${id === selectedId ? "selected" : ""}`;
+    row.querySelector("b").textContent = noFeed ? "no feed" : statusText(object);
+    row.querySelector("meter").value = noFeed ? 0 : confidence;
+    row.querySelector(".values").textContent = noFeed ? "–" : measuresText(object);
+    row.querySelector(".heart").hidden = noFeed || !heart;
+    row.querySelector(".heart").textContent = heart ? heartText(heart) : "";
   }
   for (const [id, row] of rows) if (!objects.some((object) => object.id === id) && rows.delete(id)) row.remove();
   $("empty").hidden = objects.length > 0;
 }
 
 let samples = /** @type {{ at: number, areas: Map<number, number | undefined> }[]} */ ([]);
-let plotted = "";
+let plotKey = "";
 
 export function plotAreas(/** @type {Result} */ result, paused = false) {
   const unit = result.spacing ? "mm²" : "px²",
     now = result.captured_at,
     key = JSON.stringify([result.run, result.spacing]);
-  samples = key === plotted && !paused ? samples.filter(({ at }) => at > now - PLOTTED_S && at < now) : [];
+  samples = key === plotKey && !paused ? samples.filter(({ at }) => at > now - PLOTTED_S && at < now) : [];
   samples.push({ at: now, areas: new Map(result.objects.map((object) => [object.id, object.measures?.area])) });
-  plotted = key;
+  plotKey = key;
   $("unit").textContent = unit;
 
   const { width, height } = canvasOf("plot"),
-    pen = penOf(canvasOf("plot"));
+    ctx = contextOf(canvasOf("plot"));
   const top = Math.max(0, ...samples.flatMap(({ areas }) => result.objects.map(({ id }) => areas.get(id) ?? 0)));
   const yOf = (area) => height - 8 - ((height - 48) * area) / top;
-  pen.clearRect(0, 0, width, height);
+  ctx.clearRect(0, 0, width, height);
   if (!top) return;
-  pen.font = "22px system-ui, sans-serif";
+  ctx.font = "22px system-ui, sans-serif";
   for (const area of [0, top / 2, top]) {
-    pen.fillStyle = "#2a323d";
-    pen.fillRect(0, yOf(area), width, 2);
-    pen.fillStyle = "#93a0b0";
-    pen.fillText(String(Number(area.toPrecision(3))), 8, yOf(area) - 8);
+    ctx.fillStyle = "#2a323d";
+    ctx.fillRect(0, yOf(area), width, 2);
+    ctx.fillStyle = "#93a0b0";
+    ctx.fillText(String(Number(area.toPrecision(3))), 8, yOf(area) - 8);
   }
-  pen.fillText(`last ${PLOTTED_S} s`, width - 90, height - 16);
-  pen.lineWidth = 3;
+  ctx.fillText(`last ${PLOTTED_S} s`, width - 90, height - 16);
+  ctx.lineWidth = 3;
   for (const { id } of result.objects) {
-    pen.strokeStyle = colourOf(id);
-    pen.beginPath();
+    ctx.strokeStyle = colourOf(id);
+    ctx.beginPath();
     for (const { at, areas } of samples) {
-      if (areas.get(id)) pen.lineTo(width * (1 - (now - at) / PLOTTED_S), yOf(areas.get(id)));
+      if (areas.get(id)) ctx.lineTo(width * (1 - (now - at) / PLOTTED_S), yOf(areas.get(id)));
       else {
-        pen.stroke(); // A lost object leaves a gap.
-        pen.beginPath();
+        ctx.stroke(); // A lost object leaves a gap.
+        ctx.beginPath();
       }
     }
-    pen.stroke();
+    ctx.stroke();
   }
 }

@@ -1,96 +1,97 @@
-// Moving about a file, and tracking it.
+// Playback controls for a file: pause, seek and track.
 
-import { desk, resume, send, shown } from "./desk.js";
-import { keeping } from "./marking.js";
-import { $, bind, inTurn, painters, say } from "./page.js";
+import { acceptMarkThen } from "./marking.js";
+import { $, bindButtons, clamp, renderers, showMessage, userAction } from "./page.js";
+import { displayed, send, ui, unfreeze } from "./state.js";
 
-const ARRIVAL_MS = 2000;
+const SEEK_TIMEOUT_MS = 2000;
 
-// The frames that have been suggested since the last edit or tracking.
-let suggested = { at: "", positions: /** @type {number[]} */ ([]) };
+// The frames that J has already shown. The list starts again when the run or the set of drawn frames changes.
+let suggested = { key: "", positions: /** @type {number[]} */ ([]) };
 
-const here = () => shown().result?.position ?? 0;
+const currentPosition = () => displayed().result?.position ?? 0;
 
-// It ends when the frame is on screen, so that the next action starts from there.
-export const seek = keeping(async (wanted) => {
-  resume();
+// Resolves once the frame is on screen, so that the next action starts from there.
+export const seek = acceptMarkThen(async (wanted) => {
+  unfreeze();
   const { state } = await send("pause", { on: true });
-  const position = Math.min(Math.max(wanted, state?.start ?? 0), (state?.count ?? Infinity) - 1);
-  if (position === state?.position && position === here()) return;
+  const position = clamp(wanted, state?.start ?? 0, (state?.count ?? Infinity) - 1);
+  if (position === state?.position && position === currentPosition()) return;
   await send("seek", { position });
-  for (const due = Date.now() + ARRIVAL_MS; here() !== position && Date.now() < due; ) {
-    await new Promise((wake) => setTimeout(wake, 10));
+  for (const deadline = Date.now() + SEEK_TIMEOUT_MS; currentPosition() !== position && Date.now() < deadline; ) {
+    await new Promise((resolve) => setTimeout(resolve, 10));
   }
 });
 
-async function toDrawing(direction) {
+async function seekDrawing(direction) {
   const { lanes = [] } = await send("timeline");
-  const ahead = lanes.flatMap((lane) => lane.drawn.map((at) => direction * (at - here()))).filter((by) => by > 0);
-  if (!ahead.length) return say(`No ${direction > 0 ? "later" : "earlier"} frame is drawn on.`);
-  await seek(here() + direction * Math.min(...ahead));
+  const from = currentPosition();
+  const ahead = lanes.flatMap((lane) => lane.drawn.map((at) => direction * (at - from))).filter((by) => by > 0);
+  if (!ahead.length) return showMessage(`No ${direction > 0 ? "later" : "earlier"} frame is drawn on.`);
+  await seek(from + direction * Math.min(...ahead));
 }
 
-async function toDoubt() {
+async function seekSuggested() {
   const { lanes = [] } = await send("timeline");
-  const at = JSON.stringify([desk.live.result?.run, lanes.map((lane) => lane.drawn)]);
-  if (at !== suggested.at) suggested = { at, positions: [] };
+  const key = JSON.stringify([ui.live.result?.run, lanes.map((lane) => lane.drawn)]);
+  if (key !== suggested.key) suggested = { key, positions: [] };
   const { position } = await send("suggest", { besides: suggested.positions });
   if (position === undefined) {
-    const looked = suggested.positions.splice(0).length;
-    return say(looked ? "You have seen every frame." : "Track or play the clip first.");
+    const visited = suggested.positions.splice(0).length;
+    return showMessage(visited ? "You have seen every frame." : "Track or play the clip first.");
   }
   suggested.positions.push(position);
   await seek(position);
-  say(`Frame ${position} most needs a look. Correct it, or press J for the next.`);
+  showMessage(`Frame ${position} most needs a look. Correct it, or press J for the next.`);
 }
 
 async function track(back) {
-  const position = here();
+  const position = currentPosition();
   await seek(position);
   await send("track", { position, back });
 }
 
-bind({
-  pause: keeping(() => {
-    if (desk.state?.paused) resume();
-    return send("pause", { on: !desk.state?.paused });
+bindButtons({
+  pause: acceptMarkThen(() => {
+    if (ui.state?.paused) unfreeze();
+    return send("pause", { on: !ui.state?.paused });
   }),
-  back: () => seek(here() - 1),
-  forward: () => seek(here() + 1),
-  "drawn-before": keeping(() => toDrawing(-1)),
-  "drawn-after": keeping(() => toDrawing(1)),
-  doubt: keeping(toDoubt),
+  back: () => seek(currentPosition() - 1),
+  forward: () => seek(currentPosition() + 1),
+  "drawn-before": acceptMarkThen(() => seekDrawing(-1)),
+  "drawn-after": acceptMarkThen(() => seekDrawing(1)),
+  suggest: acceptMarkThen(seekSuggested),
   "track-back": () => track(true),
   track: () => track(false),
   halt: () => send("halt"),
 });
 
-// While the slider is dragged, only its latest place is sought.
-let scrubbed = /** @type {number | null} */ (null);
+// While the slider is dragged, positions that arrive during a seek are skipped, except the latest.
+let sliderTarget = /** @type {number | null} */ (null);
 
 $("scrub").oninput = () => {
-  const idle = scrubbed === null;
-  scrubbed = Number($("scrub").value);
-  if (idle) inTurn(followSlider)();
+  const idle = sliderTarget === null;
+  sliderTarget = Number($("scrub").value);
+  if (idle) userAction(followSlider)();
 };
 
 async function followSlider() {
   try {
-    for (let sought; sought !== scrubbed; await seek(sought)) sought = scrubbed;
+    for (let sought; sought !== sliderTarget; await seek(sought)) sought = sliderTarget;
   } finally {
-    scrubbed = null;
+    sliderTarget = null;
   }
 }
 
-painters.push(() => {
-  const { state } = desk;
+renderers.push(() => {
+  const { state } = ui;
   $("transport").hidden = !state?.reviewable;
   if (!state) return;
   const [scene, last] = [state.mode === "scene", (state.count ?? 1) - 1];
   $("pause").textContent = state.paused ? "Play" : "Pause";
-  $("position").value = `${here()} / ${state.count ? last : "?"}`;
+  $("position").value = `${currentPosition()} / ${state.count ? last : "?"}`;
   Object.assign($("scrub"), { min: state.start, max: last });
-  if (scrubbed === null && !$("scrub").matches(":active")) $("scrub").value = String(here());
+  if (sliderTarget === null && !$("scrub").matches(":active")) $("scrub").value = String(currentPosition());
   $("track").hidden = $("track-back").hidden = scene;
-  $("halt").hidden = scene || !state.progress || Boolean(desk.live.stale);
+  $("halt").hidden = scene || !state.progress || Boolean(ui.live.stale);
 });

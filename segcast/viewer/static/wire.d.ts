@@ -3,7 +3,7 @@
 export type Point = number[];
 export type Mask = { size: number[]; counts: string };
 export type Heart = { ejection_fraction: number; reason: string | null; beats: { ejection_fraction: number }[] };
-export type Found = {
+export type TrackedObject = {
   id: number;
   name: string;
   state: "tracked" | "lost";
@@ -23,11 +23,11 @@ export type Result = {
   size: number[];
   captured_at: number;
   feed: "live" | "frozen" | "disconnected" | "ended";
-  objects: Found[];
+  objects: TrackedObject[];
   spacing: { x_mm: number; y_mm: number; origin: string } | null;
   error: string | null;
 };
-export type Entry = { name: string; frames: number | null; file: string | null; problem: string | null };
+export type Clip = { name: string; frames: number | null; file: string | null; problem: string | null };
 export type Lane = { id: number; name: string; drawn: number[]; absent: number[]; confidence: (number | null)[] };
 export type State = {
   source: string;
@@ -43,7 +43,7 @@ export type State = {
   reviewable: boolean;
   progress: number[] | null;
   waiting_s: number;
-  clips: Entry[];
+  clips: Clip[];
   clip: number | null;
   crop: number[] | null;
   picture: string | null;
