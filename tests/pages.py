@@ -1,6 +1,12 @@
 """Working the viewer's page, on a frame of 320x240."""
 
+import os
+import subprocess
+from contextlib import contextmanager
+
 import pytest
+
+from tests.helpers import command, started
 
 expect = pytest.importorskip("playwright.sync_api").expect
 expect.set_options(timeout=30_000)
@@ -22,3 +28,23 @@ def drag(page, start, end):
     page.mouse.down()
     page.mouse.move(*on_screen(page, *end), steps=3)
     page.mouse.up()
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def go_to_frame(page, position):
+    page.locator("#scrub").fill(str(position))
+    expect(page.locator("#standing")).to_have_text(f"frame {position}")
+    page.locator("#scrub").blur()
+
+
+@contextmanager
+def opened(page, *arguments):
+    """The page of a real command."""
+    options = {"env": os.environ | {"BROWSER": "true"}, "stdout": subprocess.PIPE, "text": True}
+    with started(command(*arguments), **options) as process:
+        page.goto(next(line for line in process.stdout if line.startswith("Viewer: ")).split()[1])
+        yield process

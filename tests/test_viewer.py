@@ -33,6 +33,12 @@ def coloured_pixels(page):
 def test_mark_by_clicks_then_correct_and_remove(page, subscriber, phantom):
     click(page, (160, 120))
     until(lambda: coloured_pixels(page) > 200)
+    for key, hint in (("o", "Click inside"), ("z", "Undid Other mask."), ("z", "Undid the last click.")):
+        page.keyboard.press(key)
+        expect(page.locator("#hint")).to_contain_text(hint)
+    assert coloured_pixels(page) == 0
+    page.keyboard.press("y")
+    until(lambda: coloured_pixels(page) > 200)
     accept(page)
     expect(page.locator("#objects li")).to_contain_text("tracked")
     result = first(subscriber, lambda result: result.objects)

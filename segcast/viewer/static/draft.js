@@ -1,11 +1,9 @@
 // An unfinished mark: the user's clicks, corners and strokes, and the mask or curve that they make.
 
 /** @import { Stage } from "./stage.js" */
-/** @import { Mask, Point } from "./wire.js" */
-import { deformRing, distance, handlesOf, pathOf, ringsOf } from "./outline.js";
+/** @import { Mask, Point, TrackedObject } from "./wire.js" */
+import { centreLine, deformRing, distance, handlesOf, pathOf, ringsOf } from "./outline.js";
 import { decode, encode } from "./rle.js";
-
-const HANDLES = 20;
 
 /** @typedef {{ tool: string, points: Point[], negative: boolean, radius: number }} Step */
 
@@ -18,11 +16,19 @@ export class Draft {
   preview = /** @type {Mask | null} */ (null);
   cache = /** @type {{ background?: Mask | null, key?: string, mask?: Mask | null, handles?: Point[] }} */ ({});
 
-  // `base` is the mask of the object that is being corrected. A new object has neither it nor an id.
-  constructor(/** @type {number | null} */ id, /** @type {number[]} */ size, /** @type {Mask | null} */ base = null) {
-    this.id = id;
+  // `object` is the one that is being corrected. A new mark has none.
+  constructor(/** @type {number[]} */ size, /** @type {TrackedObject | null} */ object = null) {
     this.size = size;
-    this.base = base;
+    this.id = object?.id ?? null;
+    this.base = object?.mask ?? null;
+    this.correctsCurve = Boolean(object?.curve);
+  }
+
+  // Why a tool cannot be used on this mark, if it cannot.
+  refusal(tool) {
+    if (tool === "brush" && this.isCurve) return "Accept the curve before you use the brush on it.";
+    const drawsArea = this.correctsCurve && ["click", "box", "polygon"].includes(tool);
+    return drawsArea ? "This tool would turn the curve into an area. Use Curve or Adjust." : "";
   }
 
   stepsOf(...tools) {
@@ -35,25 +41,39 @@ export class Draft {
 
   // The clicks and the box for SAM to draw from, if there are any. Clicks alone mend the mask that is being corrected.
   get prompt() {
-    const clicks = (negative) =>
-      this.stepsOf("click").flatMap((step) => (step.negative === negative ? step.points : []));
-    const [inside, outside] = [clicks(false), clicks(true)];
+    const clicks = this.stepsOf("click");
+    const inside = clicks.flatMap((step) => (step.negative ? [] : step.points));
+    const outside = clicks.flatMap((step) => (step.negative ? step.points : []));
     const box = this.stepsOf("box").at(-1)?.points.flat() ?? null,
       mask = box ? null : this.base;
     if (!(box || inside.length || (mask && outside.length))) return null;
     return { inside, outside, box, mask, choice: this.choice };
   }
 
-  get curve() {
-    const points = this.pointsOf("curve");
-    return points.length > 1 ? points : null;
+  // The points that were clicked with Curve, or else those along the curve that is being corrected, after any drags.
+  get line() {
+    let points = this.pointsOf("curve");
+    if (!points.length && this.correctsCurve) points = this.maskHandles;
+    for (const [from, to] of this.stepsOf("handle").map((step) => step.points))
+      points = points.map((point) => (distance(point, from) ? point : to));
+    return points;
+  }
+
+  get isCurve() {
+    return this.pointsOf("curve").length > 1 || (this.correctsCurve && this.stepsOf("curve", "handle").length > 0);
+  }
+
+  // What Accept sends, or null if the mark is not finished.
+  get shape() {
+    if (this.isCurve) return this.line.length > 1 ? { curve: this.line } : null;
+    return this.mask ? { mask: this.mask } : null;
   }
 
   // SAM's preview, the polygon or the corrected mask, with brush strokes and handle drags applied.
   get mask() {
     const corners = this.pointsOf("polygon");
     const background = (this.prompt && this.preview) || (corners.length > 2 ? null : this.base);
-    const edits = this.stepsOf("brush", "handle"),
+    const edits = this.isCurve ? this.stepsOf("brush") : this.stepsOf("brush", "handle"),
       key = JSON.stringify([corners, edits]);
     if (this.cache.background !== background || this.cache.key !== key) {
       let mask = corners.length > 2 ? fillRings([corners], this.size, background) : background;
@@ -63,22 +83,29 @@ export class Draft {
     return this.cache.mask;
   }
 
-  get handles() {
+  get maskHandles() {
     const { mask } = this;
-    this.cache.handles ??= mask ? ringsOf(mask).flatMap((ring) => handlesOf(ring, HANDLES)) : [];
+    const rings = () => (mask ? ringsOf(mask) : []);
+    this.cache.handles ??= this.correctsCurve ? centreLine(rings()) : rings().flatMap(handlesOf);
     return this.cache.handles;
   }
 
+  get handles() {
+    return this.isCurve ? this.line : this.maskHandles;
+  }
+
   handleNear(/** @type {Point} */ point, radius) {
-    return this.handles.find((handle) => distance(handle, point) < radius);
+    const [nearest] = this.handles.toSorted((a, b) => distance(a, point) - distance(b, point));
+    return nearest && distance(nearest, point) < radius ? nearest : null;
   }
 
   draw(/** @type {Stage} */ stage, colour, withHandles) {
-    if (this.mask) stage.mask(this.mask, colour);
+    if (this.mask) stage.mask(this.mask, this.isCurve ? "#fff6" : colour);
     for (const point of withHandles ? this.handles : []) stage.dot(point, "#fff", 4);
     for (const { points, negative } of this.stepsOf("click")) stage.dot(points[0], negative ? "#ff6b6b" : "#fff");
     for (const { points } of this.stepsOf("box").slice(-1)) stage.box(points[0], points[1]);
-    for (const tool of ["polygon", "curve"]) stage.line(this.pointsOf(tool));
+    stage.line(this.pointsOf("polygon"));
+    stage.line(this.isCurve ? this.line : this.pointsOf("curve"));
   }
 }
 
@@ -95,15 +122,13 @@ function applyBrush({ points, radius, negative }, size, before) {
   return rasterise(size, before, (ctx) => {
     Object.assign(ctx, { lineWidth: 2 * radius, lineCap: "round", lineJoin: "round" });
     ctx.globalCompositeOperation = negative ? "destination-out" : "source-over";
-    // The last point is repeated with an offset, since a path of no length would paint nothing.
-    for (const [x, y] of [...points, [points.at(-1)[0] + 0.01, points.at(-1)[1]]]) ctx.lineTo(x + 0.5, y + 0.5);
-    ctx.stroke();
+    const [x, y] = points.at(-1);
+    ctx.stroke(pathOf([[...points, [x + 0.01, y]]], false)); // A path of no length would paint nothing.
   });
 }
 
 function applyDrag({ points: [from, to] }, size, before) {
-  const hasHandle = (ring) => ring.some((point) => distance(point, from) < 1);
-  const deform = (ring) => (hasHandle(ring) ? deformRing(ring, from, to, (1.5 * ring.length) / HANDLES) : ring);
+  const deform = (ring) => (ring.some((point) => distance(point, from) < 1) ? deformRing(ring, from, to) : ring);
   return fillRings(before ? ringsOf(before).map(deform) : [], size, null);
 }
 

@@ -5,6 +5,7 @@ import "./status.js";
 import "./timeline.js";
 import { onNewRun } from "./clips.js";
 import { followFeed } from "./feed.js";
+import { clearHistory } from "./history.js";
 import { render, renderers, showMessage } from "./page.js";
 import { plotAreas } from "./panel.js";
 import { renderPicture } from "./picture.js";
@@ -33,7 +34,8 @@ followFeed((frame) => {
   const before = ui.live;
   ui.live = frame;
   if (frame.result?.run !== before.result?.run) {
-    Object.assign(ui, { cancelled: null, lanes: [] });
+    ui.lanes = [];
+    clearHistory();
     onNewRun();
     unfreeze();
   } else if (before.stale && !frame.stale) showMessage();

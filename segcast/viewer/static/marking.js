@@ -1,7 +1,9 @@
 // Previewing, accepting and cancelling marks, and the actions of the object list.
 
 import { Draft } from "./draft.js";
-import { $, bindButtons, render, renderers, setHint, userAction } from "./page.js";
+import { canRedo, canUndo, recordCancel, recordStep, sendEdit, stepHistory } from "./history.js";
+import { $, bindButtons, render, renderers, setHint, showMessage, userAction } from "./page.js";
+import { isNotHere } from "./panel.js";
 import { endInteraction, freeze, refreshFrozen, selectTool, send, ui, unfreeze } from "./state.js";
 
 export function preview() {
@@ -26,11 +28,12 @@ async function accept() {
   if (!draft?.steps.length) return;
   const { frame } = await freeze();
   await preview();
-  if (!draft.mask && !draft.curve) throw new Error("The mark is not finished: add to it, or cancel it with Esc.");
-  const mark = { id: draft.id, ...(draft.curve ? { curve: draft.curve } : { mask: draft.mask }) };
-  const { result } = await (mark.id ? send("correct", { frame, mark }) : send("annotate", { frame, marks: [mark] }));
+  if (!draft.shape) throw new Error("The mark is not finished: add to it, or cancel it with Esc.");
+  const mark = { id: draft.id, ...draft.shape };
+  const marks = draft.id ? { mark } : { marks: [mark] };
+  const { result } = await sendEdit(draft.id ? "correct" : "annotate", { frame, ...marks });
   if (ui.frozen) ui.frozen.result = result;
-  ui.draft = ui.cancelled = null;
+  ui.draft = null;
 }
 
 // Wraps an action that would discard an unfinished mark, such as a seek, so that the mark is accepted first.
@@ -38,33 +41,47 @@ export function acceptMarkThen(action) {
   return (...args) => accept().then(() => action(...args));
 }
 
-async function undo() {
-  if (ui.draft?.steps.pop()) return preview();
-  if (ui.cancelled) return Object.assign(ui, ui.cancelled, { cancelled: null });
-  await send("undo");
-  await refreshFrozen();
-}
-
 function cancel() {
-  const { frozen, draft, measurePoints } = ui;
-  if (draft?.steps.length) ui.cancelled = { frozen, draft };
-  return draft || measurePoints.length ? endInteraction() : unfreeze();
+  recordCancel();
+  return ui.draft || ui.measurePoints.length ? endInteraction() : unfreeze();
 }
 
-async function correct(id) {
+async function correct({ id, curve }) {
   const { size, objects } = await freeze();
-  ui.draft = new Draft(id, size, objects.find((object) => object.id === id)?.mask);
-  if (["scale", "caliper"].includes(ui.tool)) selectTool("click");
-  setHint("Mend it with clicks, the brush or Adjust, or draw it afresh with a box or a polygon. Enter accepts.");
+  const object = objects.find((object) => object.id === id);
+  ui.draft = new Draft(size, object);
+  selectTool(curve ? "curve" : ["scale", "caliper", "curve"].includes(ui.tool) ? "click" : ui.tool);
+  if (curve) setHint("Click along the line to draw it again, or choose Adjust to drag it. Enter accepts.");
+  else setHint("Mend it with clicks, the brush or Adjust, or draw it afresh with a box or a polygon. Enter accepts.");
 }
 
+// Deletes an object or one of its drawings. An unfinished correction of that object is cancelled first.
+async function deleteFrom(id, op, fields = {}) {
+  if (ui.draft?.id === id) await cancel();
+  await sendEdit(op, { id, ...fields }).then(refreshFrozen);
+}
+
+async function eraseDrawing(object, position) {
+  await deleteFrom(object.id, "erase", { position });
+  const left = ui.state?.reviewable ? (await send("timeline")).lanes : (await send("pin")).result.objects;
+  const removed = left?.some(({ id }) => id === object.id) ? "" : ". It had no other drawing, so it is removed";
+  const what = isNotHere(object) ? "Not here for" : "the drawing of";
+  showMessage(`Deleted ${what} ${object.name} on frame ${position}${removed}`);
+}
+
+const markAbsent = async ({ id }) => sendEdit("absent", { frame: (await freeze()).frame, id }).then(endInteraction);
+
+// A row's button calls the action named by its class, with the object and the frame that the row showed.
 export const objectActions = {
-  rename: userAction((id, name) => send("rename", { id, name: name.trim() }).then(refreshFrozen)),
-  remove: userAction((id) => send("remove", { id }).then(ui.draft?.id === id ? endInteraction : refreshFrozen)),
-  absent: userAction(
-    acceptMarkThen(async (id) => send("absent", { frame: (await freeze()).frame, id }).then(endInteraction)),
-  ),
+  rename: userAction((id, name) => sendEdit("rename", { id, name: name.trim() }).then(refreshFrozen)),
+  remove: userAction(({ id }) => deleteFrom(id, "remove")),
+  absent: userAction(acceptMarkThen(markAbsent)),
   correct: userAction(acceptMarkThen(correct)),
+  erase: userAction(eraseDrawing),
+  "erase-caliper": userAction(async ({ id, name }) => {
+    await sendEdit("erase_caliper", { id }).then(refreshFrozen);
+    showMessage(`Deleted the caliper on ${name}`);
+  }),
 };
 
 const tools = [...document.querySelectorAll("[data-tool]")].map((button) => button.id);
@@ -73,23 +90,28 @@ bindButtons({
   ...Object.fromEntries(tools.map((tool) => [tool, () => selectTool(tool)])),
   freeze: acceptMarkThen(() => (ui.frozen ? unfreeze() : freeze(true))),
   accept: acceptMarkThen(endInteraction),
-  undo,
+  undo: () => stepHistory("undo").then(preview),
+  redo: () => stepHistory("redo").then(preview),
   cancel,
   other() {
-    if (ui.draft) ui.draft.choice++;
+    const { draft } = ui;
+    if (!draft) return;
+    recordStep("Other mask", () => ui.draft === draft);
+    draft.choice++;
     return preview();
   },
-  reset: acceptMarkThen(() => send("reset").then(endInteraction)),
+  reset: acceptMarkThen(() => sendEdit("reset").then(endInteraction)),
   learn: acceptMarkThen(() => send("learn").then(unfreeze)),
 });
 
 renderers.push(() => {
-  const { draft, frozen, cancelled, state, tool } = ui;
+  const { draft, frozen, state, tool } = ui;
   for (const name of tools) $(name).ariaPressed = String(name === tool);
   $("brush-size").hidden = tool !== "brush";
   $("freeze").ariaPressed = String(Boolean(frozen));
   $("accept").disabled = !draft?.steps.length;
-  $("undo").disabled = !(draft?.steps.length || cancelled || state?.undoable);
+  $("undo").disabled = !canUndo();
+  $("redo").disabled = !canRedo();
   $("other").disabled = !(draft?.steps.length === 1 && draft.prompt?.inside.length && !draft.base);
   $("cancel").disabled = !frozen;
   $("learn").hidden = state?.mode !== "scene";

@@ -1,17 +1,20 @@
 // The Caliper and Calibrate tools, and saving takes, references and recordings.
 
 import { bytesOf } from "./feed.js";
+import { clearHistory, recordStep, sendEdit } from "./history.js";
 import { acceptMarkThen } from "./marking.js";
 import { $, bindButtons, element, renderers, showMessage } from "./page.js";
 import { endInteraction, freeze, refreshFrozen, selectTool, send, ui, unfreeze } from "./state.js";
 
 export async function measure(point) {
-  if (ui.measurePoints.push(point) < 2) return;
+  if (!ui.measurePoints.length) recordStep(`the ${ui.tool}'s first end`, () => ui.measurePoints.length > 0);
+  ui.measurePoints = [...ui.measurePoints, point]; // A copy, since the history keeps the old array.
+  if (ui.measurePoints.length < 2) return;
   try {
     const [start, end] = ui.measurePoints;
     const { frame } = await freeze();
-    if (ui.tool === "caliper") await send("caliper", { frame, start, end });
-    else if (await askDistance()) await send("calibrate", { start, end, mm: millimetres(), frame });
+    if (ui.tool === "caliper") await sendEdit("caliper", { frame, start, end });
+    else if (await askDistance()) await sendEdit("calibrate", { start, end, mm: millimetres(), frame });
     await (ui.draft ? refreshFrozen() : endInteraction());
   } finally {
     ui.measurePoints = [];
@@ -48,13 +51,9 @@ async function endTake() {
   const name = $("take-name").value.trim();
   if (!name) throw new Error("Give the take a name first.");
   const { frame, revision } = await freeze();
-  try {
-    await send("take", { name, frame, revision });
-  } catch (error) {
-    await endInteraction();
-    throw error;
-  }
+  await send("take", { name, frame, revision }).catch((error) => endInteraction().then(() => Promise.reject(error)));
   unfreeze();
+  clearHistory();
   $("take-name").value = /\d$/.test(name) ? name.replace(/\d+$/, (number) => `${Number(number) + 1}`) : nextTakeName();
   if (["scale", "caliper", "handle"].includes(ui.tool)) selectTool("click");
   showMessage(`Saved “${name}”. Mark the next structure.`);

@@ -9,6 +9,6 @@ const stage = new Stage(canvasOf("picture"));
 document.body.onclick = () =>
   document.fullscreenElement ? document.exitFullscreen() : document.body.requestFullscreen();
 followFeed(({ image, result, banner, stale }) => {
-  stage.draw(image, result, () => Boolean(stale));
+  stage.draw({ image, result }, () => Boolean(stale));
   Object.assign($("banner"), { hidden: !banner, textContent: banner });
 });

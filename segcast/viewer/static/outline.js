@@ -2,6 +2,8 @@
 
 import { decode } from "./rle.js";
 
+const RING_HANDLES = 20;
+const CURVE_HANDLES = 9;
 // One pixel's step for each heading: right, down, left and up.
 const DX = [1, 0, -1, 0];
 const DY = [0, 1, 0, -1];
@@ -37,13 +39,10 @@ export function ringsOf(mask) {
   return rings;
 }
 
-export function pathOf(rings) {
-  const path = new Path2D();
-  for (const ring of rings) {
-    for (const [index, [x, y]] of ring.entries()) path[index ? "lineTo" : "moveTo"](x + 0.5, y + 0.5);
-    path.closePath();
-  }
-  return path;
+// Canvas coordinates put a pixel's centre at +0.5.
+export function pathOf(lines, closed = true) {
+  const svg = lines.map((line) => `M${line.map(([x, y]) => `${x + 0.5} ${y + 0.5}`).join("L")}${closed ? "Z" : ""}`);
+  return new Path2D(svg.join(""));
 }
 
 function smoothed(ring) {
@@ -51,11 +50,26 @@ function smoothed(ring) {
   return ring.map((_, i) => [0, 1].map((axis) => (at(i - 1, axis) + 2 * at(i, axis) + at(i + 1, axis)) / 4));
 }
 
-// About `count` of a ring's points, evenly spaced.
-export const handlesOf = (ring, count) => ring.filter((_, index) => index % Math.ceil(ring.length / count) === 0);
+export const handlesOf = (ring) => ring.filter((_, index) => index % Math.ceil(ring.length / RING_HANDLES) === 0);
 
-// Moves the ring's point at `from` to `to`. Neighbours within `radius` points follow, with a cosine falloff.
-export function deformRing(ring, from, to, radius) {
+// Handles along the middle of a thin band's longest ring. The band's two ends are where the ring folds back tightest.
+export function centreLine(rings) {
+  const [ring] = rings.toSorted((a, b) => b.length - a.length);
+  if (!ring) return [];
+  const at = (index) => ring.at(Math.round(index) % ring.length);
+  const gap = (index) => distance(at(index - ring.length / 10), at(index + ring.length / 10));
+  const tightest = (indices) => indices.reduce((best, index) => (gap(index) < gap(best) ? index : best));
+  const start = tightest([...ring.keys()]);
+  const side = tightest([...ring.keys()].map((index) => start + (ring.length + index) / 3)) - start; // In the far third.
+  return Array.from({ length: CURVE_HANDLES }, (_, index) => index / (CURVE_HANDLES - 1)).map((along) => {
+    const [a, b] = [at(start + along * side), at(start - along * (ring.length - side))];
+    return [(a[0] + b[0]) / 2, (a[1] + b[1]) / 2];
+  });
+}
+
+// Moves the ring's point at `from` to `to`. Points up to 1.5 handles away follow, with a cosine falloff.
+export function deformRing(ring, from, to) {
+  const radius = (1.5 * ring.length) / RING_HANDLES;
   const distances = ring.map((point) => distance(point, from)),
     nearest = distances.indexOf(Math.min(...distances));
   return ring.map(([x, y], index) => {

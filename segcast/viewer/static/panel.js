@@ -3,6 +3,7 @@
 /** @import { TrackedObject, Heart, Result } from "./wire.js" */
 import { $, canvasOf, contextOf } from "./page.js";
 import { colourOf } from "./stage.js";
+import { ui } from "./state.js";
 
 const PLOTTED_S = 8;
 
@@ -16,13 +17,16 @@ function measuresText(/** @type {TrackedObject} */ { measures, caliper, curve })
   if (!measures) return "–";
   const { unit, area, long_axis: axis, length } = measures;
   if (curve) return `length ${length.toFixed(1)} ${unit}`;
-  const thickness = caliper ? ` · caliper ${caliper.thickness.toFixed(2)} ${unit}` : "";
+  const thickness = caliper ? `\ncaliper ${caliper.thickness.toFixed(2)} ${unit}` : "";
   return `${area.toFixed(unit === "mm" ? 1 : 0)} ${unit}² · long axis ${axis.toFixed(1)} ${unit}${thickness}`;
 }
 
-function statusText(/** @type {TrackedObject} */ { state, drawn, confidence }) {
-  if (drawn) return state === "lost" ? "not here" : "drawn";
-  return state === "lost" ? "lost" : `tracked ${Math.round(100 * confidence)}%`;
+export const isNotHere = (/** @type {TrackedObject} */ { origin, state }) => origin === "drawn" && state === "lost";
+
+function statusText(/** @type {TrackedObject} */ { origin, state, confidence }) {
+  if (origin === "drawn") return state === "lost" ? "not here" : "drawn";
+  if (state === "lost") return origin === "imported" ? "imported, lost" : "lost";
+  return `${origin === "imported" ? "imported" : "tracked"} ${Math.round(100 * confidence)}%`;
 }
 
 const rows = new Map();
@@ -34,25 +38,28 @@ function newRow(id, actions) {
     actions.rename(id, target.value);
     target.blur();
   };
-  for (const action of ["correct", "absent", "remove"])
-    row.querySelector(`.${action}`).onclick = () => actions[action](id);
   rows.set(id, $("objects").appendChild(row));
   return row;
 }
 
 // With `noFeed`, rows show only their names, since their numbers are out of date.
-export function renderObjects(/** @type {TrackedObject[]} */ objects, { selectedId, noFeed }, actions) {
+export function renderObjects(/** @type {Result | undefined} */ result, noFeed, actions) {
+  const [objects, at] = [result?.objects ?? [], result?.position ?? result?.frame];
   for (const object of objects) {
-    const { id, name, state, confidence, heart } = object;
+    const { id, name, state, origin, confidence, heart } = object;
     const row = rows.get(id) ?? newRow(id, actions);
+    for (const button of row.querySelectorAll("button")) button.onclick = () => actions[button.className](object, at);
     const field = row.querySelector("input");
     if (field !== document.activeElement) field.value = name;
-    row.className = `${noFeed ? "" : state} ${id === selectedId ? "selected" : ""}`;
+    row.className = `${noFeed ? "" : state} ${id === ui.draft?.id ? "selected" : ""}`;
     row.querySelector("b").textContent = noFeed ? "no feed" : statusText(object);
     row.querySelector("meter").value = noFeed ? 0 : confidence;
     row.querySelector(".values").textContent = noFeed ? "–" : measuresText(object);
     row.querySelector(".heart").hidden = noFeed || !heart;
     row.querySelector(".heart").textContent = heart ? heartText(heart) : "";
+    row.querySelector(".erase").hidden = noFeed || !["drawn", "imported"].includes(origin);
+    row.querySelector(".erase").textContent = isNotHere(object) ? "Delete Not here" : "Delete drawing";
+    row.querySelector(".erase-caliper").hidden = noFeed || !ui.state?.calipers.includes(id);
   }
   for (const [id, row] of rows) if (!objects.some((object) => object.id === id) && rows.delete(id)) row.remove();
   $("empty").hidden = objects.length > 0;
@@ -88,13 +95,10 @@ export function plotAreas(/** @type {Result} */ result, paused = false) {
   for (const { id } of result.objects) {
     ctx.strokeStyle = colourOf(id);
     ctx.beginPath();
-    for (const { at, areas } of samples) {
-      if (areas.get(id)) ctx.lineTo(width * (1 - (now - at) / PLOTTED_S), yOf(areas.get(id)));
-      else {
-        ctx.stroke(); // A lost object leaves a gap.
-        ctx.beginPath();
-      }
-    }
+    samples.forEach(({ at, areas }, index) => {
+      const join = samples[index - 1]?.areas.get(id) ? "lineTo" : "moveTo"; // A lost object leaves a gap.
+      if (areas.get(id)) ctx[join](width * (1 - (now - at) / PLOTTED_S), yOf(areas.get(id)));
+    });
     ctx.stroke();
   }
 }

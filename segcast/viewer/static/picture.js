@@ -3,6 +3,7 @@
 /** @import { Step } from "./draft.js" */
 /** @import { Point } from "./wire.js" */
 import { Draft } from "./draft.js";
+import { recordStep } from "./history.js";
 import { preview } from "./marking.js";
 import { measure } from "./measuring.js";
 import { $, bindButtons, canvasOf, clamp, queued, render, userAction, withErrorsShown } from "./page.js";
@@ -13,6 +14,7 @@ import { Zoom } from "./zoom.js";
 const NEW_COLOUR = "#ffd166";
 const HANDLE_HIT_PX = 14;
 const ZOOM_STEP = 1.5;
+const STEP_NAMES = { click: "click", box: "box", polygon: "corner", curve: "point", brush: "stroke", handle: "drag" };
 
 const canvas = canvasOf("picture");
 const zoom = new Zoom(canvas, render);
@@ -30,13 +32,16 @@ async function press(/** @type {Point} */ at, negative) {
   const { size } = await freeze();
   const point = clampToFrame(at, size);
   if (tool === "scale" || tool === "caliper") return measure(point);
-  ui.draft ??= new Draft(null, size);
+  ui.draft ??= new Draft(size);
+  const { draft } = ui;
+  if (draft.refusal(tool)) throw new Error(draft.refusal(tool));
   const hitRadius = (HANDLE_HIT_PX * stage.unit) / devicePixelRatio;
-  const start = tool === "handle" ? ui.draft.handleNear(point, hitRadius) : point;
+  const start = tool === "handle" ? draft.handleNear(point, hitRadius) : point;
   if (!start) return;
   const points = tool === "handle" || tool === "box" ? [start, point] : [point];
   activeStep = { tool, points, negative, radius: Number($("radius").value) };
-  ui.draft.steps.push(activeStep);
+  recordStep(`the last ${STEP_NAMES[tool]}`, () => ui.draft === draft);
+  draft.steps.push(activeStep);
 }
 
 function move(/** @type {Point} */ at) {
@@ -49,6 +54,7 @@ function move(/** @type {Point} */ at) {
 canvas.oncontextmenu = (event) => event.preventDefault();
 canvas.onpointerdown = (event) => {
   canvas.setPointerCapture(event.pointerId);
+  /** @type {HTMLElement} */ (document.activeElement).blur(); // A name that was being typed is saved before this click.
   if (!zoom.isPanning(event)) userAction(() => press(stage.pointAt(event), event.shiftKey || event.button === 2))();
 };
 canvas.onpointermove = queued((event) => move(stage.pointAt(event)));
@@ -62,19 +68,17 @@ canvas.onpointerleave = () => {
 };
 
 bindButtons({
-  hide() {
-    masksHidden = !masksHidden;
-  },
+  hide: () => (masksHidden = !masksHidden),
   fit: () => zoom.by(0),
   "zoom-in": () => zoom.by(ZOOM_STEP),
   "zoom-out": () => zoom.by(1 / ZOOM_STEP),
 });
 
 export function renderPicture() {
-  const { image, result } = displayed();
+  const { image } = displayed();
   const { draft, tool, live, frozen, measurePoints } = ui;
   $("hide").ariaPressed = String(masksHidden);
-  stage.draw(image, result, (object) => Boolean(live.stale && !frozen) || masksHidden || object.id === draft?.id);
+  stage.draw(displayed(), (object) => Boolean(live.stale && !frozen) || masksHidden || object.id === draft?.id);
   if (!image) return;
   if (ui.state?.crop) stage.dimOutside(image, ui.state.crop);
   if (!masksHidden) draft?.draw(stage, draft.id ? colourOf(draft.id) : NEW_COLOUR, tool === "handle");

@@ -1,6 +1,6 @@
 // Draws a picture with its masks, as large as its canvas allows or as it is zoomed.
 
-/** @import { TrackedObject, Point, Result } from "./wire.js" */
+/** @import { Frame, Point, TrackedObject } from "./wire.js" */
 import { pathOf, ringsOf } from "./outline.js";
 import { contextOf } from "./page.js";
 
@@ -27,8 +27,7 @@ export class Stage {
     return [x - 0.5, y - 0.5];
   }
 
-  /** @param {ImageBitmap | undefined} image @param {Result | undefined} result @param {(object: TrackedObject) => boolean} hidden */
-  draw(image, result, hidden) {
+  draw(/** @type {Frame} */ { image, result }, /** @type {(object: TrackedObject) => boolean} */ hidden) {
     const { canvas, ctx } = this;
     canvas.width = canvas.clientWidth * devicePixelRatio;
     canvas.height = canvas.clientHeight * devicePixelRatio;
@@ -43,11 +42,10 @@ export class Stage {
     ctx.lineWidth = LINE_PX * this.unit;
     for (const object of result.objects.filter((object) => !hidden(object))) {
       this.mask(object.mask, colourOf(object.id));
-      if (object.caliper) {
-        const { start, end, thickness } = object.caliper;
-        this.line([start, end]);
-        this.label(`${thickness.toFixed(2)} ${object.measures?.unit}`, end);
-      }
+      if (!object.caliper) continue;
+      const { start, end, thickness } = object.caliper;
+      this.line([start, end]);
+      this.label(`${thickness.toFixed(2)} ${object.measures?.unit}`, end);
     }
   }
 
@@ -72,11 +70,8 @@ export class Stage {
   }
 
   line(points) {
-    const { ctx } = this;
-    ctx.strokeStyle = "#fff";
-    ctx.beginPath();
-    for (const [x, y] of points) ctx.lineTo(x + 0.5, y + 0.5);
-    ctx.stroke();
+    this.ctx.strokeStyle = "#fff";
+    if (points.length) this.ctx.stroke(pathOf([points], false));
     for (const point of points) this.dot(point, "#fff", 3);
   }
 
@@ -84,20 +79,17 @@ export class Stage {
     this.line([a, [b[0], a[1]], b, [a[0], b[1]], a]);
   }
 
-  dot(/** @type {Point} */ [x, y], colour, radius = 5) {
+  // The radius is in frame pixels.
+  circle(/** @type {Point} */ [x, y], radius, colour = "#fff", filled = false) {
     const { ctx } = this;
-    ctx.fillStyle = colour;
-    ctx.beginPath();
-    ctx.arc(x + 0.5, y + 0.5, radius * this.unit, 0, 2 * Math.PI);
-    ctx.fill();
-  }
-
-  circle(/** @type {Point} */ [x, y], radius) {
-    const { ctx } = this;
-    ctx.strokeStyle = "#fff";
+    ctx.fillStyle = ctx.strokeStyle = colour;
     ctx.beginPath();
     ctx.arc(x + 0.5, y + 0.5, radius, 0, 2 * Math.PI);
-    ctx.stroke();
+    ctx[filled ? "fill" : "stroke"]();
+  }
+
+  dot(/** @type {Point} */ point, colour, radiusPx = 5) {
+    this.circle(point, radiusPx * this.unit, colour, true);
   }
 
   label(text, /** @type {Point} */ [x, y]) {

@@ -11,7 +11,7 @@ const HINTS = {
   polygon: "Click the corners of the outline. Enter accepts.",
   curve: "Click along the line, from one end to the other. Enter accepts.",
   brush: "Drag to paint. Shift-drag or right-drag erases. Enter accepts.",
-  handle: "Drag a handle of the outline. Choose Correct to adjust an object. Enter accepts.",
+  handle: "Drag a handle of the outline or curve. Choose Correct to adjust an object. Enter accepts.",
   scale: "Click two marks on the scale bar.",
   caliper: "Click on either side of a tracked structure, where its thickness matters.",
 };
@@ -30,17 +30,19 @@ export const ui = {
   tool: "click",
   playlistFinished: false,
   draft: /** @type {Draft | null} */ (null),
-  cancelled: /** @type {{ frozen: FrozenFrame | null, draft: Draft } | null} */ (null),
   // The points clicked so far with the Caliper or Calibrate tool.
   measurePoints: /** @type {Point[]} */ ([]),
 };
 
 export const displayed = () => ui.frozen ?? ui.live;
+export const hasUnfinishedWork = () => Boolean(ui.draft?.steps.length || ui.measurePoints.length);
 
 // A request names the run on screen, so segcast refuses it if it has restarted or opened another clip since.
 export async function send(op, fields = {}) {
+  const before = ui.state;
   const reply = await control(op, op === "status" ? {} : { ...fields, run: ui.live.result?.run });
-  ui.state = reply.state ?? ui.state;
+  const overtaken = ["status", "timeline"].includes(op) && ui.state !== before; // A poll may predate the last edit.
+  if (reply.state && !overtaken) ui.state = reply.state;
   return reply;
 }
 
@@ -81,5 +83,5 @@ export async function endInteraction() {
 
 export function selectTool(tool) {
   Object.assign(ui, { tool, measurePoints: [] });
-  setHint(HINTS[tool]);
+  setHint(ui.draft?.refusal(tool) || HINTS[tool]);
 }

@@ -34,6 +34,7 @@ function renderHeader() {
   $("latency").textContent = pace ? `${pace.latency_ms.toFixed(0)} ms` : "–";
   $("model").textContent = modelLate ? `no answer for ${state.waiting_s.toFixed(0)} s` : answers;
   $("model").className = modelLate ? "warning" : "";
+  Object.assign($("banner"), { hidden: !bannerOf(ui), textContent: bannerOf(ui) });
 }
 
 function renderProgress() {
@@ -46,17 +47,14 @@ function renderProgress() {
 }
 
 function renderPanel() {
-  const { live, frozen, draft, state } = ui;
+  const { live, frozen, state } = ui;
   const { result } = displayed();
   const noFeed = Boolean(live.stale && !frozen);
   const still = frozen || state?.paused || result?.feed === "frozen";
   $("standing").textContent = noFeed ? "no feed" : still && result ? frameLabel(result) : "live";
   $("scale-origin").textContent = noFeed || !result ? "" : scaleOf(result.spacing);
   $("plot-panel").hidden = Boolean(live.stale || state?.paused);
-  renderObjects(result?.objects ?? [], { selectedId: draft?.id, noFeed }, objectActions);
+  renderObjects(result, noFeed, objectActions);
 }
 
-renderers.push(renderHeader, renderProgress, renderPanel, () => {
-  const banner = bannerOf(ui);
-  Object.assign($("banner"), { hidden: !banner, textContent: banner });
-});
+renderers.push(renderHeader, renderProgress, renderPanel);

@@ -11,7 +11,7 @@ export type TrackedObject = {
   mask: Mask;
   measures: { unit: string; area: number; long_axis: number; length: number } | null;
   caliper: { start: Point; end: Point; thickness: number } | null;
-  drawn: boolean;
+  origin: "drawn" | "imported" | "tracked" | "interpolated";
   curve: boolean;
   heart: Heart | null;
 };
@@ -40,6 +40,8 @@ export type State = {
   recording: boolean | null;
   take_names: string[];
   undoable: number;
+  redoable: number;
+  calipers: number[];
   reviewable: boolean;
   progress: number[] | null;
   waiting_s: number;
@@ -56,6 +58,7 @@ export type Reply = {
   mask_png: string;
   lanes?: Lane[];
   position?: number;
+  edit?: string;
 };
 export type Frame = {
   image?: ImageBitmap;
