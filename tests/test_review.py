@@ -1,11 +1,8 @@
 """Reviewing a file: whole pieces of work in a real browser, checked against the files on disk."""
 
 import json
-import os
 import signal
-import subprocess
 import threading
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -24,8 +21,8 @@ from segcast.stream.sources import Frame, Source, open_source
 from segcast.study.training import export_set
 from segcast.wire import requests
 from segcast.wire.address import Address
-from tests.helpers import command, drawn, go_to, idle, rows_of, running, scripted, segcast, started, until
-from tests.pages import click, drag, expect
+from tests.helpers import drawn, go_to, idle, rows_of, running, scripted, segcast, until
+from tests.pages import click, drag, expect, opened
 
 BOX = (19.5, 19.5), (99.5, 19.5), (99.5, 59.5), (19.5, 59.5)
 
@@ -114,15 +111,6 @@ def test_tracking_gives_the_beats_and_a_later_scale_reaches_every_row(endpoint, 
     assert json.loads((tmp_path / "summary.json").read_text())["ejection_fraction"] == pytest.approx(
         100 * (1 - 0.6**1.5), abs=8
     )
-
-
-@contextmanager
-def opened(page, *arguments):
-    """The page of a real command."""
-    options = {"env": os.environ | {"BROWSER": "true"}, "stdout": subprocess.PIPE, "text": True}
-    with started(command(*arguments), **options) as process:
-        page.goto(next(line for line in process.stdout if line.startswith("Viewer: ")).split()[1])
-        yield process
 
 
 def tracked(page, key):
