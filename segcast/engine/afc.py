@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from segcast.engine.stage import Stage
 
 CHANNELS, HIDDEN_CHANNELS = 256, 64
+"""Those of SAM's features, and of the adapter's hidden layer."""
 WEIGHTS_SHAPE = (HIDDEN_CHANNELS, 3 * CHANNELS + 2)
 """The shape of one object's adapter. Columns: features, prototype, similarity, bias, and the second convolution."""
 EPSILON, DELTA = 1e-7, 5e-4

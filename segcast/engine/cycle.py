@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 CHANNELS = 64
+"""The backbone's features are projected to this many, so that a fit on one picture has few weights to learn."""
 TARGET_POINTS = 15
 """The number of reference features sampled for each class, beside their mean. Matching time grows with it."""
 

@@ -19,6 +19,7 @@ FRAMES = (0, 3, 0)
 OBJECTS = 3
 """A larger batch repeats them. No batch size is a multiple of this, so an engine that mixes up its rows is noticed."""
 LEAST_IOU = 0.95
+"""The median IoU with float32's masks that a back end must reach. Sound ones reach 0.99."""
 MOST_ERROR, MOST_8_BIT_ERROR = 0.02, 0.35
 """As a share of an output's mean size. Sound engines err by 0.3% in half precision, and by up to 22% in 8 bits."""
 

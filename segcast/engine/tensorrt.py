@@ -19,6 +19,7 @@ from segcast.engine.stage import GPU_BATCHES, Runner, Stage
 FLAVOURS = {"tensorrt": "torch-tensorrt", "tensorrt-rtx": "torch-tensorrt-rtx"}
 """Each of segcast's extras, and the distribution that it installs."""
 OLDEST_VERSION = "2.12"
+"""Of Torch-TensorRT. 2.11 cannot convert SAM 2."""
 OLDEST_RTX_CARD = (8, 0)
 """A compute capability. TensorRT for RTX builds for older cards only on request, which Torch-TensorRT never makes."""
 OPTIONS = {"use_fp32_acc": True}

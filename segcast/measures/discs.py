@@ -9,6 +9,7 @@ from segcast.prompters.geometry import Window
 from segcast.wire import Spacing
 
 DISCS = 20
+"""The usual number in echocardiography's method of discs."""
 
 
 def volume(mask: np.ndarray, spacing: Spacing | None) -> float:

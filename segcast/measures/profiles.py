@@ -11,6 +11,7 @@ from segcast.prompters import lines
 from segcast.wire import Result
 
 OUTLINE_POINTS = 200
+"""The same for every mask, so that frames can be compared point by point."""
 COLUMNS = ("frame", "source_time", "id", "name", "unit", "line", "point", "x", "y", "distance", "thickness")
 
 

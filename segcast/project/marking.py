@@ -22,6 +22,7 @@ from segcast.wire.values import checked
 Annotation = np.ndarray | Mark | Remove | Sequence[Mark | Remove]
 
 MAX_CLICKS = 64
+"""In one mark. The decoder's time grows with their number."""
 DAB, SLIVER = 0.12, 0.03
 """As shares of the root of a mask's area: the radius that a click paints where SAM changes nothing, and half the width
 of the slivers along the rim that SAM redraws unasked, which are ignored."""

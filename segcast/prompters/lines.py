@@ -8,7 +8,8 @@ POINTS = 96
 MAX_BAND_ROUNDNESS = 0.04
 """Above this area over perimeter squared (a 4:1 rectangle's), a shape is no band, and gets a straight centre line."""
 BAND_SHARE, MIN_BAND_PX = 0.012, 3.0
-"""A curve's mask is as wide as this share of the picture's longer side, and at least this many of its pixels."""
+"""A curve's mask is as wide as this share of the picture's longer side, and at least this many of its pixels.
+A narrower band would break up on the sdf's grid."""
 
 
 def length_along(points: np.ndarray) -> np.ndarray:

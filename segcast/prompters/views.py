@@ -6,7 +6,8 @@ import numpy as np
 from segcast.prompters.geometry import pixel_grid
 
 ROTATION_DEGREES, LOG_ZOOM = 12, 0.25
-"""The largest rotation and log scale. Each axis gets a further log scale of up to half as much."""
+"""The largest rotation and log scale. Each axis gets a further log scale of up to half as much.
+These ranges and the next are estimates of what a held probe or scope does within a few seconds."""
 SHIFT_SHARE, ELASTIC_SHARE = 0.1, 0.015
 """The largest shift, and the standard deviation of the elastic deformation, as shares of the view's side."""
 

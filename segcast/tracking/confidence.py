@@ -9,7 +9,7 @@ import numpy as np
 from segcast.tracking.track import Track
 
 FLOOR = 0.1
-"""Below this confidence an object is lost."""
+"""Below this confidence, which estimates a Dice, the mask shows almost nothing of the object. It is then lost."""
 HALF_LIFE_S = 10.0
 """The confidence halves in this time if the model does not confirm the mask."""
 

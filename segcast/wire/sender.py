@@ -18,8 +18,9 @@ from segcast.wire.values import checked
 DEFAULT_SOURCE = "zmq://127.0.0.1:5560"
 MAX_BYTES = 3 * limits.MAX_SIDE_PX**2 + 1024
 QUEUED_FRAMES = 4
-"""At each end."""
+"""At each end of the socket. More would only be too old by the time that they were read."""
 LAST_FRAMES_MS = 1000
+"""How long closing waits for the queued frames to leave."""
 
 
 class Sent(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):

@@ -16,7 +16,8 @@ from segcast.wire.address import Address
 
 DOMAIN = "segcast"
 """Naming one also turns off ZeroMQ's oldest protocol, which a web page could speak by posting to a local port."""
-SPELL_S = 0.2
+POLL_S = 0.2
+"""A wait is broken off this often, since on Windows Ctrl-C does not end one."""
 LINGER_MS = 300
 """Long enough for a last message to leave, short enough for Ctrl-C."""
 
@@ -66,7 +67,7 @@ def connected(kind: int, endpoint: str, keys: Path | None, **options: object) ->
 def ready(socket: zmq.Socket, timeout_s: float | None, event: int = zmq.POLLIN) -> bool:
     """Whether a message comes, or can go, in time. It waits in spells, since on Windows Ctrl-C does not end one."""
     deadline = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
-    while not socket.poll(math.ceil(1000 * min(SPELL_S, max(0, deadline - time.monotonic()))), event):
+    while not socket.poll(math.ceil(1000 * min(POLL_S, max(0, deadline - time.monotonic()))), event):
         if time.monotonic() >= deadline:
             return False
     return True
