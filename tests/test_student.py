@@ -29,7 +29,7 @@ def test_the_network_gives_timms_features():
 def test_a_head_can_take_one_hue_from_between_two_others(segmenter):
     hues = np.array([(200, 60, 60), (200, 110, 60), (200, 160, 60)], np.uint8)
     first, later = (np.random.default_rng(seed).integers(0, 3, (8, 10)).repeat(32, 0).repeat(32, 1) for seed in (0, 1))
-    marked, see = Picture(hues[first]), segmenter.models.student.see
+    marked, see = Picture(hues[first]), segmenter.models.student.features
     head = student.train(None, see(marked), marked.sdf_of(first == 1))
     assert dice(see(Picture(hues[later])).response(head) > 0, later[::2, ::2] == 1) > 0.97
 

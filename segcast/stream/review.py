@@ -119,6 +119,8 @@ class Review:
                 self._running, self._model_position = None, None
                 self.propagation.restart()
                 self.plan()
+            if captured.position in store.drawings.frames:  # Its passes start there, and it waits for none of them.
+                self._model_position = captured.position
             self.work(0)
         self._recalled = {
             serial

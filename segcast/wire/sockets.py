@@ -65,7 +65,7 @@ def connected(kind: int, endpoint: str, keys: Path | None, **options: object) ->
 
 
 def ready(socket: zmq.Socket, timeout_s: float | None, event: int = zmq.POLLIN) -> bool:
-    """Whether a message comes, or can go, in time. It waits in spells, since on Windows Ctrl-C does not end one."""
+    """Whether a message comes, or can go, in time."""
     deadline = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
     while not socket.poll(math.ceil(1000 * min(POLL_S, max(0, deadline - time.monotonic()))), event):
         if time.monotonic() >= deadline:

@@ -16,7 +16,7 @@ from segcast import limits
 from segcast.errors import InputError
 from segcast.stream.sources.source import DEFAULT_FPS, CaptureMode, Frame, Source, as_rgb
 from segcast.wire import sender
-from segcast.wire.sockets import SPELL_S, listening, ready, serving
+from segcast.wire.sockets import POLL_S, listening, ready, serving
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ def open_sent(name: str, mode: CaptureMode, keys: Path | None) -> Source:
         with bind() as socket:
             while not closed.is_set():
                 try:
-                    if ready(socket, SPELL_S):
+                    if ready(socket, POLL_S):
                         yield _decode(socket.recv(copy=False).buffer)
                         reported = False
                 except (ValueError, OSError, RecursionError, Image.DecompressionBombError) as error:
