@@ -91,6 +91,7 @@ def main() -> None:
     parser.add_argument("suite", type=Path, help="its clips' object 1 is corrected")
     parser.add_argument("--every", type=int, default=8, help="`model.every`")
     parser.add_argument("--threads", type=int)
+    parser.add_argument("--first-only", action="store_true", help="track from the first frame alone, which is quicker")
     options = parser.parse_args()
     models = Segmenter(
         common.PRESETS[options.suite.name], threads=options.threads, model={"every": options.every}
@@ -99,9 +100,9 @@ def main() -> None:
     for number, folder in enumerate(common.clips(options.suite)):
         keys = sorted((clip := Clip(folder, models)).truths)
         ways = [(start, keys[-1]) for start in keys[:STARTS]] + [(start, keys[0]) for start in keys[-STARTS:]]
-        rows = [measure(clip, *way) for way in ways if clip.truths[way[0]].any()]
+        rows = [measure(clip, *way) for way in ways[: 1 if options.first_only else None] if clip.truths[way[0]].any()]
         groups["from the first frame"].append(rows[0])
-        groups["all starts, " + ("other clips" if number % 2 else "tuned on")] += rows
+        groups["other clips" if number % 2 else "tuned on"] += rows
     for name, rows in groups.items():
         means = {key: round(float(np.mean([row[key] for row in rows])), 3) for key in rows[0]}
         print(f"{name}: {means}; suggested wins {sum(row['suggested'] > row['even'] for row in rows)} of {len(rows)}")

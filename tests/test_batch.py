@@ -5,10 +5,12 @@ import shutil
 import subprocess
 from contextlib import suppress
 
+import msgspec
 import pytest
 
 from benchmarks.common import save, write_video
-from segcast import Control, InputError, Mark, Rle
+from segcast import Control, InputError, Mark, Rle, configs
+from segcast.cli import app
 from segcast.configs import Settings
 from segcast.formats.annotations import read_drawings
 from segcast.study import batch
@@ -139,3 +141,23 @@ def test_annotate_steps_through_clips_and_saves_what_batch_reads(archive, endpoi
     drawings = read_drawings(marked.annotation)
     assert (list(drawings.frames), drawings.registry.names, unmarked.annotation) == ([2], {5: "gum"}, None)
     assert (drawings.image() == 5 * labels).all()
+
+
+def test_a_batch_goes_on_with_the_settings_that_the_clips_were_marked_with(archive, monkeypatch, tmp_path):
+    def marked(name, preset):
+        (folder := archive / f"{name}.mp4.segcast").mkdir()
+        (folder / "summary.json").write_bytes(msgspec.json.encode({"settings": configs.load(preset)}))
+
+    def settings_used(*options):
+        used = []
+        monkeypatch.setattr(batch, "run_batch", lambda clips, settings, *_: used.append(settings) or ())
+        app(["batch", str(archive), "--out", str(tmp_path / "out"), *options], standalone_mode=False)
+        return used[0]
+
+    assert settings_used() == Settings()
+    marked("a", "endoscope")
+    assert settings_used() == configs.load("endoscope")
+    marked("b", "echo")
+    assert settings_used("--preset", "ultrasound") == Settings()
+    with pytest.raises(InputError, match="different settings"):
+        settings_used()

@@ -356,3 +356,12 @@ def test_a_tracing_of_the_other_phase_is_told_from_a_correction_on_real_hearts(s
         for off_px in (-15, 10):
             correction.append(is_other_phase(Keyframe(Picture(frames[1]), sdf_of(full.mask) > off_px), full))
     assert np.mean(second) > 0.9 and not any(correction)
+
+
+def test_the_timeline_shows_no_confidence_at_a_not_here(fake, video, control, endpoint):
+    with viewing(video, fake, endpoint, video.parent / "out"):
+        mark(control, 0, 1)
+        control.absent(go_to(control, 9), 1)
+        track(control)
+        (lane,) = control.send(requests.Timeline()).lanes
+    assert all(lane.confidence[:9]) and not any(lane.confidence[9:])

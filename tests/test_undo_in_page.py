@@ -280,3 +280,12 @@ def test_a_tracked_file_is_the_same_when_the_command_opens_it_again(start, page,
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 0
     assert on_disk() == rows
+
+
+def test_a_click_with_the_box_tool_is_no_mark_and_holds_up_nothing(start, page):
+    session = start(gum())
+    press(page, "b")
+    click(page, (200, 150))
+    expect(page.locator("#undo")).to_be_disabled()
+    go_to_frame(page, 2)
+    assert list(session.saved.frames) == [0]

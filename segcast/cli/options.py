@@ -1,12 +1,15 @@
 """Options that several commands share."""
 
+import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from segcast import configs
 from segcast.configs import values
+from segcast.errors import InputError
 from segcast.wire import Spacing
 
 Source = Annotated[
@@ -59,6 +62,22 @@ Browser = Annotated[bool, Option(help="Open the page in a browser, as well as pr
 
 def settings(preset: str, config: Path | None, backend: str | None, **overrides: Any) -> configs.Settings:
     return configs.load(preset, config, **overrides, **({"backend": backend} if backend else {}))
+
+
+def settings_of_work(
+    context: Context, folders: Iterable[Path], preset: str, config: Path | None, backend: str | None
+) -> configs.Settings:
+    """The settings that were asked for. If none were, those of the work that these output folders already hold."""
+    asked, source = settings(preset, config, backend), context.get_parameter_source("preset")
+    if config or not source or source.name != "DEFAULT":
+        return asked
+    summaries = filter(Path.is_file, (folder / "summary.json" for folder in folders))
+    used = {
+        configs.load(**json.loads(file.read_bytes())["settings"] | {"backend": asked.backend}) for file in summaries
+    }
+    if len(used) > 1:
+        raise InputError("these clips were marked with different settings; give the --preset to go on with")
+    return used.pop() if used else asked
 
 
 def spacing(text: str | None) -> Spacing | None:

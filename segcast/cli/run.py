@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from segcast import configs
 from segcast.cli import options
 from segcast.cli.display import fitting_bar, showing
 from segcast.configs import values
@@ -115,8 +114,7 @@ def run(
             else replace(drawings, calibration=drawings.calibration or saved.drawings.calibration)
         )
         cropped = cropped or (saved.summary["crop"] and tuple(saved.summary["crop"]))
-        if not config and (given := context.get_parameter_source("preset")) and given.name == "DEFAULT":
-            settings = configs.load(**saved.summary["settings"] | {"backend": settings.backend})
+        settings = options.settings_of_work(context, [saved.path], preset, config, backend)
     plan = Plan(
         settings=settings,
         source=opened,

@@ -22,6 +22,7 @@ Out = Annotated[Path, Option(help="A new or empty folder.", metavar="DIR")]
 
 
 def annotate(
+    context: typer.Context,
     folder: Annotated[Path, Argument(help="A folder of clips.", metavar="DIR")],
     preset: options.Preset = "ultrasound",
     config: options.Config = None,
@@ -37,10 +38,11 @@ def annotate(
     from segcast.study import annotating
     from segcast.study.manifest import project_folder, read_folder
 
-    settings, address = options.settings(preset, config, backend), Address(publish)
+    clips, address = read_folder(folder), Address(publish)
+    settings = options.settings_of_work(context, (project_folder(c.source) for c in clips), preset, config, backend)
     if settings.mode != "track":
         raise InputError("mark the clips with --preset endoscope; `batch --preset surgery` can use the same drawings")
-    playlist, last = annotating.Folder(read_folder(folder)), None
+    playlist, last = annotating.Folder(clips), None
     annotating.check_writable(folder)
     models = load_models(settings, DEFAULT_FPS)
     with viewer_process(address):
@@ -57,8 +59,8 @@ def annotate(
                 stop_on_signals(loop)
                 loop.run()
             entry, last = playlist.entries[at], at
-            if not entry.frames:
-                shutil.rmtree(project_folder(playlist.clips[at].source))
+            if not (entry.frames or any((work := project_folder(clips[at].source)).glob("*.mkv"))):
+                shutil.rmtree(work)
             log.info("  %s", f"Drawn frames: {entry.frames}, in {entry.file}" if entry.file else "Nothing is drawn")
     if last is None:
         raise InputError(f"no clip in {folder} could be opened")
@@ -67,6 +69,7 @@ def annotate(
 
 
 def batch(
+    context: typer.Context,
     clips: Annotated[Path, Argument(help="A folder of annotated clips, or a CSV manifest.", metavar="CLIPS")],
     out: Annotated[Path, Option(help="A new folder, or an earlier batch's, to resume it.", metavar="DIR")],
     preset: options.Preset = "ultrasound",
@@ -77,10 +80,10 @@ def batch(
 ) -> None:
     """Run many clips with the model on every frame, and make one summary table."""
     from segcast.study.batch import run_batch
-    from segcast.study.manifest import read_folder, read_manifest
+    from segcast.study.manifest import project_folder, read_folder, read_manifest
 
-    settings, failed = options.settings(preset, config, backend), 0
-    found = read_folder(clips) if clips.is_dir() else read_manifest(clips)
+    found, failed = read_folder(clips) if clips.is_dir() else read_manifest(clips), 0
+    settings = options.settings_of_work(context, (project_folder(c.source) for c in found), preset, config, backend)
     with bar() as progress:
         outcomes = progress.track(run_batch(found, settings, out, ray, record), len(found), description="Clips")
         for number, (clip, error) in enumerate(outcomes, 1):

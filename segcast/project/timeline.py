@@ -22,6 +22,7 @@ def lanes(store: MaskStore, frames: range) -> tuple[Lane, ...]:
     found = []
     for label in sorted(store.drawings.registry.serials):
         values, drawn, absent = _along(store, label, frames)
+        values[[at - frames.start for at in absent if at in frames]] = 0
         cells = np.fmin.reduceat(values, np.unique(np.arange(CELLS) * len(values) // CELLS))
         shown = tuple(None if np.isnan(cell) else round(cell, 2) for cell in cells.tolist())
         found.append(Lane(label, store.drawings.registry.name(label), tuple(drawn), tuple(absent), shown))

@@ -63,6 +63,8 @@ def run_batch(
             )
             if same and (done / "masks.json").exists() and _is_newer(done / "masks.json", done / "area.png"):
                 _plot(done, clip.name, settings)  # It was mended in the viewer.
+            if same:
+                log.info("%s was done already, and is kept", clip.name)
             yield clip, errors[clip.name]
         else:
             waiting.append(clip)

@@ -62,7 +62,7 @@ def _clips(source: str, masks: Path) -> Iterator[tuple[str, str, Path]]:
         if not (done := masks / "clips" / clip.name).is_dir():
             log.warning("Left out %s: %s has no masks of it", clip.name, masks)
         elif is_outdated(done, clip):
-            log.warning("Left out %s: it has changed since %s was made; move that away, and run batch", clip.name, done)
+            log.warning("Left out %s: it has changed since %s was made; run batch again", clip.name, done)
         else:
             yield clip.name, str(clip.source), done
 

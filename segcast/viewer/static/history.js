@@ -33,6 +33,7 @@ const push = (entry) => Object.assign(stacks, { undo: [...undoEntries(), entry],
 
 // Call this just before unfinished work changes. `applies` says whether that work is still in progress.
 export const recordStep = (name, applies) => push({ name, applies, snapshot: takeSnapshot() });
+export const forgetStep = () => stacks.undo.pop();
 export const recordCancel = () => hasUnfinishedWork() && recordStep(CANCEL, () => true);
 export const sendEdit = (op, fields = {}) => send(op, fields).then((reply) => push(SAVED_EDIT) && reply);
 export const clearHistory = () => Object.assign(stacks, { undo: [], redo: [] });

@@ -3,7 +3,7 @@
 /** @import { Step } from "./draft.js" */
 /** @import { Point } from "./wire.js" */
 import { Draft } from "./draft.js";
-import { recordStep } from "./history.js";
+import { forgetStep, recordStep } from "./history.js";
 import { preview } from "./marking.js";
 import { measure } from "./measuring.js";
 import { $, bindButtons, canvasOf, clamp, queued, render, userAction, withErrorsShown } from "./page.js";
@@ -59,7 +59,12 @@ canvas.onpointerdown = (event) => {
 };
 canvas.onpointermove = queued((event) => move(stage.pointAt(event)));
 canvas.onpointerup = queued(() => {
-  if (activeStep) withErrorsShown(preview); // Not awaited, so SAM does not delay the next click.
+  const [from, to] = activeStep?.points ?? [];
+  if (activeStep?.tool === "box" && from.some((value, axis) => Math.abs(value - to[axis]) < 1)) {
+    ui.draft?.steps.pop(); // A click with no drag makes no box.
+    forgetStep();
+    render();
+  } else if (activeStep) withErrorsShown(preview); // Not awaited, so SAM does not delay the next click.
   activeStep = null;
 });
 canvas.onpointerleave = () => {

@@ -97,7 +97,9 @@ export class Stage {
     ctx.font = `600 ${15 * unit}px system-ui, sans-serif`;
     ctx.strokeStyle = "#000";
     ctx.fillStyle = "#fff";
-    ctx.strokeText(text, x + 9 * unit, y + 5 * unit);
-    ctx.fillText(text, x + 9 * unit, y + 5 * unit);
+    const rightEdge = ctx.getTransform().inverse().transformPoint({ x: ctx.canvas.width }).x;
+    const left = Math.min(x + 9 * unit, rightEdge - ctx.measureText(text).width - 2 * unit);
+    ctx.strokeText(text, left, y + 5 * unit);
+    ctx.fillText(text, left, y + 5 * unit);
   }
 }
