@@ -47,6 +47,7 @@ function cancel() {
 }
 
 async function correct({ id, curve }) {
+  await freeze().then(refreshFrozen); // The result on screen can predate a mark that was accepted a moment ago.
   const { size, objects } = await freeze();
   const object = objects.find((object) => object.id === id);
   ui.draft = new Draft(size, object);
