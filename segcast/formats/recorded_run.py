@@ -21,7 +21,7 @@ from segcast.wire import Object, Result, Rle, Spacing
 class RecordedRun:
     def __init__(self, path: Path) -> None:
         try:
-            summary = json.loads((path / "summary.json").read_bytes())
+            self.summary = summary = json.loads((path / "summary.json").read_bytes())
             version, self._names = (
                 summary["format_version"],
                 msgspec.convert(summary["objects"], dict[int, str], str_keys=True),
@@ -32,8 +32,8 @@ class RecordedRun:
         if version > journal.FORMAT_VERSION:
             raise InputError(f"{path} was written by a newer segcast")
         self.path, self._spacing = path, msgspec.convert(summary.get("spacing"), Spacing | None)
-        self._journal = Journal.read(path) if (path / journal.FILE_NAME).exists() else None
-        self._records: Iterable[Record] = self._journal or first_release.records_of(path, self._spacing)
+        self.journal = Journal.read(path) if (path / journal.FILE_NAME).exists() else None
+        self._records: Iterable[Record] = self.journal or first_release.records_of(path, self._spacing)
         self._ids = {found.id: found for record in self._records for found in record.result.objects}
         for label, name in self._names.items():
             if label <= limits.MAX_ID:
@@ -55,9 +55,9 @@ class RecordedRun:
         twins = (file for file in self.path.glob("*.mkv") if video.is_file() and filecmp.cmp(file, video))
         if not (twin := next(twins, None)):
             return None
-        if self._journal:
+        if self.journal:
             positions: dict[int, list[int]] = {}
-            for _, record in self._journal.history():
+            for _, record in self.journal.history():
                 if twin.name in record.filmed:
                     positions.setdefault(record.number, []).append(record.filmed[twin.name])
             return positions
@@ -93,7 +93,7 @@ class RecordedRun:
                 *(found for found in objects if found.id != label),
                 remeasured(edited, image == label, result.spacing),
             ]
-        names = self._names if self._journal else {}
+        names = self._names if self.journal else {}
         named = (
             replace(found, name=names.get(found.serial, found.name))
             for found in sorted(objects, key=lambda o: o.serial)

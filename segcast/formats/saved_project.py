@@ -1,7 +1,6 @@
 """An output folder of a file, read back so that the work in it can go on."""
 
 import csv
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +10,7 @@ import msgspec
 
 from segcast.errors import InputError
 from segcast.formats import coco, journal
-from segcast.formats.journal import Journal, Record
+from segcast.formats.journal import Record
 from segcast.formats.recorded_run import RecordedRun
 from segcast.project.drawings import Drawing, Drawings, PlacedCaliper
 from segcast.project.results import FIXED
@@ -35,8 +34,8 @@ class SavedProject:
         """None if the folder holds no run that kept a journal."""
         if not ((path / journal.FILE_NAME).is_file() and (path / "summary.json").is_file()):
             return None
-        run, summary = RecordedRun(path), json.loads((path / "summary.json").read_bytes())
-        records = {r.result.position: r for r in Journal.read(path) if r.result.position is not None}
+        summary = (run := RecordedRun(path)).summary
+        records = {r.result.position: r for r in run.journal or () if r.result.position is not None}
         drawings = coco.read_saved(file) if (file := path / "drawings.json").exists() else Drawings()
         takes, taken = _takes(path / "takes.csv")
         taken = taken if summary["settings"]["mode"] == "track" else set()  # A take ends no class of scene mode.

@@ -11,7 +11,7 @@ from segcast.formats.label_images import png_of
 from segcast.formats.output_folder import VIDEOS
 from segcast.project import timeline
 from segcast.stream.control import Handling
-from segcast.stream.editing import Editor, Steps
+from segcast.stream.editing import Steps
 from segcast.stream.loop import Loop
 from segcast.stream.plan import Playlist
 from segcast.stream.review import Review
@@ -20,8 +20,8 @@ from segcast.wire.requests import Reply
 
 
 class Commands:
-    def __init__(self, loop: Loop, editor: Editor, playlist: Playlist | None) -> None:
-        self._loop, self._editor, self._playlist = loop, editor, playlist
+    def __init__(self, loop: Loop, playlist: Playlist | None) -> None:
+        self._loop, self._editor, self._playlist = loop, loop.editor, playlist
         self._review = None if loop.waits else loop.review
 
     def handle(self, request: requests.AnyRequest, check_awaited: Callable[[], None]) -> Handling:

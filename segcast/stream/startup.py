@@ -54,7 +54,7 @@ def open_run(
         waiting = Result(run=uuid.uuid4().hex[:12], frame=None, size=feed.first.rgb.shape[:2], captured_at=time())
         loop = assemble(plan, feed, models.fork(), waiting, publisher, progress, stack)
         if control:
-            commands = Commands(loop, loop.editor, plan.playlist)
+            commands = Commands(loop, plan.playlist)
             loop.on_tick.append(lambda: control.serve(commands.handle))
         if masks:
             loop.sink.on_result.append(masks.send)

@@ -1,6 +1,5 @@
 """Reads stored masks, from a run's folder or an annotation, and matches them to the frames of a clip."""
 
-import json
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -62,7 +61,7 @@ class Masks:
         locate = partial(position_in, open_source(clip), path) if clip and not self._run else by_number
         self._drawings = Drawings() if self._run else read_drawings(path, locate)
         self.removed = self._run.removed if self._run else frozenset()
-        summary = json.loads((path / "summary.json").read_bytes()) if self._run else {}
+        summary = self._run.summary if self._run else {}
         self.mode: str | None = summary.get("settings", {}).get("mode")
 
     def __iter__(self) -> Iterator[Record]:

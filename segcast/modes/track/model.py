@@ -108,8 +108,9 @@ class TrackModel:
                     pointers[label] = prediction.pointer
         masks = [self._soft_mask(seen[label], window) for label in pointers]
         entries = self.sam.encode_memory(encoded, np.stack(masks), [*pointers.values()]) if masks else []
+        entry_of = dict(zip(pointers, entries, strict=True))
         for label in seen:
-            prior, entry, example = priors[label], dict(zip(pointers, entries, strict=True)).get(label), None
+            prior, entry, example = priors[label], entry_of.get(label), None
             if self.settings.fit.steps and prior.sdf is not None and prior.keyframe not in request.adapters:
                 example = fitting.Example(encoded, queries[label], None, self._logits(prior.sdf, window))
             tracks[label] = tracks[label].learnt(
