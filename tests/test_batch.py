@@ -161,3 +161,6 @@ def test_a_batch_goes_on_with_the_settings_that_the_clips_were_marked_with(archi
     assert settings_used("--preset", "ultrasound") == Settings()
     with pytest.raises(InputError, match="different settings"):
         settings_used()
+    (archive / "b.mp4.segcast/summary.json").write_text('{"sett')
+    with pytest.raises(InputError, match=r"summary\.json is damaged"):
+        settings_used()

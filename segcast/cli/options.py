@@ -72,12 +72,17 @@ def settings_of_work(
     if config or not source or source.name != "DEFAULT":
         return asked
     summaries = filter(Path.is_file, (folder / "summary.json" for folder in folders))
-    used = {
-        configs.load(**json.loads(file.read_bytes())["settings"] | {"backend": asked.backend}) for file in summaries
-    }
+    used = {configs.load(**_settings_in(file) | {"backend": asked.backend}) for file in summaries}
     if len(used) > 1:
         raise InputError("these clips were marked with different settings; give the --preset to go on with")
     return used.pop() if used else asked
+
+
+def _settings_in(summary: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(summary.read_bytes())["settings"])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{summary} is damaged, so its settings are not known; give a --preset") from None
 
 
 def spacing(text: str | None) -> Spacing | None:

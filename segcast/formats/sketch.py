@@ -17,6 +17,7 @@ from segcast.errors import InputError
 from segcast.formats.kinds import refuse_other_kinds
 from segcast.project.drawings import Drawing, Drawings
 from segcast.prompters import lines
+from segcast.prompters.geometry import is_nested
 from segcast.wire import Rle, rle
 
 log = logging.getLogger(__name__)
@@ -26,8 +27,6 @@ MAX_TEXT_BYTES = 200_000_000
 """The largest JSON or XML file. Parsing takes several times a file's size in memory."""
 NO_OBJECT = {"_background_": 0, "__ignore__": labels.UNLABELLED}
 """LabelMe's names for what is erased, and what is unlabelled."""
-NESTED_SHARE = 0.9
-"""A shape is inside a larger one if this share of its area is. The rest allows for outlines that cross by a slip."""
 
 
 class Sketch:
@@ -83,12 +82,11 @@ def _flattened(shapes: list[tuple[int, Rle]]) -> dict[int, Drawing]:
     image = np.zeros(shapes[0][1].size, np.uint8)
     earlier: list[tuple[int, np.ndarray]] = []
     for label, shape in shapes:
-        mask, area = shape.decode(), shape.area()
+        mask = shape.decode()
         if label in NO_OBJECT.values():
             image[mask], earlier = label, [(owner, other & ~mask) for owner, other in earlier]
         else:
-            smaller = [other for owner, other in earlier if owner != label and other.sum() < area]
-            holes = [other for other in smaller if (other & mask).sum() >= NESTED_SHARE * other.sum()]
+            holes = [other for owner, other in earlier if owner != label and is_nested(other, mask)]
             image[mask & ~np.any(holes, 0)] = label
             earlier.append((label, mask))
     return {label: Drawing(mask) for label, mask in rle.encode(image, sorted(dict(shapes).keys() - {0})).items()}

@@ -10,8 +10,7 @@ from segcast.measures import calipers
 from segcast.measures.shapes import clean_mask, measure
 from segcast.project.drawings import Drawings, PlacedCaliper
 from segcast.project.registry import Registry
-from segcast.prompters.geometry import Window
-from segcast.tracking.edits import is_nested
+from segcast.prompters.geometry import Window, is_nested
 from segcast.wire import Measures, Object, Origin, Reading, Result, Rle, Spacing, rle
 
 FIXED = ("drawn", "imported")

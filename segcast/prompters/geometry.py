@@ -19,6 +19,8 @@ SDF_LIMIT_PX = 16.0
 """SDFs are clipped here, in their own pixels. Only the outline's surroundings matter, and more would take longer."""
 SECOND_ORDER_PX = 5.0
 """Within this many of its own pixels of the outline, an SDF gets the slower interpolation that does not blur it."""
+NESTED_SHARE = 0.9
+"""A mask with this share of its area in a larger one is nested in it. The rest allows for outlines that cross."""
 
 
 class Window(NamedTuple):
@@ -118,6 +120,12 @@ def dice(first: np.ndarray, second: np.ndarray) -> float:
     """The Dice coefficient of two masks, which is 1 if both are empty."""
     total = np.count_nonzero(first) + np.count_nonzero(second)
     return float(2 * np.count_nonzero(first & second) / total) if total else 1.0
+
+
+def is_nested(inner: np.ndarray, outer: np.ndarray) -> bool:
+    """As a cavity is in its wall's outline."""
+    area = int(np.count_nonzero(inner))
+    return 0 < area < int(np.count_nonzero(outer)) and int((inner & outer).sum()) >= NESTED_SHARE * area
 
 
 @lru_cache(maxsize=8)

@@ -12,7 +12,7 @@ from segcast.formats import coco, segmentations, table
 from segcast.formats.files import check_empty, check_new
 from segcast.project.drawings import Drawing, Drawings
 from segcast.project.results import rescaled
-from segcast.study.masks import FrameInfo, Masks, frame_infos, numbered_frames
+from segcast.study.masks import FrameHeader, Masks, frame_headers, numbered_frames
 from segcast.wire import Result, Spacing, rle
 
 log = logging.getLogger(__name__)
@@ -21,26 +21,26 @@ log = logging.getLogger(__name__)
 def export_clip(clip: str, path: Path | None, out: Path, spacing: Spacing | None) -> None:
     """Writes the clip and its masks as volumes, in which slice N is frame N. A damaged frame is black."""
     check_empty(out)
-    masks, infos = Masks(path, clip) if path else None, frame_infos(clip)
-    first = infos[min(infos)]
-    if resized := [position for position, info in infos.items() if info.size != first.size]:
+    masks, headers = Masks(path, clip) if path else None, frame_headers(clip)
+    first = headers[min(headers)]
+    if resized := [position for position, header in headers.items() if header.size != first.size]:
         raise InputError(f"{clip} changes size at frame {resized[0]}, and a volume cannot")
     # If a frame was played in several loops, its last result that has objects is used.
-    placed = sorted(masks.placed(clip, infos) if masks else (), key=lambda pair: (pair[0], bool(pair[1].objects)))
+    placed = sorted(masks.placed(clip, headers) if masks else (), key=lambda pair: (pair[0], bool(pair[1].objects)))
     results = dict(placed)
     names = {found.serial: found.name for result in results.values() for found in result.objects}
-    ids, spacing = coco.ids_for(sorted(names)), spacing or _one_spacing(results, infos)
-    shape, grey = (max(infos) + 1, *first.size), all(info.grey for info in infos.values())
+    ids, spacing = coco.ids_for(sorted(names)), spacing or _one_spacing(results, headers)
+    shape, grey = (max(headers) + 1, *first.size), all(header.grey for header in headers.values())
 
     out.mkdir(parents=True, exist_ok=True)
     pictures = (rgb[..., 0] if grey else rgb for rgb in _pictures(clip))
-    segmentations.write_nrrd(out / "clip.nrrd", pictures, shape if grey else (*shape, 3), spacing, _times(infos))
+    segmentations.write_nrrd(out / "clip.nrrd", pictures, shape if grey else (*shape, 3), spacing, _times(headers))
     if masks:
         curves = {ids[found.serial] for result in results.values() for found in result.objects if found.curve}
         frames = {at: _visible(result, ids) for at, result in results.items()}
         drawings = Drawings.named(frames, {label: names[serial] for serial, label in ids.items()}, curves)
         segmentations.write(out / "clip.seg.nrrd", drawings, shape, spacing)
-        named = ((infos[at].name or f"{at:06d}", replace(result, frame=at)) for at, result in results.items())
+        named = ((headers[at].name or f"{at:06d}", replace(result, frame=at)) for at, result in results.items())
         coco.write(out / "masks.json", named)
 
 
@@ -53,7 +53,7 @@ def measure_masks(path: Path, clip: str | None, out: Path, spacing: Spacing | No
 
 def _results(masks: Masks, clip: str | None) -> Iterator[Result]:
     last = None
-    for result in (pair[1] for pair in masks.placed(clip, frame_infos(clip))) if clip else (r.result for r in masks):
+    for result in (pair[1] for pair in masks.placed(clip, frame_headers(clip))) if clip else (r.result for r in masks):
         if result.frame is None:
             raise InputError(f"the masks of {masks.path} are named after images; give their folder as --source")
         if result.frame != last:  # A video may show one frame twice.
@@ -61,9 +61,9 @@ def _results(masks: Masks, clip: str | None) -> Iterator[Result]:
         last = result.frame
 
 
-def _one_spacing(results: dict[int, Result], infos: dict[int, FrameInfo]) -> Spacing | None:
+def _one_spacing(results: dict[int, Result], headers: dict[int, FrameHeader]) -> Spacing | None:
     known = [result.spacing for result in results.values() if result.spacing]
-    known = known or [info.spacing for info in infos.values() if info.spacing]
+    known = known or [header.spacing for header in headers.values() if header.spacing]
     if len({(spacing.x_mm, spacing.y_mm) for spacing in known}) > 1:
         log.warning("The spacing changes within the clip, and a volume has only one, so it is written in pixels")
         return None
@@ -76,10 +76,10 @@ def _pictures(clip: str) -> Iterator[np.ndarray]:
         yield frame.rgb
 
 
-def _times(infos: dict[int, FrameInfo]) -> dict[str, str]:
-    if not (known := {position: info.time for position, info in infos.items() if info.time is not None}):
+def _times(headers: dict[int, FrameHeader]) -> dict[str, str]:
+    if not (known := {position: header.time for position, header in headers.items() if header.time is not None}):
         return {}
-    times = np.interp(range(max(infos) + 1), list(known), list(known.values()))
+    times = np.interp(range(max(headers) + 1), list(known), list(known.values()))
     return {f"Seq_Frame{position:04d}_Timestamp": f"{time:.6f}" for position, time in enumerate(times)}
 
 

@@ -23,7 +23,7 @@ from segcast.study.locating import position_in
 from segcast.wire import Result, Spacing
 
 
-class FrameInfo(NamedTuple):
+class FrameHeader(NamedTuple):
     """A frame of a clip, without its picture."""
 
     name: str | None
@@ -41,16 +41,16 @@ def numbered_frames(clip: str) -> Iterator[tuple[int, Frame]]:
         yield from source.numbered(0)
 
 
-def frame_infos(clip: str) -> dict[int, FrameInfo]:
-    infos = {
-        at: FrameInfo(
+def frame_headers(clip: str) -> dict[int, FrameHeader]:
+    headers = {
+        at: FrameHeader(
             frame.name, frame.rgb.shape[:2], frame.time, frame.spacing, (frame.rgb == frame.rgb[..., :1]).all()
         )
         for at, frame in numbered_frames(clip)
     }
-    if not infos:
+    if not headers:
         raise InputError(f"{clip} holds no frame that can be decoded")
-    return infos
+    return headers
 
 
 class Masks:
@@ -74,15 +74,15 @@ class Masks:
         for result in coco.results_of(self._drawings):
             yield Record(f"{result.frame:06d}", measured(result, spacing))
 
-    def placed(self, clip: str, infos: dict[int, FrameInfo]) -> Iterator[tuple[int, Result]]:
+    def placed(self, clip: str, headers: dict[int, FrameHeader]) -> Iterator[tuple[int, Result]]:
         """Yields each result with its position in the clip. One with no time or spacing gets the clip's."""
         filmed = filmed_by_run(self.path, Path(clip))
-        by_name = {info.name: position for position, info in infos.items() if info.name}
-        by_time = {round(info.time, 6): position for position, info in infos.items() if info.time is not None}
+        by_name = {header.name: position for position, header in headers.items() if header.name}
+        by_time = {round(header.time, 6): position for position, header in headers.items() if header.time is not None}
         for record in self:
             result = record.result
             if filmed is not None:
-                positions = [at for at in filmed.get(record.number, []) if at in infos]  # A video may be cut off.
+                positions = [at for at in filmed.get(record.number, []) if at in headers]  # A video may be cut off.
             elif self._run and (record.mask in by_name or not record.mask.isdecimal()):
                 positions = [by_name.get(record.mask, by_name.get(record.mask.rpartition(".")[0], -1))]
             elif result.position is None and result.source_time is not None:
@@ -90,17 +90,19 @@ class Masks:
             else:
                 positions = [record.number if result.position is None else result.position]
             for position in positions:
-                if position not in infos:
+                if position not in headers:
                     raise InputError(f"the mask {record.mask} of {self.path} belongs to no frame of {clip}")
-                yield position, self._fitted(result, position, infos[position])
+                yield position, self._fitted(result, position, headers[position])
 
-    def _fitted(self, result: Result, position: int, info: FrameInfo) -> Result:
-        if result.size != info.size:
-            image = labels.padded(result.labels, info.size) if self._drawings.cropped else result.labels
-            labels.check_fit(image, info.size, f"the mask of frame {position}")
-            masks = [labels.padded(found.mask.decode(), info.size) for found in result.objects]
+    def _fitted(self, result: Result, position: int, header: FrameHeader) -> Result:
+        if result.size != header.size:
+            image = labels.padded(result.labels, header.size) if self._drawings.cropped else result.labels
+            labels.check_fit(image, header.size, f"the mask of frame {position}")
+            masks = [labels.padded(found.mask.decode(), header.size) for found in result.objects]
             objects = tuple(remeasured(*pair, result.spacing) for pair in zip(result.objects, masks, strict=True))
-            result = msgspec.structs.replace(result, size=info.size, objects=objects)
-        time = info.time if result.source_time is None else result.source_time
+            result = msgspec.structs.replace(result, size=header.size, objects=objects)
+        time = header.time if result.source_time is None else result.source_time
         frame = position if result.frame is None else result.frame
-        return rescaled(msgspec.structs.replace(result, frame=frame, source_time=time), result.spacing or info.spacing)
+        return rescaled(
+            msgspec.structs.replace(result, frame=frame, source_time=time), result.spacing or header.spacing
+        )

@@ -17,7 +17,7 @@ from segcast.formats.label_images import png_of
 from segcast.study.batch import is_outdated
 from segcast.study.exchange import label_image
 from segcast.study.manifest import read_folder, read_manifest, stem_of
-from segcast.study.masks import Masks, frame_infos, numbered_frames
+from segcast.study.masks import Masks, frame_headers, numbered_frames
 from segcast.wire import Result
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ def export_set(source: str, masks: Path, out: Path) -> dict[str, int]:
                 links = {"id": len(shapes) + 1, "image_id": len(images), "category_id": category}
                 shapes.append(links | {"track_id": found.serial} | coco.shape_of(found))
     categories = [{"id": category, "name": name} for name, category in classes.items()]
-    document = {"info": {}, "images": images, "annotations": shapes, "categories": categories}
+    document = {"header": {}, "images": images, "annotations": shapes, "categories": categories}
     (out / "coco.json").write_text(json.dumps(document))
     lists: dict[str, list[str]] = {"drawn": [], "tracked": []}
     for image in images:
@@ -74,7 +74,7 @@ def _usable(clip: str, masks: Masks) -> dict[int, Result]:
     one that says nothing of an object which is elsewhere followed together with one of the frame's own.
     """
     results = {}
-    for at, result in masks.placed(clip, frame_infos(clip)):
+    for at, result in masks.placed(clip, frame_headers(clip)):
         kept = tuple(found for found in result.objects if found.serial not in masks.removed)
         if any(found.measures or found.drawn for found in kept):
             results[at] = replace(result, objects=kept)

@@ -7,16 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from segcast.prompters import flow
-from segcast.prompters.geometry import resize
+from segcast.prompters.geometry import is_nested, resize
 from segcast.tracking.keyframes import is_other_phase
 from segcast.tracking.motion import move
 from segcast.tracking.picture import Picture
 from segcast.tracking.student import Student
 from segcast.tracking.template_bank import TemplateBank
 from segcast.tracking.track import Keyframe, Track
-
-INSIDE_SHARE = 0.9
-"""A mask with this share of its area in a larger one is nested in it, as a cavity is in its wall's outline."""
 
 
 class Resume(NamedTuple):
@@ -35,11 +32,6 @@ class Restore(NamedTuple):
 
 Edit = Keyframe | Resume | Restore | None
 """None removes the object."""
-
-
-def is_nested(inner: np.ndarray, outer: np.ndarray) -> bool:
-    area = int(np.count_nonzero(inner))
-    return 0 < area < INSIDE_SHARE * int(np.count_nonzero(outer)) and int((inner & outer).sum()) >= INSIDE_SHARE * area
 
 
 def keyframes_of(picture: Picture, masks: Mapping[int, np.ndarray], curves: Collection[int]) -> dict[int, Keyframe]:
