@@ -115,6 +115,8 @@ class Live(Stepper):
             self._loop.session.crop, marks = self.crop, annotation is not None and self.settings.mode == "track"
             if annotation is not None and marks:
                 given = self._thread.carry_out(self._loop.editor.in_turn(self._mark(given, annotation, before)))
+            if given.scale_set:
+                self._thread.call(self._loop.zooms.clear)
             time_s = None if seconds is None else given.picture.clock_s
             result = self._thread.hand_in(Frame(given.picture.rgb, time_s, spacing=self.spacing))
             if (marks and (reference is not None or self.settings.beats)) or (first and result.objects):

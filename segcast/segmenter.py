@@ -14,9 +14,10 @@ from segcast.measures.hearts import Hearts
 from segcast.modes.loading import Models
 from segcast.project.marking import Annotation
 from segcast.project.registry import Registry
-from segcast.project.results import ScoredMask, with_masks
+from segcast.project.results import ScoredMask, with_masks, with_scale_flag
 from segcast.project.session import TrackingSession, drawing, removals
 from segcast.project.stepping import Stepper
+from segcast.project.zooms import Zooms
 from segcast.tracking.tracker import NewFrame
 from segcast.wire import Result, Rle
 
@@ -51,7 +52,7 @@ class Segmenter(Stepper):
     def reset(self) -> None:
         """Forgets all objects and starts a new run, with the model still loaded."""
         self.session, self._registry, self.run = TrackingSession(self.models), Registry(), uuid.uuid4().hex[:12]
-        self._hearts = Hearts() if self.settings.beats else None
+        self._hearts, self._zooms = Hearts() if self.settings.beats else None, Zooms()
         self._start_over()
         self._clock_s = 0.0
 
@@ -68,17 +69,24 @@ class Segmenter(Stepper):
         this frame, or to the `reference` picture if one is given. Bad input raises InputError and changes nothing.
         `seconds` is the time since the frame before.
         """
-        picture, marked, masks, registry = self._read(rgb, annotation, reference, seconds)
+        picture, marked, masks, registry, scale_set = self._read(rgb, annotation, reference, seconds)
         session, before, self._registry, self.session.crop = self.session, self._registry, registry, self.crop
         session.step(changes=removals(before, registry))
         session.segment(NewFrame(picture, frame := session.present.number + 1), drawing(masks, marked, registry))
         session.fit()
-        blank = Result(run=self.run, frame=frame, size=picture.size, captured_at=time.time(), spacing=self.spacing)
+        if scale_set:
+            self._zooms.clear()
+        elif session.view.zoom:
+            self._zooms.add(range(frame, frame + 1), session.view.zoom)
+        spacing = self.spacing if (zoom := self._zooms.at(frame, None)) == 1 else None
+        blank = Result(
+            run=self.run, frame=frame, size=picture.size, captured_at=time.time(), spacing=spacing, zoom=zoom
+        )
         drawn = {label: ScoredMask(Rle.of(mask), 1.0, "drawn") for label, mask in masks.items() if marked is picture}
-        result = with_masks(session.result(blank, registry), drawn, registry)
+        result = with_scale_flag(with_masks(session.result(blank, registry), drawn, registry), zoom != 1)
         if not self._hearts:
             return result
-        session.retrace(self._hearts, masks, registry, frame - 1, self.spacing)
+        session.retrace(self._hearts, masks, registry, frame - 1, spacing)
         self._hearts.note(result, frame, picture.clock_s)
         return self._hearts.shown(result)
 

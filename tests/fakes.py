@@ -26,7 +26,7 @@ class FakeModel:
 
     @staticmethod
     def _confirmed(track):
-        return track if track.sdf is None else replace(track.restarted(track.sdf, 0.9), line=track.line)
+        return track if track.sdf is None else replace(track.restarted(track.sdf), line=track.line)
 
 
 def fake(preset="ultrasound", **overrides):

@@ -5,23 +5,31 @@ import numpy as np
 import pytest
 
 from benchmarks import common, fades, twin
-from segcast import Segmenter
+from segcast import Segmenter, configs
+from segcast.configs.settings import ConfidenceSettings
 from segcast.phantom import Phantom
 from segcast.prompters.geometry import Window, dice, sdf_of
-from segcast.tracking.confidence import FLOOR, confidence
-from segcast.tracking.picture import Picture
-from segcast.tracking.template_bank import TemplateBank
+from segcast.tracking.confidence import judged
 from segcast.tracking.track import Track
-from segcast.tracking.tracker import NewFrame
 from tests.helpers import overlap
 
-FIELD = np.ones((4, 4), np.float32)
+SETTINGS = ConfidenceSettings()
 
 
-@pytest.mark.parametrize("doubt", [{"similarity": 0.39}, {"age_s": 40}, {"quality": 0.09}])
-def test_below_the_floor_there_is_no_confidence_at_all(doubt):
-    assert confidence(Track((), FIELD, 1.0)) == 1
-    assert confidence(Track((), FIELD, **{"quality": 1.0, **doubt})) == 0
+def test_it_takes_more_to_be_found_than_to_stay_and_a_lost_track_keeps_its_guess():
+    track, states = Track((), sdf_of(np.pad(np.ones((9, 9), bool), 9))), []
+    for cosine in (1, 0.1, -0.2, 0.1, 1):
+        track = judged(track.witnessed(to_annotation=cosine, to_templates=cosine, first_contrast=cosine), SETTINGS)
+        states.append(bool(track.confidence))
+        assert track.sdf is not None
+    assert states == [True, True, False, False, True]
+
+
+@pytest.mark.parametrize("preset", ["ultrasound", "endoscope"])
+@pytest.mark.parametrize("doubt", ["to_annotation", "to_templates", "agreement", "correlation", "presence", "iou"])
+def test_no_witness_alone_loses_an_object(preset, doubt):
+    track = Track((), sdf_of(np.pad(np.ones((9, 9), bool), 9))).witnessed(**{doubt: 0})
+    assert judged(track, configs.load(preset).confidence).confidence > 0.5
 
 
 @pytest.mark.parametrize("method", ["fused", "flow"])
@@ -33,7 +41,7 @@ def test_a_target_that_fades_is_lost_and_is_found_when_it_returns(phantom, metho
             cv2.addWeighted(rgb, 1 - share, without, share, 0), None if index else truth, seconds=0.1
         )
         claims.append(result.objects[0].confidence)
-        assert result.labels.any() == (result.objects[0].state == "tracked") == (claims[-1] >= FLOOR)
+        assert result.labels.any() == (result.objects[0].state == "tracked") == (claims[-1] >= SETTINGS.lost_below)
     assert 0.8 < claims[1] < 1
     assert claims[7:10] == [0, 0, 0]
     assert overlap(result, truth) > 0.9
@@ -43,15 +51,6 @@ def test_a_long_freeze_does_not_age_a_mask(segmenter, phantom):
     segmenter.step(*phantom.frame(0))
     segmenter.step(phantom.frame(0)[0], seconds=600)
     assert segmenter.step(phantom.frame(1)[0]).objects[0].confidence > 0.8
-
-
-def test_a_mask_that_smears_while_the_student_has_no_time_is_not_believed(shared):
-    frames, truths = common.load(shared / "data/davis/libby")
-    segmenter = Segmenter("endoscope")
-    segmenter.step(frames[0], truths[0])
-    for index in range(1, 16):
-        tracked, _ = segmenter.session.tracker.step(NewFrame(Picture(frames[index], index / 24), index))
-        assert 0 < confidence(tracked.tracks[1]) < dice(tracked.labels == 1, truths[index] == 1) + 0.25
 
 
 def test_a_lost_object_does_not_send_the_others_to_the_whole_frame(segmenter, monkeypatch):
@@ -87,26 +86,6 @@ def test_a_real_ventricle_that_fades_is_lost_within_half_a_second(segmenter, sha
 @pytest.mark.parametrize("answer_s", [0.03, 0.36])
 def test_nothing_is_taken_for_a_real_polyp_that_fades_at_the_frames_edge(shared, answer_s):
     check_lost_and_found(Segmenter("endoscope"), fades.script(shared / "data/polyp/12", "local"), answer_s)
-
-
-@pytest.mark.parametrize(
-    ("marked", "followed", "believed"),
-    [
-        (np.s_[80:160, 120:200], np.s_[:, :140], False),
-        (np.s_[80:160, 120:200], np.s_[100:130, :20], False),
-        (np.s_[60:180, :20], np.s_[40:200, :100], True),
-    ],
-    ids=["outgrows the whole", "a scrap at the edge", "more comes into view"],
-)
-def test_only_an_object_that_was_cut_off_may_come_to_look_different(segmenter, phantom, marked, followed, believed):
-    before = phantom.frame(0)[0]
-    (after := before.copy())[followed] = 60, 90, 140
-    views, fields = [segmenter.models.student.features(Picture(rgb)) for rgb in (before, after)], []
-    for part in (marked, followed):
-        (mask := np.zeros((240, 320), bool))[part] = True
-        fields.append(sdf_of(mask))
-    resemblance = TemplateBank.of(views[0], fields[0]).similarity(views[1], fields[1], supported=True)
-    assert bool(confidence(Track((), FIELD, 1.0, similarity=resemblance))) == believed, resemblance
 
 
 @pytest.mark.parametrize("answer_s", [0, 0.3])

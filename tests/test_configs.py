@@ -1,3 +1,4 @@
+import msgspec
 import pytest
 
 from segcast import InputError, configs
@@ -25,3 +26,10 @@ def test_a_bad_file_names_its_fault(tmp_path, text, cause):
     (tmp_path / "own.toml").write_bytes(text)
     with pytest.raises(InputError, match=cause):
         configs.load(config=tmp_path / "own.toml")
+
+
+@pytest.mark.parametrize("preset", configs.presets())
+def test_stored_settings_get_what_their_release_lacked_from_their_own_preset(preset):
+    stored = msgspec.to_builtins(settings := configs.load(preset, model={"size": 256}))
+    del stored["confidence"], stored["track"]["overlays"]
+    assert configs.restored(stored) == settings

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks import twin
 from segcast import Subscriber, configs
 from segcast.configs import Settings
 from segcast.project.drawings import Drawings
@@ -186,7 +187,9 @@ def test_the_loop_catches_up_on_the_frames_that_wait_behind_a_drawn_one(segmente
 
 
 def test_a_loop_that_is_shorter_than_the_models_delay_still_gets_its_measurements(fake, phantom):
-    plan = Plan(scripted(phantom, range(4)), drawings=drawn(phantom.frame(0)[1]), loop=True, simulated_delay_s=0.3)
+    plan = Plan(
+        scripted(phantom, range(4)), drawings=drawn(phantom.frame(0)[1]), loop=True, simulated_delay_s=lambda _: 0.3
+    )
     with open_run(plan, fake.models) as loop:
         loop.sink.on_result.append(lambda result, _: result.frame < 60 or loop.stop.set())
         loop.run()
@@ -194,8 +197,15 @@ def test_a_loop_that_is_shorter_than_the_models_delay_still_gets_its_measurement
     assert overlap(loop.sink.last, phantom.frame(loop.sink.last.position)[1]) > 0.95
 
 
+def test_a_slow_feeds_frame_waits_for_an_answer_that_is_nearly_there(fake, phantom):
+    frames = [phantom.frame(at)[0] for at in range(7)]
+    results = twin.play(fake, frames, phantom.frame(0)[1], fps=5, answer_s=0.25)
+    assert [result.frame - result.model_frame for result in results[2:4]] == [1, 1]
+
+
 def test_a_model_that_keeps_up_runs_on_each_frame_before_it_goes_out_even_after_it_was_late_once(fake, phantom):
-    plan, results = Plan(scripted(phantom, range(9)), drawings=drawn(phantom.frame(0)[1]), simulated_delay_s=0.001), []
+    results, drawings = [], drawn(phantom.frame(0)[1])
+    plan = Plan(scripted(phantom, range(9)), drawings=drawings, simulated_delay_s=lambda _: 0.001)
 
     def be_late_once(result, _):
         results.append(result)

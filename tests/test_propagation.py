@@ -128,3 +128,12 @@ def test_the_suggestion_lies_in_the_doubtful_stretch_and_then_moves_on():
         store.put(1, position, ScoredMask(Rle.of(square(0)), 0.3 if 20 <= position < 40 else 0.97), propagated=True)
     assert 20 <= (first := timeline.most_doubtful(store, FRAMES)) < 40
     assert timeline.most_doubtful(store, FRAMES, [first]) != first
+
+
+def test_of_two_equally_sure_stretches_the_flagged_one_is_suggested_and_marked():
+    store = File((0, square(0))).store
+    for position in FRAMES[1:]:
+        flags = ("fragmented",) if 70 <= position < 80 else ("clipped",)
+        store.put(1, position, ScoredMask(Rle.of(square(0)), 0.9, flags=flags), propagated=True)
+    assert 70 <= timeline.most_doubtful(store, FRAMES) < 80
+    assert timeline.lanes(store, FRAMES)[0].flagged == tuple(range(70, 80))

@@ -8,7 +8,6 @@ from segcast import InputError, Mark, Remove, Segmenter
 from segcast.modes.track.predictions import without_specks
 from segcast.phantom import Phantom
 from segcast.prompters.geometry import Window, dice
-from segcast.tracking.confidence import confidence
 from segcast.tracking.picture import Picture
 from segcast.tracking.track import Keyframe
 from segcast.tracking.tracker import Budget, NewFrame
@@ -144,7 +143,7 @@ def test_a_late_measurement_is_carried_to_the_present(segmenter, phantom):
     tracked, truth = tracker.step(measurements=measurements)[0], phantom.frame(11)[1] > 0
     assert tracked.model_frame == 1
     assert dice(measurements[1].sdf > 0, truth) < 0.9 < 0.95 < dice(tracked.labels > 0, truth)
-    assert confidence(tracked.tracks[1]) < confidence(request.tracks[1].corrected(measurements[1]))
+    assert tracked.tracks[1].age_s > request.tracks[1].corrected(measurements[1]).age_s
 
 
 def test_an_edit_voids_the_measurement_of_its_own_object_and_of_no_other(segmenter):

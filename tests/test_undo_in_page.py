@@ -18,8 +18,9 @@ from segcast.prompters.geometry import dice
 from segcast.stream.sources import Frame, Source, open_source
 from segcast.wire import requests
 from segcast.wire.address import Address
-from tests.helpers import free_endpoint, rows_of, running, scripted, until
+from tests.helpers import drawn, free_endpoint, rows_of, running, scripted, until
 from tests.pages import click, drag, expect, go_to_frame, opened, press
+from tests.scans import deeper, sliding, source_of
 
 BOX = (19.5, 19.5), (99.5, 19.5), (99.5, 59.5), (19.5, 59.5)
 ACROSS = (60, 10), (60, 70)
@@ -289,3 +290,14 @@ def test_a_click_with_the_box_tool_is_no_mark_and_holds_up_nothing(start, page):
     expect(page.locator("#undo")).to_be_disabled()
     go_to_frame(page, 2)
     assert list(session.saved.frames) == [0]
+
+
+def test_the_panel_says_that_a_mask_is_cut_off_and_that_the_scale_has_changed(start, page):
+    frames, truths = sliding(4, centre=(300, 100))
+    session = start(drawn(truths[0]), source_of([*frames[:2], *map(deeper, frames[2:])]))
+    session.calibrate()
+    go_to_frame(page, 1)
+    expect(session.row.locator(".flags")).to_have_text("Cut off by the edge")
+    go_to_frame(page, 2)
+    expect(session.row.locator(".flags")).to_contain_text("The scale has changed")
+    expect(page.locator("#scale-origin")).to_contain_text("in pixels until you calibrate again")

@@ -72,7 +72,7 @@ def settings_of_work(
     if config or not source or source.name != "DEFAULT":
         return asked
     summaries = filter(Path.is_file, (folder / "summary.json" for folder in folders))
-    used = {configs.load(**_settings_in(file) | {"backend": asked.backend}) for file in summaries}
+    used = {configs.restored(_settings_in(file) | {"backend": asked.backend}) for file in summaries}
     if len(used) > 1:
         raise InputError("these clips were marked with different settings; give the --preset to go on with")
     return used.pop() if used else asked

@@ -34,6 +34,20 @@ def load(preset: str = "ultrasound", config: str | Path | None = None, **overrid
         raise InputError(f"bad setting: {str(error).replace('$.', '')}") from None
 
 
+def restored(stored: dict[str, Any]) -> Settings:
+    """Settings as a run wrote them down. Those that its release did not have are the likest preset's."""
+
+    def likeness(preset: str) -> int:
+        return len(_leaves(msgspec.to_builtins(load(preset))).items() & _leaves(stored).items())
+
+    return load(max(presets(), key=likeness), **stored)
+
+
+def _leaves(values: dict[str, Any]) -> dict[tuple[str, str], Any]:
+    tables = {name: value if isinstance(value, dict) else {"": value} for name, value in values.items()}
+    return {(name, key): repr(value) for name, table in tables.items() for key, value in table.items()}
+
+
 def _read(file: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(file.read_text("utf-8-sig"))

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 Backend = Literal["auto", "cpu", "cuda", "tensorrt"]
+Share = Annotated[float, Meta(ge=0.01, le=1)]
+Weight = Annotated[float, Meta(ge=-50, le=50)]
 STUDENT, STUDENT_SIZE = "mobilenetv3-large", (256, 320)
 """The student's network, and the height and width that every frame is stretched to for it."""
 
@@ -19,6 +21,7 @@ class ModelSettings(Section, frozen=True):
     memory_frames: Annotated[int, Meta(ge=0, le=7)] = 4
     exact: bool = False
     every: Annotated[int, Meta(ge=1, le=1000)] = 1
+    objects: Annotated[int, Meta(ge=1, le=32)] = 3
 
 
 class TrackSettings(Section, frozen=True):
@@ -31,6 +34,29 @@ class TrackSettings(Section, frozen=True):
     undamping: Annotated[float, Meta(ge=0, le=2)] = 1.0
     edges: bool = True
     drawings: Annotated[int, Meta(ge=0, le=4)] = 1
+    overlays: bool = True
+    correlation: Annotated[float, Meta(ge=0, le=4)] = 0.5
+
+
+class ConfidenceSettings(Section, frozen=True):
+    """After the four limits come the weights of `tracking.confidence`'s witnesses. `benchmarks.validate` fits them."""
+
+    lost_below: Share = 0.3
+    found_above: Share = 0.5
+    found_presence: Annotated[float, Meta(ge=-20, le=10)] = -20.0
+    learn_above: Share = 0.6
+    bias: Weight = -3.15
+    annotation: Weight = 5.36
+    templates: Weight = 1.78
+    scene: Weight = 4.03
+    agreement: Weight = 0.12
+    contrast: Weight = 0.0
+    first_contrast: Weight = 2.25
+    correlation: Weight = 0.44
+    presence: Weight = 1.08
+    iou: Weight = 1.92
+    overlap: Weight = 1.53
+    flow: Weight = 0.32
 
 
 class FitSettings(Section, frozen=True):
@@ -60,6 +86,7 @@ class Settings(Section, frozen=True):
     beats: bool = False
     model: ModelSettings = ModelSettings()
     track: TrackSettings = TrackSettings()
+    confidence: ConfidenceSettings = ConfidenceSettings()
     fit: FitSettings = FitSettings()
     scene: SceneSettings = SceneSettings()
 

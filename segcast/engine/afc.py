@@ -16,6 +16,10 @@ WEIGHTS_SHAPE = (HIDDEN_CHANNELS, 3 * CHANNELS + 2)
 """The shape of one object's adapter. Columns: features, prototype, similarity, bias, and the second convolution."""
 EPSILON, DELTA = 1e-7, 5e-4
 """These are added to a squared norm and to a mask's area in cells, so that an empty mask divides nothing by zero."""
+PLAIN = 0.1
+"""That share, in `contrast`."""
+BACKGROUND_QUANTILE = 0.75
+"""In `closed_form`, a cell must correlate better than this share of the annotation's background does."""
 
 
 def identity() -> Tensor:
@@ -35,6 +39,29 @@ def prototype(support: Tensor, support_mask: Tensor) -> Tensor:
     """(N, C, 1): the mean of the masked support."""
     masked, mask = (support * support_mask).flatten(2), support_mask.flatten(2)
     return masked.sum(2, keepdim=True) / (mask.sum(2, keepdim=True) + DELTA)
+
+
+def contrast(features: Tensor, mask: Tensor) -> Tensor:
+    """(C + 1,): how the prototype of a mask (1, G, G) differs from the mean of its picture (1, C, G, G).
+
+    The last channel is a share of the picture's spread, so that two masks that fill their pictures are alike.
+    """
+    cells = features[0].flatten(1)
+    difference = (prototype(features, mask[None])[0, :, 0] - cells.mean(1)) * (mask.sum() > 0)
+    return torch.cat([difference, PLAIN * cells.std(1).norm()[None]])
+
+
+def closed_form(features: Tensor, mask: Tensor, strength: float) -> Tensor:
+    """An adapter with no fit, from the annotation's features (1, C, G, G) and mask (1, G, G).
+
+    It moves each cell towards the annotation's prototype, the more the better it correlates with the previous mask.
+    """
+    outside = similarity(features, features, mask[None]).flatten()[mask.flatten() < 0.5]
+    level = outside.quantile(BACKGROUND_QUANTILE).clamp(max=0.95) if len(outside) else torch.tensor(0.95)
+    weights = features.new_zeros(WEIGHTS_SHAPE)
+    weights[0, 2 * CHANNELS], weights[0, 2 * CHANNELS + 1] = 1 / (1 - level), -level / (1 - level)
+    weights[0, -CHANNELS:] = strength * contrast(features, mask)[:-1]
+    return weights
 
 
 class Correlation(nn.Module):

@@ -105,6 +105,12 @@ class Sam:
             MemoryEntry(coarse, *rest) for rest in zip(functional.avg_pool2d(pixels, 16), tokens, pointers, strict=True)
         ]
 
+    def correlation(self, features: Features, mask: np.ndarray, annotation: MemoryEntry) -> float:
+        """How like the annotation the picture is under a mask (S, S) in 0..1: a cosine, by AFC's prototypes."""
+        coverage = functional.avg_pool2d(self.upload(mask)[None], 16)
+        now, then = afc.contrast(features[0], coverage), afc.contrast(annotation.coarse, annotation.mask)
+        return float(functional.cosine_similarity(now, then, 0))
+
     def attend_to_memory(self, coarse: Tensor, queries: Sequence[Query]) -> Tensor:
         """The picture's features as each object's memory sees them, (N, 256, G, G)."""
         if not self.has_memory or not queries[0].memories:

@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -84,9 +85,12 @@ class SavedProject:
         """
         tracked: dict[int, list[int]] = {}
         calibration, serials = self.drawings.calibration, store.drawings.registry.serials.values()
+        for (before, earlier), (at, later) in pairwise(sorted(self.records.items())):
+            if earlier.result.zoom != later.result.zoom:
+                store.zooms.add(range(before + 1, at + 1), later.result.zoom / earlier.result.zoom)
         for position, record in ((at, record) for at, record in sorted(self.records.items()) if plays(at)):
             result, name = record.result, record.mask.removesuffix(f".{record.number:06d}")
-            own = calibration and result.spacing and result.spacing.origin in ("user", "calibration")
+            own = result.spacing.origin in ("user", "calibration") if result.spacing else result.zoom != 1
             announced = calibration.announced if calibration and own else result.spacing
             named = None if name == f"{record.number:06d}" else name
             store.frames[position] = FrameInfo(msgspec.structs.replace(result, objects=()), named, announced)
@@ -121,7 +125,8 @@ class SavedProject:
         return (
             "removed" not in self.summary
             or fixed != {label: drawing.mask for label, drawing in drawings.on(position).items()}
-            or record.result.spacing != drawings.spacing(record.result.size, store.frames[position].announced)
+            or record.result.spacing
+            != drawings.spacing(record.result.size, store.frames[position].announced, record.result.zoom)
         )
 
 

@@ -28,6 +28,7 @@ COLUMNS = (
     "drawn",
     "length",
     "origin",
+    "flags",
 )
 
 
@@ -56,6 +57,7 @@ def rows_of(result: Result) -> Iterator[list[object]]:
             int(found.drawn),
             found.measures and found.measures.length,
             found.origin,
+            " ".join(found.flags),
         ]
 
 

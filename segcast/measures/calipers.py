@@ -8,7 +8,7 @@ import numpy as np
 from segcast.errors import InputError
 from segcast.measures.shapes import clean_mask
 from segcast.prompters import flow
-from segcast.prompters.geometry import Size, warp_points
+from segcast.prompters.geometry import Size, transformed_points, warp_points
 from segcast.wire import Reading, Spacing
 
 STEP_PX = 0.25
@@ -39,6 +39,10 @@ class Caliper:
         ends = warp_points(self.ends, warp, size)
         half = (ends[1] - ends[0]) / 2 * np.linalg.norm(self.ends[1] - self.ends[0]) / np.linalg.norm(ends[1] - ends[0])
         return replace(self, ends=ends.mean(0) + np.array([-half, half]))
+
+    def jumped(self, matrix: np.ndarray, size: Size) -> "Caliper":
+        slant = self.slant and self.slant * float(np.sign(np.linalg.det(matrix)))
+        return replace(self, ends=transformed_points(self.ends, matrix, size), slant=slant)
 
     def centred(self, mask: np.ndarray) -> tuple["Caliper", np.ndarray | None]:
         """The caliper centred on the mask, and the two points where it crosses the outline, if it does."""
@@ -95,7 +99,14 @@ class Calipers:
         motion = flow.estimate(then, now, mask.view(np.uint8))
         self.lines[label] = self.lines[label].moved(motion.warp if motion.evidence(1).recognised else None, mask.shape)
 
-    def follow(self, warp: np.ndarray | None, size: Size) -> None:
+    def shift(self, offset: np.ndarray) -> None:
+        """For a crop with another corner."""
+        self.lines = {label: replace(line, ends=line.ends + offset) for label, line in self.lines.items()}
+
+    def follow(self, warp: np.ndarray | None, size: Size, jump: np.ndarray | None = None) -> None:
+        """`jump` is the matrix of a flip or a step in scale that came before the warp."""
+        if jump is not None:
+            self.lines = {label: line.jumped(jump, size) for label, line in self.lines.items()}
         self._before, self.lines = self.lines, {label: line.moved(warp, size) for label, line in self.lines.items()}
 
     def part_way(self, warp: np.ndarray | None, size: Size) -> "Calipers":

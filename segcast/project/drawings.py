@@ -12,6 +12,7 @@ import numpy as np
 
 from segcast import labels
 from segcast.project.registry import Registry
+from segcast.project.zooms import is_same_zoom
 from segcast.wire import Origin, Rle, Spacing
 from segcast.wire.marks import Point
 
@@ -45,11 +46,12 @@ class PlacedCaliper:
 
 @dataclass(frozen=True)
 class Calibration:
-    """A spacing that the user gave. It holds for frames of the size, and the source's own spacing, that it was for."""
+    """A spacing that the user gave. It holds for frames of the size, announced spacing and zoom that it was for."""
 
     spacing: Spacing
     size: tuple[int, int]
     announced: Spacing | None = None
+    zoom: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -123,10 +125,18 @@ class Drawings:
                 positions.setdefault(serial, []).append(position)
         return positions
 
-    def spacing(self, size: tuple[int, ...], announced: Spacing | None) -> Spacing | None:
-        """For a frame of this size, whose source announced this spacing."""
+    def spacing(self, size: tuple[int, ...], announced: Spacing | None, zoom: float = 1) -> Spacing | None:
+        """For a frame of this size and zoom, whose source announced this spacing."""
+        given = self._calibration_for(size, announced)
+        return None if self.is_rescaled(size, announced, zoom) else given.spacing if given else announced
+
+    def is_rescaled(self, size: tuple[int, ...], announced: Spacing | None, zoom: float) -> bool:
+        """Whether such a frame has another zoom than the one that was calibrated, or else than the first."""
+        return not is_same_zoom(zoom, given.zoom if (given := self._calibration_for(size, announced)) else 1)
+
+    def _calibration_for(self, size: tuple[int, ...], announced: Spacing | None) -> Calibration | None:
         given = self.calibration
-        return given.spacing if given and (given.size, given.announced) == (size[:2], announced) else announced
+        return given if given and (given.size, given.announced) == (size[:2], announced) else None
 
     def drawn(
         self, position: int, masks: Mapping[int, np.ndarray], registry: Registry, tracked: Container[int] = ()

@@ -14,10 +14,11 @@ from segcast.project.session import Changes, TrackingSession
 from segcast.project.stretches import Seed
 from segcast.prompters import flow
 from segcast.prompters.geometry import dice, sdf_of
-from segcast.tracking.confidence import confidence
 from segcast.tracking.edits import keyframes_of
-from segcast.tracking.framing import Crop, Framing
+from segcast.tracking.flags import flags_of
+from segcast.tracking.framing import Crop
 from segcast.tracking.picture import Picture
+from segcast.tracking.screen import Screen
 from segcast.tracking.track import Progress
 from segcast.tracking.tracker import NewFrame
 from segcast.wire import Reading, Rle, rle
@@ -57,6 +58,8 @@ class MaskPass(Pass):
         """By position, and then by id."""
         self.measured = False
         """Whether the model ran on its last frame."""
+        self.zoom: tuple[range, float] | None = None
+        """Where a step in scale on the way to that frame lies, and its factor forwards."""
         self.seed, self._rgb_at, self._first, self._stills, self._clock_s = seed, rgb_at, first, stills, 0.0
 
     def advance(self, position: int, rgb: np.ndarray, seconds: float, progress: Progress) -> dict[int, ScoredMask]:
@@ -67,13 +70,18 @@ class MaskPass(Pass):
         frame = NewFrame(picture, abs(position - self.origin), self._stills)
         session.segment(frame, self._starting_edits(picture) if starting else ())
         session.fit(progress)
+        self.zoom = None
+        if factor := session.view.zoom:
+            first, last = sorted((position, position - self.direction * session.view.frames))
+            self.zoom = range(first + 1, last + 1), factor**self.direction
         self.measured = session.present.model_frame == frame.number
         tracks, image = session.present.tracks, session.framing.placed(session.present.labels)
         masks = {}
         for label, mask in rle.encode(image, tracks).items():
             if (seen := mask.area() > 0) and len(parts := session.present.parts(label)) > 1:
                 mask = Rle.of(np.isin(image, parts))
-            masks[label] = ScoredMask(mask, round(confidence(tracks[label]), 3) * seen)
+            flags = flags_of(tracks[label], session.screen.area) if seen else ()
+            masks[label] = ScoredMask(mask, round(tracks[label].confidence, 3) * seen, flags=flags)
         return masks
 
     def _starting_edits(self, picture: Picture) -> Changes:
@@ -93,19 +101,23 @@ class CaliperPass(Pass):
     ) -> None:
         super().__init__(placed.position, direction)
         self._ends, self._mask_at, self._crop = np.array([placed.start, placed.end]), mask_at, crop
-        self._line = Calipers()
+        self._line, self._screen = Calipers(), Screen(overlays=True)
         self._before: tuple[Picture, np.ndarray] | None = None
 
     def advance(self, position: int, rgb: np.ndarray, seconds: float, progress: Progress) -> tuple[Reading | None, Rle]:
-        framing, stored = Framing.of(rgb.shape[:2], self._crop), self._mask_at(position) or Rle.empty(rgb.shape[:2])
-        picture, mask = framing.cut(Picture(rgb)), np.ascontiguousarray(stored.decode()[framing.window.slices])
+        self._screen.frame(whole := Picture(rgb), self._crop, (), first=False)
+        framing, stored = self._screen.framing, self._mask_at(position) or Rle.empty(rgb.shape[:2])
+        picture, jump, _ = self._screen.see(whole, position, cut=False)
+        mask = np.ascontiguousarray(stored.decode()[framing.window.slices])
         if self._before is None:
             self._line.lay(1, mask, self._ends - framing.corner)
         elif (before := self._before[0]).size != picture.size:
             self._line = Calipers()
         elif not picture.shows_same(before):
-            self._line.follow(flow.estimate(before.grey, picture.grey, self._before[1].view(np.uint8)).warp, mask.shape)
-        self._before = picture, mask
+            before, guide = (before, self._before[1]) if jump is None else (before.transformed(jump), mask)
+            self._line.follow(flow.estimate(before.grey, picture.grey, guide.view(np.uint8)).warp, mask.shape, jump)
+        if self._before is None or not picture.shows_same(self._before[0]):
+            self._before = picture, mask
         return self._line.read(mask.view(np.uint8), framing.corner, None).get(1), stored
 
 
@@ -121,7 +133,8 @@ def blend(forward: ScoredMask, backward: ScoredMask, nearness: float, curve: boo
     first, second = forward.mask.decode(), backward.mask.decode()
     overlap = dice(first, second)
     mask = Rle.of(_mean_shape(first, second, share)) if overlap >= SAME_THING else likelier.mask
-    return ScoredMask(mask, round(likelier.confidence * (1 - (1 - overlap) * min(share, 1 - share)), 3))
+    confidence = round(likelier.confidence * (1 - (1 - overlap) * min(share, 1 - share)), 3)
+    return ScoredMask(mask, confidence, flags=likelier.flags)
 
 
 def _mean_shape(first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:

@@ -86,6 +86,8 @@ class Propagation:
             store.frames.setdefault(position, frame)
         if frame and isinstance(runner, MaskPass):
             runner.masks[position] = found
+            if runner.zoom:
+                store.put_zoom(*runner.zoom)
             store.changed |= {position} & store.drawings.frames.keys()
             for label, serial in store.drawings.registry.serials.items():
                 if position in self.wanted.get(serial, ()):

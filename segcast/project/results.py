@@ -11,7 +11,7 @@ from segcast.measures.shapes import clean_mask, measure
 from segcast.project.drawings import Drawings, PlacedCaliper
 from segcast.project.registry import Registry
 from segcast.prompters.geometry import Window, is_nested
-from segcast.wire import Measures, Object, Origin, Reading, Result, Rle, Spacing, rle
+from segcast.wire import Flag, Measures, Object, Origin, Reading, Result, Rle, Spacing, rle
 
 FIXED = ("drawn", "imported")
 
@@ -21,10 +21,24 @@ class ScoredMask(NamedTuple):
     confidence: float
     """0 for an object that is lost."""
     origin: Origin = "tracked"
+    flags: tuple[Flag, ...] = ()
+    """The mask's own, so never `scale_changed`, which is its frame's."""
 
     @classmethod
     def of(cls, found: Object) -> "ScoredMask":
-        return cls(found.mask, found.confidence, found.origin)
+        return cls(found.mask, found.confidence, found.origin, _own(found.flags))
+
+
+def _own(flags: tuple[Flag, ...]) -> tuple[Flag, ...]:
+    return tuple(flag for flag in flags if flag != "scale_changed")
+
+
+def with_scale_flag(result: Result, changed: bool) -> Result:
+    objects = tuple(
+        replace(found, flags=(*_own(found.flags), "scale_changed") if changed and found.measures else _own(found.flags))
+        for found in result.objects
+    )
+    return result if objects == result.objects else replace(result, objects=objects)
 
 
 def drawn_masks(drawings: Drawings, position: int) -> dict[int, ScoredMask]:
@@ -57,11 +71,12 @@ def amended(
     result: Result, drawings: Drawings, position: int, announced: Spacing | None, masks: Mapping[int, ScoredMask] = {}
 ) -> Result:
     """A frame's tracked objects under the present names, scale, drawings and calipers, and with any other `masks`."""
-    registry, spacing = drawings.registry, drawings.spacing(result.size, announced)
+    registry, spacing = drawings.registry, drawings.spacing(result.size, announced, result.zoom)
     present = [found for found in result.objects if registry.serials.get(found.id) == found.serial]
     named = tuple(replace(found, name=registry.name(found.id)) for found in sorted(present, key=lambda found: found.id))
     result = rescaled(result if named == result.objects else replace(result, objects=named), spacing)
     result = with_masks(result, {**masks, **drawn_masks(drawings, position)}, registry)
+    result = with_scale_flag(result, drawings.is_rescaled(result.size, announced, result.zoom))
 
     def calipered(found: Object) -> Object:
         placed = drawings.calipers.get(found.serial)
@@ -92,6 +107,7 @@ def with_masks(result: Result, masks: Mapping[int, ScoredMask], registry: Regist
             objects.get(label) or listed(label, registry, scored.mask, None),
             confidence=scored.confidence,
             origin=scored.origin,
+            flags=scored.flags,
             drawn=scored.origin == "drawn",
             curve=registry.is_curve(label),
         )
@@ -106,7 +122,7 @@ def remeasured(found: Object, mask: np.ndarray, spacing: Spacing | None) -> Obje
     packed = Rle.of(mask)
     left, top, *_ = box = Window(*rle.box(packed))
     if not (measures := measure(mask[box.slices], spacing, (left, top), found.curve)):
-        return replace(found, state="lost", confidence=0.0, mask=packed, measures=None, caliper=None)
+        return replace(found, state="lost", confidence=0.0, mask=packed, measures=None, caliper=None, flags=())
     moved = replace(found, state="tracked", mask=packed, measures=measures)
     return with_caliper(moved, found.caliper, found.mask, spacing) if found.caliper else moved
 

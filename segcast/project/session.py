@@ -15,10 +15,11 @@ from segcast.modes.loading import Models
 from segcast.project.drawings import Drawings, PlacedCaliper
 from segcast.project.registry import Registry
 from segcast.project.results import objects_of, remeasured
-from segcast.tracking.confidence import confidence
 from segcast.tracking.edits import Edit, Restore, Resume, keyframes_of
+from segcast.tracking.flags import flags_of
 from segcast.tracking.framing import Crop, Framing
 from segcast.tracking.picture import Picture
+from segcast.tracking.screen import Screen, View
 from segcast.tracking.track import Keyframe, Measurement, Progress, Request, Track
 from segcast.tracking.tracker import Budget, NewFrame, Tracker
 from segcast.wire import Result, Spacing
@@ -41,9 +42,12 @@ def removals(before: Registry, now: Registry) -> Changes:
 
 class TrackingSession:
     def __init__(self, models: Models, crop: Crop | None = None) -> None:
-        self.models, self.crop, self.framing = models, crop, Framing.of((0, 0), None)
-        self.tracker, self.calipers = Tracker(models.student, models.settings.track), Calipers()
+        self.models, self.crop, self.screen = models, crop, Screen(models.settings.track.overlays)
+        self.tracker, self.calipers = Tracker(models.student, models.settings), Calipers()
         self.present = self.tracker.present
+        self.view = View(self.present.picture)
+        """Of the latest frame."""
+        self._whole: NewFrame | None = None
         self._laid: dict[PlacedCaliper, Caliper] = {}
 
     def step(
@@ -54,22 +58,39 @@ class TrackingSession:
         budget: Budget = Budget(),  # noqa: B008
     ) -> Request | None:
         """`Tracker.step`, for a caller who runs the model. The masks are then in `present`."""
-        if frame and self.framing.size != frame.picture.size:
+        changes, before, framing = [*changes], self.present.picture, self.framing
+        whole = self._whole = frame or self._whole
+        drawn = [edit.mask for _, edit in changes if isinstance(edit, Keyframe)]
+        if whole and (frame or drawn) and self.screen.frame(whole.picture, self.crop, drawn, not self.present.tracks):
+            frame = whole._replace(cut=True)
+            self.calipers.shift(framing.corner - self.framing.corner)
+        if framing.size != self.framing.size:
             self.calipers, self._laid = Calipers(), {}
-        self.framing = framing = Framing.of(frame.picture.size, self.crop) if frame else self.framing
-        cut, before = cache(framing.cut), self.present.picture
+        if frame:
+            self.view = self.screen.see(frame.picture, frame.number, frame.cut)
+            frame = frame._replace(picture=self.view.picture, jump=self.view.jump)
+        cut = cache(
+            lambda picture: frame.picture if frame and whole and picture is whole.picture else self.screen.cut(picture)
+        )
 
         def cropped(label: int, edit: Edit) -> Edit:
             if isinstance(edit, Keyframe):
-                return replace(edit, picture=cut(edit.picture), mask=framing.cut_masks({label: edit.mask})[label])
-            return edit._replace(mask=edit.mask[framing.window.slices]) if isinstance(edit, Resume) else edit
+                return replace(edit, picture=cut(edit.picture), mask=self.framing.cut_masks({label: edit.mask})[label])
+            return Resume(edit.mask[self.framing.window.slices]) if isinstance(edit, Resume) else edit
 
-        frame = frame and frame._replace(picture=cut(frame.picture))
         edits = [(label, cropped(label, edit)) for label, edit in changes]
         self.present, request = self.tracker.step(frame, edits, measurements, budget)
-        if self.present.picture is not before:
-            self.calipers.follow(self.tracker.warp, self.present.picture.size)
+        if frame and self.present.picture is not before:
+            self.calipers.follow(self.tracker.warp, self.present.picture.size, frame.jump)
         return request
+
+    @property
+    def framing(self) -> Framing:
+        return self.screen.framing
+
+    def check_crop(self, masks: Mapping[int, np.ndarray]) -> None:
+        """Refuses a mask that lies outside the user's crop."""
+        Framing.of(self.framing.size, self.crop).cut_masks(masks)
 
     def segment(self, frame: NewFrame | None, changes: Iterable[tuple[int, Edit]] = ()) -> None:
         """A step with all the time that it wants, which runs the model itself."""
@@ -95,7 +116,7 @@ class TrackingSession:
                 self.calipers.lay(found.id, mask, np.array([placed.start, placed.end]) - self.framing.corner)
                 self._laid[placed] = self.calipers.lines[found.id]
                 if past:
-                    self.calipers.catch_up(found.id, mask, self.framing.cut(past).grey, self.present.picture.grey)
+                    self.calipers.catch_up(found.id, mask, self.screen.cut(past).grey, self.present.picture.grey)
 
     def keep_calipers(self, drawings: Drawings) -> None:
         """After an edit: drops those that are gone, and puts those that are back where they lay on their object."""
@@ -120,10 +141,11 @@ class TrackingSession:
             calipers = calipers.part_way(warp, tracked.picture.size)
         image, spacing = self.framing.placed(tracked.labels), blank.spacing
         readings, objects = calipers.read(tracked.labels, self.framing.corner, spacing), []
-        for found in objects_of(
-            image, {label: confidence(t) for label, t in tracked.tracks.items()}, registry, spacing
-        ):
-            found = msgspec.structs.replace(found, caliper=readings.get(found.id))
+        for found in objects_of(image, {label: t.confidence for label, t in tracked.tracks.items()}, registry, spacing):
+            flags = flags_of(tracked.tracks[found.id], self.screen.area)
+            found = msgspec.structs.replace(
+                found, caliper=readings.get(found.id), flags=flags if found.measures else ()
+            )
             if found.measures and len(parts := tracked.parts(found.id)) > 1:
                 found = remeasured(found, np.isin(image, parts), spacing)
             objects.append(msgspec.structs.replace(found, origin="interpolated") if share < 1 else found)

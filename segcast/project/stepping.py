@@ -32,6 +32,8 @@ class Given(NamedTuple):
     masks: dict[int, np.ndarray]
     registry: Registry
     """As the annotation leaves it."""
+    scale_set: bool
+    """Whether the spacing has been set since the frame before."""
 
 
 class Stepper(ABC):
@@ -97,8 +99,9 @@ class Stepper(ABC):
             image = annotation if isinstance(annotation, np.ndarray) else labels.image_of(masks)
             self.teach([*self._references, (marked.rgb, image)], registry.names)
             masks, registry = {}, self.registry
-        outdated = self._size not in (None, picture.size) and self.spacing is self._used[0]
+        scale_set = self.spacing is not self._used[0]
+        outdated = self._size not in (None, picture.size) and not scale_set
         self.spacing = None if outdated else spacing
         self._used = self.spacing, crop
         self._size, self._clock_s = picture.size, picture.clock_s
-        return Given(picture, marked, masks, registry)
+        return Given(picture, marked, masks, registry, scale_set)

@@ -15,7 +15,11 @@ from msgspec.structs import replace
 from segcast.project.drawings import Drawings, PlacedCaliper
 from segcast.project.results import ScoredMask, amended, drawn_masks, with_caliper
 from segcast.project.stretches import Stretch, fingerprint
+from segcast.project.zooms import Zooms
 from segcast.wire import Object, Reading, Result, Rle, Spacing
+
+DOUBTFUL = frozenset({"stale", "fragmented", "stretched", "unlike"})
+"""The flags that a drawing could clear."""
 
 
 class FrameInfo(NamedTuple):
@@ -56,6 +60,9 @@ class MaskStore:
         """By serial, like the two above, and then by position. The newest is last."""
         self.crossings: defaultdict[tuple[int, PlacedCaliper], dict[int, Crossing]] = defaultdict(dict)
         self._confidences: defaultdict[int, np.ndarray] = defaultdict(lambda: np.empty(0, np.float32))
+        self.flagged: defaultdict[int, set[int]] = defaultdict(set)
+        """By serial, the positions whose mask has a flag of `DOUBTFUL`."""
+        self.zooms = Zooms()
         self.edit(drawings)
 
     def edit(self, drawings: Drawings) -> set[int]:
@@ -120,12 +127,20 @@ class MaskStore:
             if basis or not (position in crossings and crossings[position].basis):
                 crossings[position] = Crossing(found.caliper, found.mask, basis)
 
+    def put_zoom(self, positions: range, factor: float) -> bool:
+        """A step in scale, which changes all the frames after it. Says whether it is news."""
+        if news := self.zooms.add(positions, factor):
+            self.changed |= {at for at in self.frames if at >= positions.start}
+        return news
+
     def caliper_basis(self, serial: int) -> int:
         return fingerprint(*(stretch.basis for stretch in self.stretches.get(serial, [])))
 
     def forget(self, position: int) -> None:
         """Frees a frame's memory."""
         self.changed.discard(position)
+        for flagged in self.flagged.values():
+            flagged.discard(position)
         tables: list[dict] = [self.frames, *self._versions.values(), *self.crossings.values()]
         for by_position in tables:
             by_position.pop(position, None)
@@ -133,6 +148,7 @@ class MaskStore:
     def forget_masks(self) -> None:
         self._versions.clear()
         self._confidences.clear()
+        self.flagged.clear()
 
     def masks(self, position: int) -> dict[int, ScoredMask]:
         """Each present object's mask there, by id, before overlaps are settled."""
@@ -142,7 +158,9 @@ class MaskStore:
     def result(self, position: int, base: Result | None = None) -> Result:
         """A frame's objects, measured. They are laid over those of a `base` result, which saves measuring those."""
         blank, _, announced = self.frames[position]
-        result = amended(base or blank, self.drawings, position, announced, self.masks(position))
+        if (base := base or blank).zoom != (zoom := self.zooms.at(position, announced)):
+            base = replace(base, zoom=zoom)
+        result = amended(base, self.drawings, position, announced, self.masks(position))
         if not self.drawings.calipers:
             return result
         return replace(
@@ -165,6 +183,8 @@ class MaskStore:
     def _note(self, serial: int, position: int, before: StoredMask | None) -> None:
         if (now := self.get(serial, position)) != before:
             self.changed.add(position)
+        flagged = self.flagged[serial]
+        (flagged.add if now and DOUBTFUL.intersection(now.scored.flags) else flagged.discard)(position)
         if position >= len(self._confidences[serial]):
             self._confidences[serial] = self.confidences(serial, range(2 * position + 1))
         self._confidences[serial][position] = now.scored.confidence if now else np.nan

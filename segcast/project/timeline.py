@@ -14,6 +14,8 @@ REACH = 30
 """A drawing is taken to mend this many frames to either side, each less than the one before."""
 DOUBT_POWER, LEAST_DOUBT = 4, 0.05
 """A frame's doubt is 1 less its confidence, to this power: a middling confidence often goes with a good mask."""
+FLAGGED_SHARE = 0.7
+"""A flagged mask counts with this share of its confidence, which puts it before all the sound ones."""
 LOST_DOUBT = 0.7
 """The doubt of a lost frame, which is under 1 because the object has often really gone."""
 
@@ -23,9 +25,14 @@ def lanes(store: MaskStore, frames: range) -> tuple[Lane, ...]:
     for label in sorted(store.drawings.registry.serials):
         values, drawn, absent = _along(store, label, frames)
         values[[at - frames.start for at in absent if at in frames]] = 0
-        cells = np.fmin.reduceat(values, np.unique(np.arange(CELLS) * len(values) // CELLS))
+        starts = np.unique(np.arange(CELLS) * len(values) // CELLS)
+        cells, flagged = (
+            np.fmin.reduceat(values, starts),
+            np.logical_or.reduceat(_flagged(store, label, frames), starts),
+        )
         shown = tuple(None if np.isnan(cell) else round(cell, 2) for cell in cells.tolist())
-        found.append(Lane(label, store.drawings.registry.name(label), tuple(drawn), tuple(absent), shown))
+        name = store.drawings.registry.name(label)
+        found.append(Lane(label, name, tuple(drawn), tuple(absent), shown, tuple(np.flatnonzero(flagged).tolist())))
     return tuple(found)
 
 
@@ -42,6 +49,7 @@ def most_doubtful(store: MaskStore, frames: range, besides: Collection[int] = ()
                 way *= np.linspace(1, 0.1, len(way))
             elif len(way) and after in drawn - absent and before in absent and way[0]:
                 way *= np.linspace(0.1, 1, len(way))
+        values[_flagged(store, label, frames)] *= FLAGGED_SHARE
         doubts = _doubts(values, [*absent, *seen])
         for before, after in pairwise(sorted({-1, *drawn, *seen, len(frames)})):
             if (stretch := doubts[before + 1 : after]).any():
@@ -60,6 +68,10 @@ def _along(store: MaskStore, label: int, frames: range) -> tuple[np.ndarray, lis
     for position in filter(frames.__contains__, own):
         values[position - frames.start] = 1 if own[position].score is None else own[position].score
     return values, [at for at in own if own[at].score is None], [at for at in own if own[at].not_here]
+
+
+def _flagged(store: MaskStore, label: int, frames: range) -> np.ndarray:
+    return np.isin(frames, [*store.flagged[store.drawings.registry.serials[label]]])
 
 
 def _doubts(confidences: np.ndarray, checked: list[int]) -> np.ndarray:

@@ -6,6 +6,7 @@ of a pixel, and the mean of two SDFs is a shape between the two.
 A warp is (h, w, 2) float32: for each pixel of a later picture, the x and y offset to where it was in an earlier one.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -38,6 +39,12 @@ class Window(NamedTuple):
     @classmethod
     def whole(cls, size: tuple[int, ...]) -> "Window":
         return cls(0, 0, size[1], size[0])
+
+    @classmethod
+    def spanning(cls, windows: Sequence["Window"]) -> "Window":
+        left, top = min(one.x for one in windows), min(one.y for one in windows)
+        right, bottom = max(one.x + one.width for one in windows), max(one.y + one.height for one in windows)
+        return cls(left, top, right - left, bottom - top)
 
     @property
     def slices(self) -> tuple[slice, slice]:
@@ -131,6 +138,23 @@ def is_nested(inner: np.ndarray, outer: np.ndarray) -> bool:
 @lru_cache(maxsize=8)
 def pixel_grid(size: Size) -> np.ndarray:
     return np.dstack(np.meshgrid(np.arange(size[1], dtype=np.float32), np.arange(size[0], dtype=np.float32)))
+
+
+def regridded(matrix: np.ndarray, source: tuple[int, ...], target: tuple[int, ...]) -> np.ndarray:
+    """An affine matrix (3, 3) for the pixels of one grid, as that for another grid over the same picture."""
+    across, down = target[1] / source[1], target[0] / source[0]
+    stretch = np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]])
+    return stretch @ matrix @ np.linalg.inv(stretch)
+
+
+def transformed(image: np.ndarray, matrix: np.ndarray, beyond: float = 0) -> np.ndarray:
+    """Applies an affine matrix for a grid of one cell to an image of any size."""
+    return cv2.warpAffine(image, regridded(matrix, (1, 1), image.shape)[:2], image.shape[1::-1], borderValue=beyond)
+
+
+def transformed_points(points: np.ndarray, matrix: np.ndarray, size: Size) -> np.ndarray:
+    """The same for points (P, 2) of a picture of this size."""
+    return cv2.transform(points[None], regridded(matrix, (1, 1), size)[:2])[0]
 
 
 def warp_image(image: np.ndarray, warp: np.ndarray) -> np.ndarray:

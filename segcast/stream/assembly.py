@@ -91,10 +91,10 @@ def _check_objects(plan: Plan, session: TrackingSession, _: Progress) -> tuple[D
     """Track mode: refuses a mask outside the crop, and returns the edits for the reference pictures."""
     drawings, first = plan.drawings, []
     for position in drawings.frames if plan.crop else ():
-        session.framing.cut_masks(drawings.masks(position))
+        session.check_crop(drawings.masks(position))
     for rgb, image in plan.references:
         masks = {label: mask for label, mask in labels.masks(image).items() if label in drawings.registry.serials}
-        session.framing.cut_masks(masks)
+        session.check_crop(masks)
         first += drawing(masks, Picture(rgb), drawings.registry)
     return drawings, first
 

@@ -157,7 +157,7 @@ class Editor:
 
     def _draw(self, cached: CachedFrame, masks: Mapping[int, np.ndarray], registry: Registry) -> Handling:
         loop, position = self._loop, cached.captured.position
-        self._session.framing.cut_masks(masks)
+        self._session.check_crop(masks)
         tracked = [serial for serial, wanted in loop.review.propagation.wanted.items() if wanted] if loop.review else []
         drawings = loop.drawings.drawn(position, masks, registry, tracked)
         drawings = self.teacher.kept(cached, drawings) if self.teacher and masks else drawings
@@ -220,8 +220,10 @@ class Editor:
         if not SHORTEST_SCALE_PX <= (length_px := math.dist(start, end)) < math.inf:
             raise InputError(f"the two points must be at least {SHORTEST_SCALE_PX} pixels apart")
         loop = self._loop
-        shown = loop.held(frame).captured.frame if loop.sink.current or loop.feed.source.pushed else loop.feed.first
-        return Calibration(Spacing(mm / length_px, mm / length_px, "calibration"), shown.rgb.shape[:2], shown.spacing)
+        held = loop.held(frame) if loop.sink.current or loop.feed.source.pushed else None
+        shown, zoom = (held.captured.frame, held.result.zoom) if held else (loop.feed.first, 1.0)
+        spacing = Spacing(mm / length_px, mm / length_px, "calibration")
+        return Calibration(spacing, shown.rgb.shape[:2], shown.spacing, zoom)
 
     def _clear(self, emptied: Drawings) -> Steps:
         """Classes that scene mode has learnt stay, and only their masks are forgotten."""

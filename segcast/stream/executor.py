@@ -82,6 +82,10 @@ class Executor:
         resting = (crowded or self.user_waits) and time.monotonic() - self._collected_at < HELD_BACK_S
         return self._measuring is None and not resting
 
+    def is_due(self, clock_s: float, within_s: float) -> bool:
+        """Whether the measurements that are on their way should come this soon, if they take as long as the last."""
+        return self._measuring is not None and self.delay_s - self.waiting_s < within_s
+
     def submit(self, request: Request) -> None:
         self._measuring, self._submitted_at = self._model.submit(self._measure, request), time.monotonic()
 
@@ -148,19 +152,23 @@ class Executor:
 class SimulatedExecutor(Executor):
     """Measures at once, and holds the measurements back until the feed's own clock has moved on by the delay."""
 
-    def __init__(self, models: Models, stop: threading.Event, delay_s: float) -> None:
+    def __init__(self, models: Models, stop: threading.Event, delay_s: Callable[[int], float]) -> None:
         super().__init__(models, stop)
-        self.delay_s, self._due_s = delay_s, 0.0
+        self._delay_of, self.delay_s, self._due_s = delay_s, delay_s(1), 0.0
 
     def is_free(self, crowded: bool = False) -> bool:
         return self._measuring is None
 
+    def is_due(self, clock_s: float, within_s: float) -> bool:
+        return self._measuring is not None and clock_s + within_s >= self._due_s - 1e-6
+
     def submit(self, request: Request) -> None:
-        self._measuring, self._due_s = Future(), request.picture.clock_s + self.delay_s
+        self.delay_s = self._delay_of(len(request.tracks))
+        self._measuring, self._due_s = Future(), max(request.picture.clock_s, self._due_s) + self.delay_s
         self._measuring.set_result(self._models.model.measure(request))
 
     def collect(self, clock_s: float, patience_s: float = 0) -> Measurements | None:
-        return super().collect(clock_s) if clock_s + patience_s >= self._due_s - 1e-6 else None
+        return super().collect(clock_s) if self.is_due(clock_s, patience_s) else None
 
     def fit(self, tracker: Tracker) -> None:
         if tracks := tracker.unfitted():

@@ -1,5 +1,6 @@
 """The one loop that takes frames from a source to the subscribers. `Loop._process` is a frame's whole way."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -13,7 +14,8 @@ from segcast.errors import InputError
 from segcast.project.drawings import Drawings
 from segcast.project.results import amended
 from segcast.project.session import Changes, TrackingSession, removals
-from segcast.stream.executor import POLL_S, Executor
+from segcast.project.zooms import Zooms
+from segcast.stream.executor import BUSY_FPS, POLL_S, Executor
 from segcast.stream.feed import Captured, Feed
 from segcast.stream.history import CachedFrame
 from segcast.stream.pacing import Pacing
@@ -27,6 +29,8 @@ from segcast.wire import FeedState, Result
 
 if TYPE_CHECKING:
     from segcast.stream.editing import Editor
+
+log = logging.getLogger(__name__)
 
 KEEPS_UP = 0.7
 """A model that takes less than this share of a frame's period runs on every frame before it is published."""
@@ -59,11 +63,14 @@ class Loop:
         self.scene_mode, self.seeding = session.models.settings.mode == "scene", Seeding(feed.source, session)
         self.waits = bool(review and review.every_frame)
         """Whether each frame waits for its propagated masks. The loop's own tracker then has no objects."""
+        self._has_time = feed.source.fps <= BUSY_FPS and not feed.source.pushed
+        """Whether a frame can wait for an answer that is nearly there. On a slow feed, the next frame is long after."""
         self.on_tick: list[Callable[[], None]] = []
         """Called between frames, and while the loop waits."""
         self.on_first: Callable[[Frame], None] | None = None
         self.answers = 0
         """How often the model's measurements have been taken in."""
+        self.zooms = review.store.zooms if review else Zooms()
         self._latest: Captured | None = None
         self._changed_s = self._beats_at = 0.0
         feed.keeps = lambda position: position == feed.source.start or position in self.drawings.frames
@@ -98,10 +105,12 @@ class Loop:
             edits = [] if self.scene_mode else self.seeding.on_frame(self.drawings, captured.position, frame)
             edits += self.review.resumed(captured) if self.review and captured.sought else []
             keeps_up = self.executor.delay_s < patience_s
+            awaited = not keeps_up and self._has_time and self.executor.is_due(captured.clock_s, patience_s)
             with self._pacing.student(captured.at, published=False) as student:
                 self._step(frame, edits, student, collect_s=0, ask=keeps_up)
-            if keeps_up:
+            if keeps_up or awaited:
                 self._step(collect_s=patience_s)
+        self._note_zoom(captured)
         for number, earlier in enumerate(skipped, 1):
             self.sink.deliver(earlier, self._result(earlier, number / (len(skipped) + 1)), interpolated=True)
         self.sink.deliver(captured, self._result(captured))
@@ -193,7 +202,8 @@ class Loop:
         """Steps the tracker, with any measurements that come within `collect_s`, and may `ask` a free model anew."""
         before, clock_s = self.session.present, self._latest.clock_s if self._latest else 0
         measurements = None if collect_s is None else self.executor.collect(clock_s, collect_s)
-        budget = Budget(student, model_every=int(ask and self.executor.is_free(crowded=self.feed.lags)))
+        asks = ask and self.executor.is_free(crowded=self.feed.lags)
+        budget = Budget(student, int(asks), self.session.models.settings.model.objects)
         if request := self.session.step(frame, changes or (), measurements, budget):
             self.executor.submit(request)
         if self.session.present.picture is not before.picture:
@@ -202,9 +212,20 @@ class Loop:
         if self.answers >= ANSWERS_BEFORE_FITTING:
             self.executor.fit(self.session.tracker)
 
+    def _note_zoom(self, captured: Captured) -> None:
+        frame, view, after = captured.frame, self.session.view, captured.position + 1
+        if view.zoom:
+            (self.review.store.put_zoom if self.review else self.zooms.add)(
+                range(after - view.frames, after), view.zoom
+            )
+            size, zoom = frame.rgb.shape[:2], self.zooms.at(captured.position, frame.spacing)
+            if self.sink.last.spacing and not self.drawings.spacing(size, frame.spacing, zoom):
+                log.warning("The scale has changed on frame %d, so measures are in pixels from there", captured.number)
+
     def _result(self, captured: Captured, share: float = 1) -> Result:
         """The tracker's masks, with the drawings and a file's stored masks laid over them."""
         frame, size = captured.frame, captured.frame.rgb.shape[:2]
+        zoom = self.zooms.at(captured.position, frame.spacing)
         blank = Result(
             run=self.sink.last.run,
             frame=captured.index,
@@ -214,7 +235,8 @@ class Loop:
             source_id=frame.id,
             captured_at=captured.at,
             feed=self._state(),
-            spacing=self.drawings.spacing(size, frame.spacing),
+            spacing=self.drawings.spacing(size, frame.spacing, zoom),
+            zoom=zoom,
         )
         result = self.session.result(blank, self.drawings.registry, share)
         if self.review:

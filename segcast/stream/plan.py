@@ -54,8 +54,8 @@ class Plan:
     """Where edited drawings go, beside the output folder."""
     saved: SavedProject | None = None
     """Earlier work on this source. If it is in `out`, the run goes on with it. Else its tracked masks are reused."""
-    simulated_delay_s: float | None = None
-    """For repeatable experiments: no frame waits for a clock, and the model takes this long in the feed's time."""
+    simulated_delay_s: Callable[[int], float] | None = None
+    """For repeatable experiments: no frame waits for a clock, and the model takes this long for N objects."""
     playlist: Playlist | None = None
     attended: bool = False
     """Whether a person works on it in the viewer. A file then waits for them at its end, and until it is marked."""

@@ -142,7 +142,7 @@ class Review:
         serials = self.store.drawings.registry.serials
         stored = {label: self.store.get(serial, captured.position) for label, serial in serials.items()}
         return [
-            (label, Resume(found.scored.mask.decode(), found.scored.confidence))
+            (label, Resume(found.scored.mask.decode()))
             for label, found in stored.items()
             if found and found.scored.confidence and (found.propagated or serials[label] in self._recalled)
         ]

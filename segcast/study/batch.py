@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from segcast import configs
 from segcast.configs import Settings, values
 from segcast.errors import InputError
 from segcast.formats.annotations import read_drawings
@@ -169,7 +170,11 @@ def _stored_inputs(done: Path) -> str:
 def _same_inputs(stored: str, clip: Clip, settings: Settings) -> bool:
     """0.1.0 stored five items. Its settings cannot be had any more, so its clips stand if the rest is the same."""
     then, now = json.loads(stored or "[]"), json.loads(_inputs(clip, settings) or "[]")
-    return _as_first_stored(then) == _as_first_stored(now) if len(then) == 5 and now else then == now
+    if len(then) == 5 and now:
+        return _as_first_stored(then) == _as_first_stored(now)
+    for inputs in filter(None, (then, now)):  # Migration: 0.2.0 had fewer settings, and no zoom in a calibration.
+        inputs[4], inputs[6] = configs.restored(inputs[4]), inputs[6] and {"zoom": 1.0} | inputs[6]
+    return then == now
 
 
 def is_outdated(done: Path, clip: Clip) -> bool:
@@ -179,9 +184,10 @@ def is_outdated(done: Path, clip: Clip) -> bool:
     """
     if not ((stored := _stored_inputs(done)) and _inputs(clip, Settings())):
         return False
-    if not _same_inputs(stored, clip, settings := json.loads(stored)[4]):
+    inputs = json.loads(stored)
+    if not _same_inputs(stored, clip, configs.restored(inputs[4]) if len(inputs) > 5 else Settings()):
         return True
-    approved = _approved(clip, _plan(clip, Settings(), done)) if settings["mode"] == "track" else None
+    approved = _approved(clip, _plan(clip, Settings(), done)) if inputs[4]["mode"] == "track" else None
     if not approved or not (done / "frames.jsonl").exists():
         return False
     made = {record.result.position: record for record in Journal.read(done)}

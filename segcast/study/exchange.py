@@ -48,7 +48,8 @@ def measure_masks(path: Path, clip: str | None, out: Path, spacing: Spacing | No
     """Writes a table with a row for each mask, and for each object that is lost or absent on a frame."""
     check_new(out)
     results = _results(Masks(path, clip), clip)
-    table.write(out, (rescaled(result, spacing or result.spacing) for result in results), points)
+    scaled = (rescaled(result, spacing) if spacing and result.zoom == 1 else result for result in results)
+    table.write(out, scaled, points)
 
 
 def _results(masks: Masks, clip: str | None) -> Iterator[Result]:

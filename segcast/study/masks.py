@@ -103,6 +103,5 @@ class Masks:
             result = msgspec.structs.replace(result, size=header.size, objects=objects)
         time = header.time if result.source_time is None else result.source_time
         frame = position if result.frame is None else result.frame
-        return rescaled(
-            msgspec.structs.replace(result, frame=frame, source_time=time), result.spacing or header.spacing
-        )
+        spacing = result.spacing or (header.spacing if result.zoom == 1 else None)
+        return rescaled(msgspec.structs.replace(result, frame=frame, source_time=time), spacing)

@@ -1,23 +1,18 @@
-"""What the student and the templates do for a track: redraw its outline, score it, and learn from it."""
+"""What the student and the templates do for a track: redraw its outline, examine it, and learn from it."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from segcast.prompters import flow
 from segcast.tracking import student
 from segcast.tracking.student import FeaturePyramid
-from segcast.tracking.template_bank import CLEAR_MATCH, TemplateBank
+from segcast.tracking.template_bank import TemplateBank
 from segcast.tracking.track import Track
 
 LEAST_ERROR_PX = 0.5
 """The student's own error on the flow grid is at least this, however well it foresaw SAM."""
 LEAST_WEIGHT = 0.15
 """A smaller share of an outline is not worth the student's time. Flow's error builds up until it is."""
-SUPPORTED = 0.5
-"""From this Dice with a mask on, the student too is taken to see the object there."""
-SMEAR_COST = 0.5
-"""The Dice that a mask loses when flow has erred by its radius."""
 
 
 def student_weight(track: Track, trust: float, more_error_px: float = 0) -> float:
@@ -45,31 +40,37 @@ def redraw(tracks: dict[int, Track], features: FeaturePyramid, trust: float) -> 
     return tracks
 
 
-def doubt_if_not_redrawn(track: Track, trust: float) -> Track:
-    """As a frame ends: if the student was needed and had no time, the mask may have smeared, and its score falls."""
-    if track.sdf is None or not (weight := student_weight(track, trust)):
-        return track
-    smear = SMEAR_COST * weight * track.flow_error_px / (flow.radius_px(track.sdf) + LEAST_ERROR_PX)
-    return replace(track, agreement=min(track.agreement, 1 - smear))
-
-
-def score(track: Track, features: FeaturePyramid) -> Track:
-    """The track with its mask's `similarity` and `agreement` on this picture."""
+def examine(track: Track, features: FeaturePyramid) -> Track:
+    """The track with the student's evidence on this picture."""
     head, templates, _ = track.appearance
     if track.sdf is None or head is None or templates is None:
-        return track
-    agreement = student.agreement(head, features, track.sdf)
-    return replace(
-        track, similarity=templates.similarity(features, track.sdf, agreement > SUPPORTED), agreement=agreement
+        return replace(track, unchecked=False)
+    now = templates.template(features, track.sdf)
+    cosines, (agreement, contrast, first_contrast) = templates.cosines(now), student.examine(head, features, track.sdf)
+    return replace(track, unchecked=False).witnessed(
+        to_annotation=float(cosines[0]),
+        to_templates=float(cosines.max()),
+        resolved=min(1.0, now.purity / templates.accepted[0].purity),
+        scene=templates.accepted[-1].scene_overlap(now),
+        agreement=agreement,
+        contrast=contrast,
+        first_contrast=first_contrast,
     )
 
 
-def learn(track: Track, features: FeaturePyramid, clock_s: float) -> Track:
-    """Updates the student's head and the templates from the track's mask, which is to be believed."""
+def train(track: Track, features: FeaturePyramid) -> Track:
+    """Trains the student's head on the track's mask, believed or not: it has to carry that mask to the next answer."""
     assert track.sdf is not None
-    head, templates, _ = track.appearance
-    if templates is None:
-        templates = TemplateBank.of(features, track.sdf)
-    elif track.similarity > CLEAR_MATCH:
-        templates = templates.updated(features, track.sdf, clock_s)
-    return score(track.learnt(head=student.train(head, features, track.sdf), templates=templates), features)
+    return track.learnt(head=student.train(track.appearance.head, features, track.sdf))
+
+
+def remember(track: Track, features: FeaturePyramid, clock_s: float) -> Track:
+    """Adds the track's mask, which is to be believed, to the templates."""
+    assert track.sdf is not None
+    known = track.appearance.templates
+    bank = known.updated(features, track.sdf, clock_s) if known else TemplateBank.of(features, track.sdf)
+    return track.learnt(templates=bank)
+
+
+def learn(track: Track, features: FeaturePyramid, clock_s: float) -> Track:
+    return remember(train(track, features), features, clock_s)

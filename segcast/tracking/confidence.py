@@ -1,38 +1,45 @@
-"""How far a mask can be believed: an estimate of its Dice with the thing that was marked.
+"""One calibrated score: the likely Dice of a track's best guess. It decides what is published, remembered and lost.
 
-Flow and SAM agree on anything once flow has prompted SAM, so their agreement is no part of it. The evidence comes from
-the templates, the student's head with no prior, and SAM with no prompt.
+It is a logistic regression on a few witnesses, none of which can overrule the others.
 """
 
-import numpy as np
+import math
+from dataclasses import replace
 
+from segcast.configs.settings import ConfidenceSettings
+from segcast.prompters.flow import radius_px
 from segcast.tracking.track import Track
 
-FLOOR = 0.1
-"""Below this confidence, which estimates a Dice, the mask shows almost nothing of the object. It is then lost."""
-HALF_LIFE_S = 10.0
-"""The confidence halves in this time if the model does not confirm the mask."""
-
-# Each is some values of one piece of evidence, and the factors that they put on the confidence.
-SIMILARITY = (0.38, 0.62), (0, 1)
-"""Cosines. Targets in view stay above 0.45, and what they fade into falls below 0.4. Only this can lose an object."""
-AGREEMENT = (0.5, 0.8, 1), (0.4, 0.65, 1)
-"""Dice scores. The student's own masks are rough, so a low one is no proof."""
-SIMILARITY_TO_ANNOTATION = (0.4, 0.9), (0.8, 1)
-"""Cosines. Objects do change their look, so this costs little."""
-PRESENCE = (0, 7), (0.8, 1)
-"""SAM's logits. Under 0, SAM's mask is not used at all."""
+LIKE_ANNOTATION, LIKE_TEMPLATES, SAME_SCENE = 0.5, 0.7, 0.6
+"""Cosines that a target in plain view seldom falls under. Only a shortfall counts, since more says nothing."""
+SURE_PRESENCE = 5.0
+"""SAM's presence logit counts for little more beyond this."""
 
 
-def quality(similarity_to_annotation: float, presence: float) -> float:
-    """How far a measurement is believed."""
-    return float(np.interp(similarity_to_annotation, *SIMILARITY_TO_ANNOTATION) * np.interp(presence, *PRESENCE))
+def witnesses(track: Track) -> dict[str, float]:
+    """By the names of their weights in the settings. More is better in each."""
+    assert track.sdf is not None
+    evidence = track.evidence
+    return {
+        "annotation": min(0, evidence.to_annotation - LIKE_ANNOTATION) * evidence.resolved,
+        "templates": min(0, evidence.to_templates - LIKE_TEMPLATES) * evidence.resolved,
+        "scene": min(0, evidence.scene - SAME_SCENE),
+        "agreement": evidence.agreement,
+        "contrast": evidence.contrast,
+        "first_contrast": evidence.first_contrast,
+        "correlation": evidence.correlation,
+        "presence": math.tanh(evidence.presence / SURE_PRESENCE),
+        "iou": evidence.iou,
+        "overlap": evidence.overlap,
+        "flow": -math.log1p(track.error_px / (radius_px(track.sdf) + 0.5)),
+    }
 
 
-def confidence(track: Track) -> float:
-    """0 for an object that is lost."""
+def judged(track: Track, settings: ConfidenceSettings) -> Track:
+    """The track with its score. It takes more to be found than to stay tracked, so that the state does not flicker."""
     if track.sdf is None:
-        return 0.0
-    evidence = np.interp(track.similarity, *SIMILARITY) * np.interp(track.agreement, *AGREEMENT)
-    estimate = float(track.quality * evidence * 0.5 ** (track.age_s / HALF_LIFE_S))
-    return estimate if estimate >= FLOOR else 0.0
+        return replace(track, score=0.0, lost=True)
+    logit = settings.bias + sum(getattr(settings, name) * said for name, said in witnesses(track).items())
+    score = 0.5 + math.tanh(logit / 2) / 2
+    found = score >= settings.found_above and track.evidence.presence >= settings.found_presence
+    return replace(track, score=score, lost=not found if track.lost else score < settings.lost_below)

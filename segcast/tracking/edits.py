@@ -8,19 +8,19 @@ import numpy as np
 
 from segcast.prompters import flow
 from segcast.prompters.geometry import is_nested, resize
+from segcast.tracking.framing import Framing
 from segcast.tracking.keyframes import is_other_phase
 from segcast.tracking.motion import move
 from segcast.tracking.picture import Picture
 from segcast.tracking.student import Student
 from segcast.tracking.template_bank import TemplateBank
-from segcast.tracking.track import Keyframe, Track
+from segcast.tracking.track import Evidence, Keyframe, Track
 
 
 class Resume(NamedTuple):
     """A stored mask of the present frame, to go on from. It is no drawing, and teaches nothing."""
 
     mask: np.ndarray
-    confidence: float
 
 
 class Restore(NamedTuple):
@@ -53,14 +53,14 @@ def apply(edit: Edit, track: Track | None, picture: Picture, student: Student, m
             return _draw(edit, track or Track(), picture, most_keyframes)
         case Keyframe():
             return track and _reject(track, picture, student)
-        case Resume(mask, confidence):
-            return _place(track, picture.sdf_of(mask), confidence) if track and mask.any() else track
+        case Resume(mask):
+            return _place(track, picture.sdf_of(mask)) if track and mask.any() else track
         case Restore(earlier, then) if then is picture:
             return earlier
         case Restore(earlier, _) if track and track.rejected is None and earlier.rejected is not None:
             return _reject(track, picture, student)
         case Restore(earlier, _) if track and track.rejected is not earlier.rejected and track.distractor is not None:
-            return _place(earlier, track.distractor, earlier.quality)  # Flow has followed what Not here rejected.
+            return _place(earlier, track.distractor)  # Flow has followed what Not here rejected.
         case Restore(earlier, _):
             return relocate(earlier, picture)
     return None
@@ -70,18 +70,18 @@ def relocate(track: Track, picture: Picture) -> Track:
     """After a cut: the object is where flow recognises its drawing, and is else lost until the model finds it."""
     if not track.keyframes:
         return Track(revision=track.revision)
-    if track.keyframe.picture.size != picture.size:
-        track = Track((_resize(track.keyframe, picture),), revision=track.revision)
+    if (fitted := _resize(track.keyframe, picture)) is not track.keyframe:
+        track = Track((fitted,), revision=track.revision)
     track, keyframe = replace(track, distractor=None, drawn_on=None), track.keyframe
     motion = flow.estimate(keyframe.picture.grey, picture.grey, keyframe.mask.view(np.uint8))
     if (evidence := motion.evidence(1)).recognised and track.rejected is None:
-        return _place(track, move(keyframe.sdf, motion.warp), evidence.correlation, evidence.error_px)
+        return _place(track, move(keyframe.sdf, motion.warp), evidence.error_px)
     return track.restarted(None)
 
 
 def _draw(keyframe: Keyframe, track: Track, picture: Picture, most_keyframes: int) -> Track:
     """A new drawing replaces all that was learnt. One that a looping file has come back to does not."""
-    here = keyframe.picture.shows_same(picture)
+    here = keyframe.picture.shows_same(picture, [keyframe.sdf])
     known = [
         old
         for old in track.keyframes
@@ -98,7 +98,7 @@ def _draw(keyframe: Keyframe, track: Track, picture: Picture, most_keyframes: in
     if not here:
         return relocate(track, picture)
     line = track.keyframe.line if track.is_curve else None
-    return replace(_place(track, track.keyframe.sdf, 1.0), drawn_on=picture, line=line, rejected=None)
+    return replace(_place(track, track.keyframe.sdf), drawn_on=picture, line=line, rejected=None)
 
 
 def _reject(track: Track, picture: Picture, student: Student) -> Track:
@@ -110,15 +110,21 @@ def _reject(track: Track, picture: Picture, student: Student) -> Track:
     return Track(track.keyframes, distractor=track.sdf, rejected=look, drawn_on=picture)
 
 
-def _place(track: Track, sdf: np.ndarray | None, quality: float, error_px: float = 0) -> Track:
-    placed = replace(track.restarted(sdf, quality, error_px), similarity=1.0, agreement=1.0)
+def _place(track: Track, sdf: np.ndarray | None, error_px: float = 0) -> Track:
+    placed = replace(track.restarted(sdf, error_px), evidence=Evidence(), score=1.0, lost=False)
     return placed.learnt(memory=replace(track.appearance.memory, misses=0))
 
 
 def _resize(keyframe: Keyframe, picture: Picture) -> Keyframe:
+    """A drawing for a picture of another size: cut anew if only the window has changed, and else stretched."""
     if keyframe.picture.size == picture.size:
         return keyframe
-    shares = resize(keyframe.mask.astype(np.float32), picture.size)
-    return replace(
-        keyframe, picture=Picture(resize(keyframe.picture.rgb, picture.size)), mask=shares >= shares.max() / 2
-    )
+    keyframe = keyframe.moved_from[0] if keyframe.moved_from else keyframe
+    then, now = (Framing.of(one.screen.shape[:2], one.window) for one in (keyframe.picture, picture))
+    screen, mask = keyframe.picture.screen, then.placed(keyframe.mask.view(np.uint8)).view(bool)
+    if then.size == now.size and (part := mask[now.window.slices]).any():
+        return replace(keyframe, picture=replace(keyframe.picture, window=picture.window), mask=part.copy())
+    screen, mask = (keyframe.picture.rgb, keyframe.mask) if picture.window else (screen, mask)
+    shares = resize(mask.astype(np.float32), picture.size)
+    stretched = replace(keyframe.picture, screen=resize(screen, picture.size), window=None)
+    return replace(keyframe, picture=stretched, mask=shares >= shares.max() / 2)

@@ -1,7 +1,7 @@
 """A crop of the frame: the tracker sees only that, while users and results speak of the whole frame."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,9 +30,8 @@ class Framing:
 
     def cut(self, picture: Picture) -> Picture:
         """A picture of another size is taken to be cropped already."""
-        if picture.size != self.size or self.window == Window.whole(self.size):
-            return picture
-        return Picture(np.ascontiguousarray(picture.rgb[self.window.slices]), picture.clock_s)
+        whole = picture.screen.shape[:2] != self.size or self.window == Window.whole(self.size)
+        return picture if whole else replace(picture, window=self.window)
 
     def cut_masks(self, masks: Mapping[int, np.ndarray]) -> dict[int, np.ndarray]:
         parts = {}

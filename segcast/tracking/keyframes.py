@@ -13,8 +13,8 @@ import numpy as np
 
 from segcast.prompters import flow
 from segcast.prompters.geometry import Window, dice, sdfs_to_labels, warp_points, warp_sdf
+from segcast.tracking.distractors import split_distractors
 from segcast.tracking.picture import Picture
-from segcast.tracking.redetection import split_distractors
 from segcast.tracking.student import FeaturePyramid
 from segcast.tracking.track import Keyframe, Track
 
@@ -78,7 +78,7 @@ def blend_in(tracks: dict[int, Track], picture: Picture, features: FeaturePyrami
                 error_px = track.error_px + weight * (evidence.error_px - track.error_px)
                 tracks[label] = replace(track, sdf=track.sdf + weight * (sdf - track.sdf), error_px=error_px)
             elif weight > 0.5 and split_distractors(sdf, track, features)[0] is sdf:
-                tracks[label] = track.restarted(sdf, evidence.correlation, evidence.error_px)
+                tracks[label] = track.restarted(sdf, evidence.error_px)
     return tracks
 
 
@@ -112,7 +112,7 @@ class ReturnWatch:
         drifting = {
             label: track
             for label, track in tracks.items()
-            if track.rejected is None and (track.is_curve or (track.sdf is not None and not track.on_edges))
+            if track.rejected is None and (track.is_curve or (track.confidence and not track.on_edges))
         }
         groups, found = by_picture(drifting, None), {}
         self._approaches = {drawn_on: self._approaches.get(drawn_on, Approach()) for drawn_on in groups}
@@ -133,8 +133,8 @@ class ReturnWatch:
 
 def _on_keyframe(track: Track, keyframe: Keyframe, warp: np.ndarray, correlation: float) -> Track | None:
     sdf, margin = warp_sdf(keyframe.sdf, warp), -CURVE_MARGIN_PX * keyframe.curve
-    if track.sdf is None:  # SAM cannot find a lost curve, so this does. It is shown once the templates agree.
-        track = replace(track, quality=correlation, age_s=0, similarity=0.0)
+    if track.sdf is None or track.lost:  # SAM cannot find a lost curve, so this does.
+        track = replace(track, age_s=0, unchecked=True)
     elif dice(sdf > margin, track.sdf > margin) <= SAME_OBJECT:
         return None
     if correlation <= LEAST_CORRELATION or sdf.max() <= 0:
@@ -145,10 +145,8 @@ def _on_keyframe(track: Track, keyframe: Keyframe, warp: np.ndarray, correlation
 
 def _distance(drawn_on: Picture, keyframes: dict[int, Keyframe], picture: Picture) -> float:
     """1 less the correlation of what is around the drawings with the same place in a picture."""
-    size, boxes = picture.coarse.shape, [keyframe.box for keyframe in keyframes.values()]
-    left, top = min(box.x for box in boxes), min(box.y for box in boxes)
-    right, bottom = max(box.x + box.width for box in boxes), max(box.y + box.height for box in boxes)
-    box = Window(left, top, right - left, bottom - top).scaled(drawn_on.sdf_size, size)
+    size = picture.coarse.shape
+    box = Window.spanning([keyframe.box for keyframe in keyframes.values()]).scaled(drawn_on.sdf_size, size)
     box = box.grown(max(2, MARGIN * max(box.width, box.height)), size)
     area = picture.coarse[box.grown(SHIFT_CELLS, size).slices]
     return 1 - float(cv2.matchTemplate(area, drawn_on.coarse[box.slices], cv2.TM_CCOEFF_NORMED).max())

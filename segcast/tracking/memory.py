@@ -1,10 +1,9 @@
 """SAM's memory of one object. The core only keeps the entries, and never looks inside them."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from segcast.tracking.picture import Picture
-from segcast.tracking.template_bank import PROBATION_S
 
 if TYPE_CHECKING:
     from segcast.engine.fitting import Example
@@ -22,14 +21,14 @@ MAX_ENTRIES, MAX_EXAMPLES = 8, 3
 class Memory:
     permanent: tuple["MemoryEntry", ...] = ()
     """The annotation on a crop and on the whole frame, once SAM has been shown it."""
+    adapter: Any = None
+    """AFC's weights in closed form, which are used unless a fit has made better ones."""
     working: tuple[tuple[float, "MemoryEntry"], ...] = ()
     """Later masks with their times, newest first."""
     examples: tuple["Example", ...] = ()
     """Real frames, for the self-correction term of a fit."""
     picture: Picture | None = None
     """The last that SAM saw the object on."""
-    presence: float = 10.0
-    """SAM's logit for the object being there, when it was last asked with no prompt."""
     prompted: bool = False
     """Whether SAM had a prompt when it last saw the object."""
     misses: int = 0
@@ -48,7 +47,3 @@ class Memory:
 
     def after_miss(self) -> "Memory":
         return replace(self, misses=self.misses + 1)
-
-    def after_loss(self, clock_s: float) -> "Memory":
-        """Without the newest entries, which may show the object fading."""
-        return replace(self, working=tuple(pair for pair in self.working if clock_s - pair[0] >= PROBATION_S))

@@ -53,7 +53,7 @@ class Replay:
             helps = any(appearance.student_weight(t, trust, waiting.errors_px[label]) for label, t in tracks.items())
             if features and (features is last or helps):
                 tracks, waiting = appearance.redraw(predict(tracks, waiting), features, trust), None
-        tracks = {label: appearance.score(track, last) for label, track in tracks.items()} if last else tracks
+        tracks = {label: appearance.examine(track, last) for label, track in tracks.items()} if last else tracks
         tracks = predict(tracks, waiting) if waiting else tracks
         return {label: _reconcile(track, present[label], label in self.registered) for label, track in tracks.items()}
 

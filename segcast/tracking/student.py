@@ -48,6 +48,8 @@ class Head:
     """The second moments of (features, 1, side) over the annotation's samples, and over those of the updates."""
     error_px: float
     """How far off its outline was on the last updates, before it learnt from them, on the flow grid."""
+    first_weights: np.ndarray
+    """Those that it had from the annotation alone. They cannot drift with the track."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,13 +71,20 @@ class Student:
     network: Callable[[np.ndarray], Sequence[np.ndarray]]
 
     def features(self, picture: Picture) -> FeaturePyramid:
-        return FeaturePyramid(self.network(resize(picture.rgb, STUDENT_SIZE, rough=True)))
+        return FeaturePyramid(self.network(resize(picture.tissue, STUDENT_SIZE, rough=True)))
 
 
-def agreement(head: Head, features: FeaturePyramid, sdf: np.ndarray) -> float:
-    """The Dice between a mask and what the head alone takes for the object around there."""
-    mask = sdf_to_mask(sdf, GRID)
-    return dice(mask, (features.response(head) > 0) & cv2.dilate(mask.view(np.uint8), SURROUNDINGS).view(bool))
+def examine(head: Head, features: FeaturePyramid, sdf: np.ndarray) -> tuple[float, float, float]:
+    """A mask's Dice with what the head alone takes for the object around there, and its contrast with its
+    surroundings, up to 1, in the head's response and in that of the head's first weights."""
+    mask, response = sdf_to_mask(sdf, GRID), features.response(head)
+    near = cv2.dilate(mask.view(np.uint8), SURROUNDINGS).view(bool)
+
+    def contrast(values: np.ndarray) -> float:
+        inside, around = np.clip(values[mask], -1, 1), np.clip(values[near & ~mask], -1, 1)
+        return float(inside.mean() - (around.mean() if len(around) else -1)) / 2
+
+    return dice(mask, (response > 0) & near), contrast(response), contrast(_response(head.first_weights, features))
 
 
 def train(head: Head | None, features: FeaturePyramid, sdf: np.ndarray) -> Head:
@@ -89,11 +98,13 @@ def train(head: Head | None, features: FeaturePyramid, sdf: np.ndarray) -> Head:
     guess = _response(head.weights if head else weights, features) + _prior(np.minimum(distances + REACH_CELLS, 0)) > 0
     outline = np.count_nonzero(abs(distances) < 1) / 2
     error_px = np.count_nonzero(guess != mask) / max(1, outline) * flow.GRID_PX / GRID[1]
-    return Head(weights, annotated, updated, (error_px + head.error_px) / 2 if head else error_px)
-
-
-def forget_updates(head: Head) -> Head:
-    return Head(_solve(head.annotated), head.annotated, head.annotated, head.error_px)
+    return Head(
+        weights,
+        annotated,
+        updated,
+        (error_px + head.error_px) / 2 if head else error_px,
+        head.first_weights if head else weights,
+    )
 
 
 def expected_distances(sdf: np.ndarray, trail: np.ndarray | None) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What an object has looked like, to tell whether a mask still shows it, and to find it when it is lost.
+"""What an object has looked like, to tell whether a mask still shows it, or shows something else.
 
 This is OralSAM's adaptive feature correlation (Eq. 1-3) on the student's features: a picture is compared with the
 masked features of earlier ones. It uses neither flow nor SAM, so it can contradict them when they agree.
@@ -19,12 +19,6 @@ APART_S = 0.15
 """The least time between templates. Closer ones would be alike."""
 MAX_TEMPLATES = 12
 """Each holds a picture's features, so this bounds the memory."""
-CLEAR_MATCH = 0.5
-"""The similarity that a mask needs to become a template, or to be accepted when the object was lost."""
-SAME_SCENE, NEW_SCENE_COST = 0.55, 2.0
-"""Within one recording, this share of a picture recurs a second later. A shortfall costs this many times as much."""
-UNSEEN_PART = 0.55
-"""The similarity that a mask may be granted if it was followed to where another part of the object is in view."""
 LOOK_ALIKE = 0.6
 """Something else with this cosine to the object could be taken for it."""
 
@@ -38,7 +32,6 @@ class TemplateBank:
     on_probation: tuple[Template, ...] = ()
     latest: Template | None = None
     """Accepted or not. It shows best what else was in view when the object was lost."""
-    lost: bool = False
 
     @classmethod
     def of(cls, features: FeaturePyramid, sdf: np.ndarray) -> "TemplateBank":
@@ -50,21 +43,12 @@ class TemplateBank:
         _, rows, columns = (cells := features.levels[-1]).shape
         mask = cv2.compare(cv2.resize(sdf, (8 * columns, 8 * rows)), 0, cv2.CMP_GT)
         coverage = cv2.resize(mask, (columns, rows), interpolation=cv2.INTER_AREA).astype(np.float32)
-        return Template(clock_s, cells, self.standard, coverage / max(1, coverage.max()), coverage.sum())
+        purity = float(((coverage**2).sum() + 1) / (255 * coverage.sum() + 255))
+        return Template(clock_s, cells, self.standard, coverage / max(1, coverage.max()), purity)
 
-    def similarity(self, features: FeaturePyramid, sdf: np.ndarray, supported: bool = True) -> float:
-        """Up to 1: the best cosine of what a mask covers with an accepted template, less if the whole scene is new.
-
-        Only a mask that is `supported`, by SAM or the student, may be a part of the object that no template shows.
-        """
-        now, last = self.template(features, sdf), self.accepted[-1]
-        cosine = float((self._prototypes @ now.prototype).max())
-        if supported and not self.lost and cosine < UNSEEN_PART:
-            cosine = min(UNSEEN_PART, cosine + last.allowance(now))
-        return cosine - NEW_SCENE_COST * max(0, SAME_SCENE - last.scene_overlap(now))
-
-    def similarity_to_annotation(self, features: FeaturePyramid, sdf: np.ndarray) -> float:
-        return float(self.accepted[0].prototype @ self.template(features, sdf).prototype)
+    def cosines(self, template: Template) -> np.ndarray:
+        """With each accepted template, the annotation's first."""
+        return self._prototypes @ template.prototype
 
     def best_matches(self, features: FeaturePyramid, sdf: np.ndarray) -> tuple[float, float]:
         """How well what a mask covers matches the object when it was last in view, and anything that was beside it."""
@@ -76,21 +60,12 @@ class TemplateBank:
         """Whether, when the object was last in view, something like it stood much nearer to this mask than it did."""
         weights, _, distances = self.template(features, sdf).kernel()
         for then in self._last:
-            cosines = np.tensordot(self._prototypes, unit(slide(then.cells, weights)), 1).max(0)
+            cosines = np.tensordot(self._prototypes[:, :-1], unit(slide(then.cells, weights)), 1).max(0)
             overlaps = slide(then.coverage, weights)
             nearest = distances[(cosines > LOOK_ALIKE) & (overlaps < 0.05)].min(initial=np.inf)
             if nearest < distances.flat[overlaps.argmax()] / 2:
                 return True
         return False
-
-    def likelihood(self, features: FeaturePyramid) -> np.ndarray:
-        """(h, w): how much each cell looks like the object, and unlike what was around it."""
-        now = self.template(features, np.zeros((1, 2), np.float32))
-        first, last = (
-            2 * then.correlation(now, then.coverage > 0.5) - then.correlation(now, then.coverage < 0.1)
-            for then in (self.accepted[0], self.accepted[-1])
-        )
-        return np.maximum(first, last)
 
     def updated(self, features: FeaturePyramid, sdf: np.ndarray, clock_s: float) -> "TemplateBank":
         """The bank once the object has been seen under this mask."""
@@ -102,10 +77,6 @@ class TemplateBank:
         if not waiting or clock_s - waiting[-1].clock_s >= APART_S:
             waiting += (latest,)
         return TemplateBank(self.standard, accepted, waiting, latest)
-
-    def after_loss(self) -> "TemplateBank":
-        """The templates on probation are dropped, since they may show the object fading."""
-        return replace(self, on_probation=(), lost=True)
 
     @property
     def _last(self) -> tuple[Template, ...]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from segcast.prompters import edges, lines
+from segcast.prompters.attachment import Attachment, attachments
 from segcast.prompters.edges import Edges
 from segcast.prompters.geometry import Window
 from segcast.tracking.memory import Memory
@@ -28,10 +29,16 @@ class Keyframe:
     curve: bool = False
     encloses: frozenset[int] = frozenset()
     """The ids of the objects that were drawn inside this one. They are cut out of `mask`, and tracked by themselves."""
+    moved_from: "tuple[Keyframe, np.ndarray] | None" = None
+    """If the scan has been flipped or rescaled since: the drawing as it was made, and the matrix from that to this."""
 
     @cached_property
     def sdf(self) -> np.ndarray:
         return self.picture.sdf_of(self.mask)
+
+    @cached_property
+    def area(self) -> int:
+        return int(np.count_nonzero(self.sdf > 0))
 
     @cached_property
     def box(self) -> Window:
@@ -40,6 +47,10 @@ class Keyframe:
     @cached_property
     def edges(self) -> Edges | None:
         return edges.along(self.picture.fine, self.line) if self.curve else edges.around(self.picture.fine, self.sdf)
+
+    @cached_property
+    def attachments(self) -> list[Attachment]:
+        return [] if self.curve else attachments(self.picture.fine, self.sdf)
 
     @cached_property
     def line(self) -> np.ndarray:
@@ -58,23 +69,49 @@ class Appearance(NamedTuple):
     memory: Memory = Memory()
 
 
+class Evidence(NamedTuple):
+    """What the networks last said of a mask. The defaults are those of a fresh drawing."""
+
+    to_annotation: float = 1.0
+    to_templates: float = 1.0
+    """Cosines of the student's features under the mask with the annotation's, and with the best earlier ones."""
+    resolved: float = 1.0
+    """Up to 1: how well the mask fills those features' cells, against its annotation. A slit's are mostly wall."""
+    scene: float = 1.0
+    """How much of the newest template's whole picture is in this one."""
+    agreement: float = 1.0
+    """The mask's Dice with what the student sees unaided."""
+    contrast: float = 1.0
+    first_contrast: float = 1.0
+    """How the mask stands out from its surroundings to the student, and to one that knows only the annotation."""
+    correlation: float = 1.0
+    """The cosine of SAM's own features under the mask with the annotation's."""
+    presence: float = 10.0
+    """SAM's logit for the object being there, when it was last asked with no prompt."""
+    iou: float = 1.0
+    """The running mean of SAM's estimates of its own masks' IoU."""
+    overlap: float = 1.0
+    """The mask's Dice with SAM's."""
+
+
 @dataclass(frozen=True)
 class Track:
     keyframes: tuple[Keyframe, ...] = ()
     """The drawings that still count, newest first. A class of scene mode has none."""
     sdf: np.ndarray | None = None
-    """Where the object is thought to be, or None if nowhere. It is published only with enough confidence."""
-    quality: float = 0.0
-    """From 0 to 1, how far the last measurement was believed."""
+    """The best guess of where the object is, which is followed even while it is lost. None if there is none."""
+    evidence: Evidence = Evidence()  # noqa: RUF009
+    score: float = 1.0
+    """The guess's likely Dice."""
+    lost: bool = False
+    unchecked: bool = False
+    """Whether flow has failed since the student last looked, so that the evidence is of another place."""
     age_s: float = 0.0
-    """The time since that measurement."""
+    """The time since the model last placed it."""
     error_px: float = 0.0
     """The likely error that no measurement has corrected yet."""
     flow_error_px: float = 0.0
     """Flow's likely error since the student last redrew the outline."""
-    similarity: float = 1.0
-    agreement: float = 1.0
-    """When the student last ran: the mask's similarity to the templates, and its Dice with the student's own mask."""
     on_edges: bool = False
     """Whether most of the outline lies on the edges that it was drawn along. Nothing else then places it better."""
     line: np.ndarray | None = None
@@ -99,10 +136,18 @@ class Track:
     def is_curve(self) -> bool:
         return bool(self.keyframes) and self.keyframe.curve
 
-    def restarted(self, sdf: np.ndarray | None, quality: float = 0, error_px: float = 0) -> "Track":
-        """The track at a new mask, or lost, with no history of motion. Its appearance stays."""
+    @property
+    def confidence(self) -> float:
+        """The score of a mask that is published, and else 0."""
+        return 0.0 if self.sdf is None or self.lost or self.unchecked else self.score
+
+    def restarted(self, sdf: np.ndarray | None, error_px: float = 0) -> "Track":
+        """The track at a new mask, or at none, with no history of motion. Its appearance stays."""
         history: dict[str, Any] = {"age_s": 0, "flow_error_px": 0, "trail": None, "line": None, "on_edges": False}
-        return replace(self, sdf=sdf, quality=quality, error_px=error_px, **history)
+        return replace(self, sdf=sdf, error_px=error_px, unchecked=False, **history)
+
+    def witnessed(self, **evidence: float) -> "Track":
+        return replace(self, evidence=self.evidence._replace(**evidence))
 
     def learnt(self, **parts: Any) -> "Track":
         return replace(self, appearance=self.appearance._replace(**parts))
@@ -116,13 +161,13 @@ class Measurement(NamedTuple):
     """What the model says of one object on the frame of a request. The fields are a Track's."""
 
     fresh: bool
-    """Whether the model placed the object or lost it. If not, flow's mask stands, with a new score."""
+    """Whether the model placed the object. If not, flow's mask stands, with new evidence."""
     sdf: np.ndarray | None
     line: np.ndarray | None
-    quality: float
     error_px: float
-    similarity: float
-    agreement: float
+    evidence: Evidence
+    lost: bool
+    unchecked: bool
     distractor: np.ndarray | None
     appearance: Appearance
 

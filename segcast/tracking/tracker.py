@@ -1,5 +1,6 @@
 """The tracker. Its `step` is deterministic: it has no clock or thread, and never runs SAM itself."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -8,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segcast.configs import TrackSettings
+from segcast.configs import Settings
 from segcast.prompters import flow
 from segcast.prompters.geometry import Size, sdfs_to_labels
 from segcast.tracking import appearance, edits, motion
-from segcast.tracking.confidence import confidence
+from segcast.tracking.confidence import judged
 from segcast.tracking.edits import Edit
 from segcast.tracking.keyframes import ReturnWatch
 from segcast.tracking.motion import AccumulatedFlow
@@ -25,6 +26,8 @@ CHECK_EVERY_S = 0.095
 """The student checks this often that the objects are still there: every third frame at 30 fps."""
 OVERDUE_S = 0.25
 """After this long, that check is worth a late frame, since nothing else notices an object fade."""
+LOST_NEED = 0.3
+"""A lost object needs the model as much as a mask with this much doubt. It has often really gone."""
 LONGEST_STEP_S = 0.5
 """A mask ages no more than this from one picture to the next. For the rest of the time, the feed was frozen."""
 
@@ -34,6 +37,8 @@ class NewFrame(NamedTuple):
     number: int
     cut: bool = False
     """Whether it has nothing to do with the frame before, as after a seek."""
+    jump: np.ndarray | None = None
+    """If it has been flipped or rescaled since that one: the matrix (3, 3), on a grid of one cell."""
 
 
 class Need(IntEnum):
@@ -51,6 +56,8 @@ class Budget(NamedTuple):
     """Says whether the student may run."""
     model_every: int = 0
     """The model is asked on every Nth frame and after each edit. With 0, it is not asked."""
+    model_objects: int | None = None
+    """It is asked about no more objects than this at a time, besides those that were just drawn."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +75,7 @@ class TrackedFrame:
     @cached_property
     def labels(self) -> np.ndarray:
         """The objects that are not lost, at the picture's size. On its own picture, a drawing is exactly as drawn."""
-        shown = {label: track for label, track in self.tracks.items() if confidence(track)}
+        shown = {label: track for label, track in self.tracks.items() if track.confidence}
         drawn = {label: t.keyframe.mask for label, t in shown.items() if t.drawn_on is self.picture}
         labels = _label_image({label: shown[label] for label in shown if label not in drawn}, self.picture.size)
         for label, mask in drawn.items():
@@ -81,10 +88,10 @@ class TrackedFrame:
 
 
 class Tracker:
-    def __init__(self, student: Student, settings: TrackSettings) -> None:
-        self._student, self._settings = student, settings
-        self._trust = 0 if settings.method == "flow" else settings.student_trust
-        self._returns = ReturnWatch(settings.undamping)
+    def __init__(self, student: Student, settings: Settings) -> None:
+        self._student, self._settings, self._confidence = student, settings.track, settings.confidence
+        self._trust = 0 if settings.track.method == "flow" else settings.track.student_trust
+        self._returns = ReturnWatch(settings.track.undamping)
         self._picture, self._number = Picture(np.zeros((1, 1, 3), np.uint8)), -1
         self._tracks: dict[int, Track] = {}
         self._before: dict[int, Track] = {}
@@ -94,6 +101,8 @@ class Tracker:
         self._replay: Replay | None = None
         """The way since that request, or None if a cut lies on it."""
         self._model_frame: int | None = None
+        self._asked_s: dict[int, float] = {}
+        """When the model was last asked about each object."""
         self._edited = self._starved = False
         self.adapters: Adapters = {}
         self.warp: np.ndarray | None = None
@@ -110,6 +119,7 @@ class Tracker:
 
         Returns the masks, and a new request if the model is due. With no new frame, it works on the present one.
         """
+        before = self._tracks
         if frame:
             self._predict(frame)
         for label, edit in changes:
@@ -119,7 +129,11 @@ class Tracker:
         need, unchecked_s = self._student_need(), self._picture.clock_s - self._checked_s
         if need and budget.student(need, unchecked_s >= OVERDUE_S):
             self._run_student()
-        return self.present, self._ask(budget.model_every)
+        self._tracks = {
+            label: t if t is before.get(label) or t.drawn_on is self._picture else judged(t, self._confidence)
+            for label, t in self._tracks.items()
+        }
+        return self.present, self._ask(budget.model_every, budget.model_objects)
 
     @property
     def present(self) -> TrackedFrame:
@@ -143,18 +157,20 @@ class Tracker:
         """Moves the masks to a new frame by flow, key frames and edges. A repeated picture moves nothing."""
         before, after = self._picture, frame.picture
         self._number, self.warp = frame.number, None
-        if after.shows_same(before):
+        if after.shows_same(before, (track.sdf for track in self._tracks.values() if track.sdf is not None)):
             return
         self._picture, self._features = after, None
         if frame.cut or before.size != after.size or not self._tracks:
             self._tracks = {label: edits.relocate(track, after) for label, track in self._tracks.items()}
             self._replay, self._edited = None, True
             return
+        if frame.jump is not None:
+            before, self._tracks = before.transformed(frame.jump), motion.jump(self._tracks, frame.jump)
+            self._replay, self._edited = None, True
         labels, seconds = _label_image(self._tracks, before.grey.shape), after.clock_s - before.clock_s
         seen = flow.estimate(before.grey, after.grey, labels, self._settings.undamping, flow.upscale_factor(after.size))
         self.warp, moved = seen.warp, AccumulatedFlow.of(seen, min(seconds, LONGEST_STEP_S), self._tracks)
-        self._before = {label: appearance.doubt_if_not_redrawn(t, self._trust) for label, t in self._tracks.items()}
-        tracks = motion.predict(self._before, moved)
+        self._before, tracks = self._tracks, motion.predict(self._tracks, moved)
         registered = self._returns.registered(tracks, after, moved.seconds) if self._settings.drawings else {}
         self._tracks = self._snap(tracks | registered)
         if self._replay:
@@ -207,25 +223,30 @@ class Tracker:
         known = [track for track in self._tracks.values() if track.sdf is not None and track.appearance.head]
         if self._features or not known:
             return None
-        if any(appearance.student_weight(track, self._trust) or not track.similarity for track in known):
+        if any(appearance.student_weight(track, self._trust) or track.unchecked for track in known):
             return Need.REDRAW
         return Need.CHECK if self._picture.clock_s - self._checked_s >= CHECK_EVERY_S else None
 
     def _run_student(self) -> None:
         self._features = features = self._student.features(self._picture)
         self._tracks = tracks = appearance.redraw(self._tracks, features, self._trust)
-        flow_failed = any(t.sdf is not None and t.appearance.head and not t.similarity for t in tracks.values())
-        if flow_failed or self._picture.clock_s - self._checked_s >= CHECK_EVERY_S:
-            self._tracks = {label: appearance.score(track, features) for label, track in tracks.items()}
+        if any(t.unchecked for t in tracks.values()) or self._picture.clock_s - self._checked_s >= CHECK_EVERY_S:
+            self._tracks = {label: appearance.examine(track, features) for label, track in tracks.items()}
             self._checked_s = self._picture.clock_s
         if self._replay:
             self._replay.add_features(features)
 
-    def _ask(self, every: int) -> Request | None:
+    def _ask(self, every: int, most: int | None) -> Request | None:
         due = self._edited or not self._request or self._number - self._request.frame >= every
         if not (every and self._tracks and due):
             return None
-        self._request = Request(self._number, self._picture, self._features, self._tracks, self.adapters)
+        now_s, tracks = self._picture.clock_s, self._tracks
+        if most and len(tracks) > most:
+            needs = {label: _model_need(t, now_s - self._asked_s.get(label, now_s)) for label, t in tracks.items()}
+            least = sorted(needs.values())[-most]
+            tracks = {label: track for label, track in tracks.items() if needs[label] >= least}
+        self._asked_s = {label: now_s if label in tracks else self._asked_s.get(label, now_s) for label in self._tracks}
+        self._request = Request(self._number, self._picture, self._features, tracks, self.adapters)
         self._replay, self._edited = Replay(), False
         return self._request
 
@@ -235,6 +256,13 @@ class Tracker:
 
 def _label_image(tracks: Mapping[int, Track], size: Size) -> np.ndarray:
     return sdfs_to_labels({label: track.sdf for label, track in tracks.items() if track.sdf is not None}, size)
+
+
+def _model_need(track: Track, waited_s: float) -> float:
+    """Doubt times waiting, so that no object waits for ever. A new drawing and a class of scene mode come first."""
+    if not track.appearance.memory.permanent:
+        return math.inf
+    return (1 - track.confidence if track.confidence else LOST_NEED) * waited_s
 
 
 def _has_same_annotation(measured: Track, present: Track) -> bool:

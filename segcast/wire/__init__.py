@@ -2,7 +2,7 @@
 
 from segcast.wire.control import Control
 from segcast.wire.marks import Mark, Remove
-from segcast.wire.results import Beat, FeedState, Heart, Jpeg, Measures, Object, Origin, Reading, Result, Spacing
+from segcast.wire.results import Beat, FeedState, Flag, Heart, Jpeg, Measures, Object, Origin, Reading, Result, Spacing
 from segcast.wire.rle import Rle
 from segcast.wire.sender import Sender
 from segcast.wire.subscriber import Subscriber
@@ -11,6 +11,7 @@ __all__ = [
     "Beat",
     "Control",
     "FeedState",
+    "Flag",
     "Heart",
     "Jpeg",
     "Mark",

@@ -184,6 +184,8 @@ class Lane(Struct, frozen=True):
     """Those of the drawn positions on which it is said not to be."""
     confidence: tuple[float | None, ...]
     """The lowest in each of equal parts of the played frames: 0 if it is lost, and None if it has no result."""
+    flagged: tuple[int, ...] = ()
+    """The numbers of the parts in which a mask has a flag that casts doubt on it."""
 
 
 class State(Struct, frozen=True):

@@ -11,6 +11,7 @@ from segcast.wire.rle import Rle
 VERSION = 1
 FeedState = Literal["live", "frozen", "disconnected", "ended"]
 Origin = Literal["drawn", "imported", "tracked", "interpolated"]
+Flag = Literal["clipped", "stale", "fragmented", "stretched", "unlike", "scale_changed"]
 FrameId = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | Annotated[str, Meta(max_length=100)]
 Millimetres = Annotated[float, Meta(gt=0, lt=1000)]
 
@@ -77,6 +78,7 @@ class Object(Struct, frozen=True):
     heart: Heart | None = None
     origin: Origin = "tracked"
     """`drawn` is true exactly where this is "drawn"."""
+    flags: tuple[Flag, ...] = ()
 
 
 class Result(Struct, kw_only=True, dict=True):
@@ -94,6 +96,7 @@ class Result(Struct, kw_only=True, dict=True):
     objects: tuple[Object, ...] = ()
     spacing: Spacing | None = None
     error: str | None = None
+    zoom: float = 1.0
 
     @cached_property
     def labels(self) -> np.ndarray:

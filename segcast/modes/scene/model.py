@@ -23,7 +23,7 @@ from segcast.prompters.geometry import resize, sdf_of
 from segcast.prompters.scope import field_of_view
 from segcast.tracking import appearance
 from segcast.tracking.student import Student
-from segcast.tracking.track import Adapters, Appearance, Measurement, Request, Track
+from segcast.tracking.track import Adapters, Appearance, Evidence, Measurement, Request, Track
 
 SAM_WEIGHT, SAM_LIMIT = 0.7, 6.0
 """SAM's logits, clipped to this limit so that they cannot overrule a sure head, are added to it with this weight."""
@@ -91,8 +91,9 @@ class SceneModel:
             if (mask := winners == row).any():
                 # The references vouch for each answer, so its templates start afresh.
                 known = Appearance(tracks[label].appearance.head)
-                found = Track((), sdf_of(mask), sureness * float(chances[mask].mean()), appearance=known)
-                tracks[label] = appearance.learn(found, features, request.picture.clock_s)
+                evidence = Evidence(iou=sureness * float(chances[mask].mean()))
+                found = Track((), sdf_of(mask), evidence, appearance=known)
+                tracks[label] = appearance.examine(appearance.learn(found, features, request.picture.clock_s), features)
         return tracks
 
     def fit(self, tracks: dict[int, Track], progress: Progress) -> Adapters:

@@ -1,19 +1,20 @@
 """Track mode's model: SAM with memory and self-prompts on a crop, fused with what the tracker expects."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from segcast.configs import Settings
-from segcast.engine import fitting
+from segcast.engine import afc, fitting
 from segcast.engine.sam import Features, MemoryEntry, Query, Sam
 from segcast.modes.track.augmentation import augment
 from segcast.modes.track.predictions import predictions
 from segcast.prompters.flow import radius_px
 from segcast.prompters.geometry import Window, resize
 from segcast.prompters.self_prompts import NO_POINTS, crop_around, deepest_point
-from segcast.tracking import appearance, fusion, keyframes, redetection
-from segcast.tracking.confidence import confidence
+from segcast.tracking import appearance, fusion, keyframes
+from segcast.tracking.confidence import judged
 from segcast.tracking.memory import Memory
 from segcast.tracking.picture import Picture
 from segcast.tracking.student import FeaturePyramid, Student
@@ -23,8 +24,6 @@ PROMPT_ERROR = 0.1
 """SAM is prompted while the outline's likely error is under this share of its radius. A rougher prompt misleads."""
 PROMPT_SIMILARITY = 0.7
 """And only above this cosine with the templates, since SAM finds something at any point that it is given."""
-DOUBT, DOUBT_WIDENING = 0.5, 1.5
-"""Below this confidence the object may be beside its mask, so the crop is this many times as wide."""
 
 Tracks = dict[int, Track]
 
@@ -43,10 +42,10 @@ class TrackModel:
         }
         if due:
             features = request.features or self.student.features(picture)
-            due = {label: appearance.score(t, features) for label, t in self._expect(due, picture, features).items()}
+            due = {label: appearance.examine(t, features) for label, t in self._expect(due, picture, features).items()}
             no_sam = [label for label, t in due.items() if t.is_curve or self.settings.track.method == "flow"]
-            tracks |= {label: _confirm(due.pop(label), picture, features) for label in no_sam}
-            for window, group in self._windows(due, picture, features).items() if due else ():
+            tracks |= {label: self._confirm(due.pop(label), picture, features) for label in no_sam}
+            for window, group in self._windows(due, picture).items():
                 tracks |= self._run_sam(group, window, request, features)
         return {label: Measurement.of(request.tracks[label], track) for label, track in tracks.items()}
 
@@ -72,38 +71,35 @@ class TrackModel:
     def _expect(self, tracks: Tracks, picture: Picture, features: FeaturePyramid) -> Tracks:
         return tracks if self.settings.track.method == "sam" else keyframes.blend_in(tracks, picture, features)
 
-    def _windows(self, tracks: Tracks, picture: Picture, features: FeaturePyramid) -> dict[Window, Tracks]:
-        """Where on the sdf's grid to look for which objects.
-
-        Those in view share one crop. Lost ones get another: by turns their likeliest place, and the whole frame.
-        """
-        grid, times = picture.sdf_size, self.settings.track.crop
+    def _windows(self, tracks: Tracks, picture: Picture) -> dict[Window, Tracks]:
+        """Where on the sdf's grid to look for which objects. Those in view share a crop, and lost ones get it all."""
+        grid = picture.sdf_size
+        crop = whole = Window.whole(grid)
+        masks = {label: track.sdf > 0 for label, track in tracks.items() if track.sdf is not None and not track.lost}
+        if masks:
+            crop = crop_around(Window.around(np.any([*masks.values()], 0)), grid, self.settings.track.crop)
         windows: dict[Window, Tracks] = {}
-        if masks := [track.sdf > 0 for track in tracks.values() if track.sdf is not None]:
-            group = {label: track for label, track in tracks.items() if track.sdf is not None}
-            widening = DOUBT_WIDENING if min(map(confidence, group.values())) < DOUBT else 1
-            windows[crop_around(Window.around(np.any(masks, 0)), grid, times * widening)] = group
-        if lost := {label: track for label, track in tracks.items() if track.sdf is None}:
-            window, wanted = Window.whole(grid), np.zeros(grid, bool)
-            if window not in windows and not min(track.appearance.memory.misses for track in lost.values()) % 2:
-                for track in lost.values():
-                    wanted[redetection.likeliest_window(track, features, grid).slices] = True
-                window = crop_around(Window.around(wanted), grid, times)
-            windows[window] = windows.get(window, {}) | lost
+        for label, track in tracks.items():
+            windows.setdefault(crop if label in masks else whole, {})[label] = track
         return windows
 
     def _run_sam(self, priors: Tracks, window: Window, request: Request, features: FeaturePyramid) -> Tracks:
-        """Encodes once and decodes one batch, whatever the number of objects. Only objects that SAM saw are learnt."""
+        """Encodes once and decodes one batch, whatever the number of objects. SAM remembers what is sound or shown."""
         picture, encoded = request.picture, self._encode(request.picture, window)
         queries = {label: self._query(track, window, request) for label, track in priors.items()}
         answers, sdfs = self.sam.segment(encoded, [*queries.values()]), [track.sdf for track in priors.values()]
         found = predictions(answers, sdfs, window, picture.sdf_size, self.settings.track.threshold)
         tracks, seen, pointers = {}, {}, {}
+        judge = partial(self._judge, features=features, encoded=encoded, window=window)
         for (label, prior), prediction in zip(priors.items(), found, strict=True):
             prediction = replace(prediction, prompted=queries[label].points is not NO_POINTS)
-            tracks[label] = track = self._fuse(prior, prediction, picture, features)
-            if track.sdf is not None and not track.appearance.memory.misses:
-                tracks[label], seen[label] = appearance.learn(track, features, picture.clock_s), track.sdf
+            tracks[label] = track = self._fuse(prior, prediction, features, judge)
+            if track.sdf is None or track.appearance.memory.misses:
+                continue
+            if sound := self._is_sound(track):
+                tracks[label] = appearance.remember(track, features, picture.clock_s)
+            if sound or track.confidence:
+                seen[label] = track.sdf
                 if prior.appearance.memory.wants_entry(picture.clock_s, prior.error_px):
                     pointers[label] = prediction.pointer
         masks = [self._soft_mask(seen[label], window) for label in pointers]
@@ -118,9 +114,31 @@ class TrackModel:
             )
         return tracks
 
-    def _fuse(self, track: Track, prediction: fusion.Prediction, picture: Picture, features: FeaturePyramid) -> Track:
+    def _fuse(
+        self, track: Track, prediction: fusion.Prediction, features: FeaturePyramid, judge: fusion.Judge
+    ) -> Track:
         trust = np.inf if self.settings.track.method == "sam" else self.settings.track.model_trust
-        return fusion.fuse(track, prediction, features, trust, picture.clock_s)
+        return fusion.fuse(track, prediction, features, trust, judge)
+
+    def _judge(self, track: Track, features: FeaturePyramid, encoded: Features, window: Window) -> Track:
+        if track.sdf is not None:
+            annotation = track.appearance.memory.permanent[window == Window.whole(track.sdf.shape)]
+            correlation = self.sam.correlation(encoded, self._soft_mask(track.sdf, window), annotation)
+            track = appearance.examine(track, features).witnessed(correlation=correlation)
+        return judged(track, self.settings.confidence)
+
+    def _confirm(self, track: Track, picture: Picture, features: FeaturePyramid) -> Track:
+        """With flow alone, and for a curve, which SAM cannot draw, only the student has evidence."""
+        if (track := judged(track, self.settings.confidence)).sdf is None or track.lost:
+            return track
+        placed = replace(track.restarted(track.sdf, fusion.CARRIED_OVER * track.error_px), line=track.line)
+        placed = appearance.train(placed, features)
+        return appearance.remember(placed, features, picture.clock_s) if self._is_sound(track) else placed
+
+    def _is_sound(self, track: Track) -> bool:
+        """Whether a mask may become a template. Its likeness to the others has no say, or no new look could be learnt."""
+        settings = self.settings.confidence
+        return judged(track.witnessed(to_templates=1), settings).confidence >= settings.learn_above
 
     def _query(self, track: Track, window: Window, request: Request) -> Query:
         """SAM gets a point where flow is sure or SAM has lost sight of the object, but never twice running, since
@@ -128,10 +146,13 @@ class TrackModel:
         memory, points = track.appearance.memory, NO_POINTS
         if track.sdf is not None:
             useful = track.error_px < PROMPT_ERROR * radius_px(track.sdf) or memory.misses > 0
-            if (useful and track.similarity > PROMPT_SIMILARITY and not memory.prompted) or not self.sam.has_memory:
+            if (
+                useful and track.evidence.to_templates > PROMPT_SIMILARITY and not memory.prompted
+            ) or not self.sam.has_memory:
                 points = self._points(track.sdf[window.slices], request.frame)
         entries = memory.entries(whole_frame=window == Window.whole(request.picture.sdf_size))
-        return Query(points, None, entries, request.adapters.get(track.keyframe))
+        fitted = request.adapters.get(track.keyframe)
+        return Query(points, None, entries, memory.adapter if fitted is None else fitted)
 
     def _points(self, sdf: np.ndarray, frame: int) -> np.ndarray:
         return deepest_point(sdf) if self.settings.track.self_prompts else NO_POINTS
@@ -145,7 +166,9 @@ class TrackModel:
             features = self.student.features(picture)
             for (label, keyframe), near, far in zip(drawn.items(), *(entries[w] for w in windows), strict=True):
                 head, templates, _ = appearance.learn(Track(sdf=keyframe.sdf), features, picture.clock_s).appearance
-                tracks[label] = tracks[label].learnt(head=head, templates=templates, memory=Memory((near, far)))
+                strength = self.settings.track.correlation
+                memory = Memory((near, far), afc.closed_form(near.coarse, near.mask, strength) if strength else None)
+                tracks[label] = tracks[label].learnt(head=head, templates=templates, memory=memory)
         return tracks
 
     def _annotation_window(self, picture: Picture, drawn: dict[int, Keyframe]) -> Window:
@@ -166,11 +189,3 @@ class TrackModel:
 
     def _logits(self, sdf: np.ndarray, window: Window) -> np.ndarray:
         return np.clip(4 * resize(sdf[window.slices], (self.sam.size // 4,) * 2), -10, 10)
-
-
-def _confirm(track: Track, picture: Picture, features: FeaturePyramid) -> Track:
-    """With flow alone, and for a curve, which SAM cannot draw, only the templates judge the mask."""
-    if track.sdf is None or not confidence(track):
-        return fusion.lose(track, picture.clock_s)
-    accepted = replace(fusion.accept(track, track.sdf, features, np.inf, track.error_px), line=track.line)
-    return appearance.learn(accepted, features, picture.clock_s)

@@ -9,7 +9,6 @@ from segcast.prompters.affine import affine_warp
 from segcast.prompters.geometry import Window, resize, warp_sdf
 from segcast.prompters.self_prompts import NO_POINTS, point_at
 from segcast.tracking import fusion
-from segcast.tracking.confidence import confidence
 from segcast.tracking.picture import Picture
 from segcast.tracking.student import FeaturePyramid
 from segcast.tracking.track import Keyframe, Track
@@ -24,11 +23,13 @@ class OralSamModel(TrackModel):
             expected[label] = replace(track, sdf=drawn.sdf if warp is None else warp_sdf(drawn.sdf, warp))
         return expected
 
-    def _fuse(self, track: Track, prediction: fusion.Prediction, picture: Picture, features: FeaturePyramid) -> Track:
-        found = fusion.accept(track, prediction.sdf, features, prediction.presence)
-        return found if prediction.visible and confidence(found) and track.rejected is None else track.restarted(None)
+    def _fuse(
+        self, track: Track, prediction: fusion.Prediction, features: FeaturePyramid, judge: fusion.Judge
+    ) -> Track:
+        sdf = prediction.sdf if prediction.visible and track.rejected is None else None
+        return judge(track.restarted(sdf).witnessed(presence=prediction.presence, iou=prediction.iou))
 
-    def _windows(self, tracks: Tracks, picture: Picture, features: FeaturePyramid) -> dict[Window, Tracks]:
+    def _windows(self, tracks: Tracks, picture: Picture) -> dict[Window, Tracks]:
         return {Window.whole(picture.sdf_size): tracks}
 
     def _annotation_window(self, picture: Picture, drawn: dict[int, Keyframe]) -> Window:

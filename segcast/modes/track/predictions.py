@@ -11,9 +11,6 @@ from segcast.tracking.fusion import Prediction
 
 OVERLAP_WEIGHT = 0.3
 """How much a candidate's Dice with the tracker's mask counts, beside SAM's own estimate of its IoU."""
-MATCH, LEAST_IOU, SWELL = 0.8, 0.3, 1.5
-"""SAM offers parts and wholes, and is surest of the wholes. Where a candidate has this Dice with the tracker's mask and
-this IoU by SAM's estimate, one that is this many times as large is the object together with what it sits on."""
 SPECK = 0.25
 """A part that flow did not expect is noise, unless it has this share of the largest part's area."""
 SHARP_LOGITS = 2.0
@@ -41,9 +38,8 @@ def predictions(
         mask, sharpness = np.zeros(grid, bool), np.ones(grid, np.float32)
         mask[window.slices] = without_specks(claim >= needed, prior)
         sharpness[window.slices] = resize(_edge_slope(answer.logits[pick]) / SHARP_LOGITS, size)
-        found.append(
-            Prediction(sdf_of(mask), sharpness, float(answer.ious[pick]), answer.presence, answer.pointers[pick])
-        )
+        iou, pointer = float(answer.ious[pick]), answer.pointers[pick]
+        found.append(Prediction(sdf_of(mask), sharpness, iou, answer.presence, pointer))
     return found
 
 
@@ -60,12 +56,8 @@ def without_specks(mask: np.ndarray, expected: np.ndarray) -> np.ndarray:
 
 def _pick(answer: Candidates, expected: np.ndarray) -> int:
     small = resize(expected.astype(np.float32), answer.logits.shape[1:]) > 0.5
-    masks, ious = answer.logits[1:] > 0, answer.ious[1:]
-    overlaps, areas = np.array([dice(mask, small) for mask in masks]) * small.any(), masks.sum((1, 2))
-    scores, closest = ious + OVERLAP_WEIGHT * overlaps, overlaps.argmax()
-    if overlaps[closest] > MATCH and ious[closest] > LEAST_IOU:
-        scores[areas > SWELL * areas[closest]] = -np.inf
-    return 1 + int(scores.argmax())
+    overlaps = np.array([dice(logits > 0, small) for logits in answer.logits[1:]]) * small.any()
+    return 1 + int((answer.ious[1:] + OVERLAP_WEIGHT * overlaps).argmax())
 
 
 def _edge_slope(logits: np.ndarray) -> np.ndarray:

@@ -6,6 +6,14 @@ import { colourOf } from "./stage.js";
 import { ui } from "./state.js";
 
 const PLOTTED_S = 8;
+const FLAG_TEXTS = {
+  clipped: "Cut off by the edge",
+  stale: "Not confirmed lately",
+  fragmented: "In pieces",
+  stretched: "Far from the drawn shape",
+  unlike: "Unlike the drawing",
+  scale_changed: "The scale has changed",
+};
 
 function heartText(/** @type {Heart} */ { ejection_fraction: fraction, reason, beats }) {
   if (reason) return `No ejection fraction: ${reason}`;
@@ -46,7 +54,7 @@ function newRow(id, actions) {
 export function renderObjects(/** @type {Result | undefined} */ result, noFeed, actions) {
   const [objects, at] = [result?.objects ?? [], result?.position ?? result?.frame];
   for (const object of objects) {
-    const { id, name, state, origin, confidence, heart } = object;
+    const { id, name, state, origin, confidence, heart, flags } = object;
     const row = rows.get(id) ?? newRow(id, actions);
     for (const button of row.querySelectorAll("button")) button.onclick = () => actions[button.className](object, at);
     const field = row.querySelector("input");
@@ -57,6 +65,8 @@ export function renderObjects(/** @type {Result | undefined} */ result, noFeed, 
     row.querySelector(".values").textContent = noFeed ? "–" : measuresText(object);
     row.querySelector(".heart").hidden = noFeed || !heart;
     row.querySelector(".heart").textContent = heart ? heartText(heart) : "";
+    row.querySelector(".flags").hidden = noFeed || !flags.length;
+    row.querySelector(".flags").textContent = flags.map((flag) => FLAG_TEXTS[flag]).join(" · ");
     row.querySelector(".erase").hidden = noFeed || !["drawn", "imported"].includes(origin);
     row.querySelector(".erase").textContent = isNotHere(object) ? "Delete Not here" : "Delete drawing";
     row.querySelector(".erase-caliper").hidden = noFeed || !ui.state?.calipers.includes(id);

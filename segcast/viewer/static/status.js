@@ -17,7 +17,8 @@ function bannerOf({ live, frozen, state, playlistFinished }) {
   return frozen ? `Frozen here on ${frameLabel(frozen.result)}; the feed goes on` : live.banner;
 }
 
-function scaleOf(spacing) {
+function scaleOf({ spacing, zoom }) {
+  if (!spacing && zoom !== 1) return "The depth or zoom has changed: measures are in pixels until you calibrate again";
   if (!spacing) return "No scale: measures are in pixels";
   const sides = new Set([spacing.x_mm, spacing.y_mm].map((mm) => Number(mm.toPrecision(3))));
   return `${[...sides].join(" × ")} mm a pixel, ${SCALE_ORIGINS[spacing.origin] ?? `from ${spacing.origin}`}`;
@@ -52,7 +53,7 @@ function renderPanel() {
   const noFeed = Boolean(live.stale && !frozen);
   const still = frozen || state?.paused || result?.feed === "frozen";
   $("standing").textContent = noFeed ? "no feed" : still && result ? frameLabel(result) : "live";
-  $("scale-origin").textContent = noFeed || !result ? "" : scaleOf(result.spacing);
+  $("scale-origin").textContent = noFeed || !result ? "" : scaleOf(result);
   $("plot-panel").hidden = Boolean(live.stale || state?.paused);
   renderObjects(result, noFeed, objectActions);
 }

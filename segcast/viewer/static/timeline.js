@@ -1,4 +1,4 @@
-// A lane for each object: its confidence along the file, where it was lost, and where it is drawn.
+// A lane for each object: its confidence along the file, where it was lost or flagged, and where it is drawn.
 
 import { $, clamp, contextOf, element, renderers, userAction } from "./page.js";
 import { colourOf } from "./stage.js";
@@ -7,6 +7,7 @@ import { displayed, ui } from "./state.js";
 import { seek } from "./transport.js";
 
 const LOST_COLOUR = "#ff6b6b";
+const FLAG_COLOUR = "#ffc247";
 
 const span = () => ({ start: ui.state?.start ?? 0, length: (ui.state?.count ?? 1) - (ui.state?.start ?? 0) });
 
@@ -33,7 +34,9 @@ function renderLane(/** @type {HTMLCanvasElement} */ canvas, /** @type {Lane} */
     Object.assign(ctx, { fillStyle: confidence ? colourOf(lane.id) : LOST_COLOUR, globalAlpha: confidence ? 0.45 : 1 });
     ctx.fillRect(left, height - barHeight, Math.round((at + 1) * cell) - left, barHeight);
   });
-  Object.assign(ctx, { globalAlpha: 1, fillStyle: "#fff", strokeStyle: "#fff" });
+  Object.assign(ctx, { globalAlpha: 1, fillStyle: FLAG_COLOUR });
+  for (const at of lane.flagged) ctx.fillRect(Math.round(at * cell), 0, Math.ceil(cell), 3);
+  Object.assign(ctx, { fillStyle: "#fff", strokeStyle: "#fff" });
   ctx.fillRect(xOf(displayed().result?.position ?? 0) - 0.5, 0, 1, height);
   for (const position of lane.drawn) {
     ctx.beginPath();

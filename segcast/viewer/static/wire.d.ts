@@ -12,6 +12,7 @@ export type TrackedObject = {
   measures: { unit: string; area: number; long_axis: number; length: number } | null;
   caliper: { start: Point; end: Point; thickness: number } | null;
   origin: "drawn" | "imported" | "tracked" | "interpolated";
+  flags: ("clipped" | "stale" | "fragmented" | "stretched" | "unlike" | "scale_changed")[];
   curve: boolean;
   heart: Heart | null;
 };
@@ -26,9 +27,17 @@ export type Result = {
   objects: TrackedObject[];
   spacing: { x_mm: number; y_mm: number; origin: string } | null;
   error: string | null;
+  zoom: number;
 };
 export type Clip = { name: string; frames: number | null; file: string | null; problem: string | null };
-export type Lane = { id: number; name: string; drawn: number[]; absent: number[]; confidence: (number | null)[] };
+export type Lane = {
+  id: number;
+  name: string;
+  drawn: number[];
+  absent: number[];
+  confidence: (number | null)[];
+  flagged: number[];
+};
 export type State = {
   source: string;
   mode: "track" | "scene";

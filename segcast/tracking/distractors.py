@@ -1,9 +1,9 @@
-"""Where to look for a lost object, and how to tell it from a distractor."""
+"""Tells an object from a distractor: something else that SAM offers for it."""
 
 import cv2
 import numpy as np
 
-from segcast.prompters.geometry import Size, Window, resize, sdf_of
+from segcast.prompters.geometry import sdf_of
 from segcast.tracking.student import FeaturePyramid
 from segcast.tracking.track import Track
 
@@ -11,18 +11,6 @@ SAME_THING = 0.4
 """With this cosine to something that stood beside the object, and clearly less to it, a mask shows that thing."""
 CLEARLY = 0.15
 """The lead in cosine that settles which of two things a mask shows."""
-
-
-def likeliest_window(track: Track, features: FeaturePyramid, grid: Size) -> Window:
-    """The box of the object's last size, on the sdf's grid, whose content is most like it."""
-    templates = track.appearance.templates
-    assert templates is not None
-    scores = templates.likelihood(features)
-    if track.distractor is not None:
-        scores[resize(track.distractor, scores.shape) > -8] = scores.min()
-    *_, width, height = Window.around(templates.accepted[-1].mask)
-    x, y = cv2.minMaxLoc(cv2.matchTemplate(scores, np.ones((height, width), np.float32), cv2.TM_CCORR))[3]
-    return Window(x, y, width, height).scaled(scores.shape, grid)
 
 
 def split_distractors(sdf: np.ndarray, track: Track, features: FeaturePyramid) -> tuple[np.ndarray, np.ndarray | None]:
@@ -34,7 +22,7 @@ def split_distractors(sdf: np.ndarray, track: Track, features: FeaturePyramid) -
     templates, inside = track.appearance.templates, sdf > 0
     assert templates is not None
     count, parts = cv2.connectedComponents(inside.view(np.uint8))
-    expected = () if track.sdf is None else np.unique(parts[inside & (track.sdf > 0)])
+    expected = () if track.sdf is None or track.lost else np.unique(parts[inside & (track.sdf > 0)])
     refused, distractor = np.zeros_like(inside), track.distractor
     for part in (parts == number for number in range(1, count) if number not in expected):
         followed = track.distractor is not None and (track.distractor[part] > 0).mean() > 0.5

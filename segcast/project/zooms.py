@@ -1,0 +1,40 @@
+"""The steps in depth or zoom that have been seen in a source. After one, an earlier scale no longer holds."""
+
+import math
+
+from segcast.wire import Spacing
+
+SAME_ZOOM = 0.03
+"""Zooms within this share of each other are one. A step is measured to about a hundredth."""
+ANNOUNCED_FRAMES = 15
+"""A step that is seen this soon after the source has announced a new spacing is the one that it announced."""
+
+
+def is_same_zoom(first: float, second: float) -> bool:
+    return abs(math.log(first / second)) < SAME_ZOOM
+
+
+class Zooms:
+    def __init__(self) -> None:
+        self._steps: dict[range, float] = {}
+        """Each step's factor, by the positions of which one is the first to show it."""
+        self._announced: dict[Spacing | None, int] = {}
+        """The first position of each spacing that the source has announced."""
+
+    def add(self, positions: range, factor: float) -> bool:
+        """Says whether the step is news. One that is seen again keeps its first factor."""
+        known = [at for at in self._steps if at.start < positions.stop and positions.start < at.stop]
+        if any(len(at) <= len(positions) for at in known):
+            return False
+        self._steps = {at: earlier for at, earlier in self._steps.items() if at not in known} | {positions: factor}
+        return True
+
+    def at(self, position: int, announced: Spacing | None) -> float:
+        """How many times larger things look there than at the start, or than when that spacing was announced."""
+        since = self._announced[announced] = min(position, self._announced.get(announced, position))
+        since = since + ANNOUNCED_FRAMES if since > min(self._announced.values()) else -1
+        zoom = math.prod(factor for at, factor in self._steps.items() if since < at.start <= position)
+        return 1.0 if is_same_zoom(zoom, 1) else round(zoom, 3)
+
+    def clear(self) -> None:
+        self._steps, self._announced = {}, {}
