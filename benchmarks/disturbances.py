@@ -153,10 +153,10 @@ def replacement(trial: Trial, into: str) -> Callable[[int, np.ndarray, np.ndarra
     if into == "other":
         others = common.load(common.clips(trial.clip.parent.parent / OTHER_TISSUE[trial.clip.parent.name])[0])[0]
         return lambda at, rgb, _: resize(others[at // 3 % len(others)], rgb.shape)
-    return lambda _, rgb, truth: np.zeros_like(rgb) if into == "dark" or not truth.any() else _painted_over(rgb, truth)
+    return lambda _, rgb, truth: np.zeros_like(rgb) if into == "dark" or not truth.any() else painted_over(rgb, truth)
 
 
-def _painted_over(rgb: np.ndarray, truth: np.ndarray) -> np.ndarray:
+def painted_over(rgb: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """With the object and its rim filled in from the tissue around them."""
     small, box = fitted(truth.shape, 96), Window.around(truth)
     cover = sdf_of(truth > 0, 100) + RIM * min(box.width, box.height)

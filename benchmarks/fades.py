@@ -11,14 +11,12 @@ import cv2
 import numpy as np
 
 from benchmarks import common, live
+from benchmarks.disturbances import OTHER_TISSUE, painted_over
 from segcast import Result, Segmenter
-from segcast.prompters.geometry import Window, dice, fitted, resize, sdf_of
+from segcast.prompters.geometry import dice, resize
 
 FPS = 30
 SHOWN_S, FADE_S, GONE_S = 1.5, 0.5, 2.0
-OTHER_TISSUE = {"echo": "carotid", "carotid": "nerve", "polyp": "cholec"}
-RIM = 0.3
-"""What goes with a target that fades alone, as a share of its width: a vessel's wall is part of its look."""
 KINDS = ("dark", "other", "local")
 
 
@@ -47,19 +45,10 @@ def script(clip: Path, kind: str) -> Script:
         if kind == "other":
             instead = resize(others[index // 6 % len(others)], rgb.shape)
         else:
-            instead = np.zeros_like(rgb) if kind == "dark" else _painted_over(rgb, mask)
+            instead = np.zeros_like(rgb) if kind == "dark" else painted_over(rgb, mask)
         made.append(common.noisy(cv2.addWeighted(rgb, 1 - share, instead, share, 0), random, 2))
         masks.append(mask)
     return Script(made, masks, range(shown + fade, shown + fade + gone))
-
-
-def _painted_over(rgb: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """With the object and its rim filled in from the tissue around them."""
-    small, box = fitted(mask.shape, 96), Window.around(mask)
-    cover = sdf_of(mask, 100) + RIM * min(box.width, box.height)
-    filled = cv2.inpaint(resize(rgb, small), np.uint8(resize(cover, small) > 0), 5, cv2.INPAINT_TELEA)
-    share = np.clip(cover / 10 + 0.5, 0, 1)
-    return cv2.blendLinear(rgb, resize(filled, mask.shape), 1 - share, share)
 
 
 def delays(played: Script, results: Mapping[int, Result]) -> dict:

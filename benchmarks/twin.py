@@ -1,16 +1,10 @@
-"""Live scores that are repeatable: the real loop, with a simulated delay in place of the model's thread."""
+"""A live run that is repeatable: the real loop, with a simulated delay in place of the model's thread."""
 
-import argparse
-import json
-import tempfile
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import numpy as np
 
-from benchmarks import common
 from segcast import Result, Segmenter
-from segcast.labels import ids
 from segcast.project.drawings import Drawings
 from segcast.stream.loop import Loop
 from segcast.stream.plan import Plan
@@ -42,30 +36,3 @@ def play(
         loop.sink.on_result.append(lambda result, _: on_frame(loop, results.setdefault(result.frame, result)))
         loop.run()
     return list(results.values())
-
-
-def score(segmenter: Segmenter, suite: Path, slower: float = 1) -> dict:
-    with tempfile.TemporaryDirectory() as out:
-        for clip in common.clips(suite):
-            frames, truths = common.load(clip)
-            results = play(
-                segmenter, frames, truths[0], common.fps(clip), slower * answer_s(segmenter, len(ids(truths[0])))
-            )
-            common.write(results, common.labelled(clip), Path(out, clip.name))
-        return common.score(suite, Path(out))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("suites", nargs="*", default=common.SUITES)
-    parser.add_argument("--config", type=Path, help="settings to change")
-    parser.add_argument("--slower", type=float, default=1, help="make the model take this many times as long")
-    options = parser.parse_args()
-    for name in options.suites:
-        segmenter = Segmenter(common.PRESETS[name], options.config)
-        print(name, json.dumps(score(segmenter, options.data / name, options.slower)), flush=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -18,7 +18,7 @@ SETTINGS = ConfidenceSettings()
 
 def test_it_takes_more_to_be_found_than_to_stay_and_a_lost_track_keeps_its_guess():
     track, states = Track((), sdf_of(np.pad(np.ones((9, 9), bool), 9))), []
-    for cosine in (1, 0.1, -0.2, 0.1, 1):
+    for cosine in (1, 0.15, -0.2, 0.15, 1):
         track = judged(track.witnessed(to_annotation=cosine, to_templates=cosine, first_contrast=cosine), SETTINGS)
         states.append(bool(track.confidence))
         assert track.sdf is not None

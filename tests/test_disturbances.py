@@ -23,6 +23,7 @@ def scores(shared, clip, kind):
         ("echo/0005_4CH", "Doppler on", 0.85),
         ("carotid/0022", "Doppler off", 0.85),
         ("carotid/0036", "calipers", 0.88),
+        ("carotid/0032", "white calipers", 0.88),
         ("echo/0012_2CH", "trace", 0.88),
         ("echo/0014_4CH", "flip", 0.88),
         ("echo/0001_4CH", "deeper", 0.88),

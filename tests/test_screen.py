@@ -25,7 +25,7 @@ from tests.scans import deeper, sliding, source_of, tissue
 MM = Spacing(0.5, 0.5)
 
 
-@pytest.mark.parametrize("colour", [(255, 255, 0), (0, 220, 60), (255, 255, 255)])
+@pytest.mark.parametrize("colour", [(255, 255, 0), (0, 220, 60)])
 def test_calipers_are_taken_off_a_scan(colour):
     scan = tissue() // 2
     marked = cv2.circle(cv2.drawMarker(scan.copy(), (90, 90), colour, 0, 14, 2), (110, 90), 1, colour, -1)
@@ -114,6 +114,14 @@ def test_no_old_millimetres_are_given_between_a_step_in_depth_and_the_step_back(
         assert overlap(results[9], deeper(truths[9])) > 0.9
         assert [result.objects[0].flags for result in results[4:6]] == [(), ("scale_changed",)]
         assert results[7].objects[0].measures.unit == "px"
+
+
+@pytest.mark.parametrize("stride", [5, 9, 13])
+def test_tissue_that_swells_across_skipped_frames_is_no_step_in_scale(phantom, stride):
+    screen = Screen(overlays=True)
+    for at in range(0, 90, stride):
+        screen.frame(picture := Picture(phantom.frame(at + at % 4)[0], (at + at % 4) / 30), None, (), first=False)
+        assert screen.see(picture, at, cut=False).jump is None
 
 
 def test_a_step_that_the_source_announces_keeps_its_millimetres(fake):

@@ -42,7 +42,7 @@ class ConfidenceSettings(Section, frozen=True):
     """After the four limits come the weights of `tracking.confidence`'s witnesses. `benchmarks.validate` fits them."""
 
     lost_below: Share = 0.3
-    found_above: Share = 0.5
+    found_above: Share = 0.6
     found_presence: Annotated[float, Meta(ge=-20, le=10)] = -20.0
     learn_above: Share = 0.6
     bias: Weight = -3.15

@@ -101,11 +101,12 @@ class CaliperPass(Pass):
     ) -> None:
         super().__init__(placed.position, direction)
         self._ends, self._mask_at, self._crop = np.array([placed.start, placed.end]), mask_at, crop
-        self._line, self._screen = Calipers(), Screen(overlays=True)
+        self._line, self._screen, self._clock_s = Calipers(), Screen(overlays=True), 0.0
         self._before: tuple[Picture, np.ndarray] | None = None
 
     def advance(self, position: int, rgb: np.ndarray, seconds: float, progress: Progress) -> tuple[Reading | None, Rle]:
-        self._screen.frame(whole := Picture(rgb), self._crop, (), first=False)
+        self._clock_s += seconds
+        self._screen.frame(whole := Picture(rgb, self._clock_s), self._crop, (), first=False)
         framing, stored = self._screen.framing, self._mask_at(position) or Rle.empty(rgb.shape[:2])
         picture, jump, _ = self._screen.see(whole, position, cut=False)
         mask = np.ascontiguousarray(stored.decode()[framing.window.slices])

@@ -58,20 +58,12 @@ class TrackingSession:
         budget: Budget = Budget(),  # noqa: B008
     ) -> Request | None:
         """`Tracker.step`, for a caller who runs the model. The masks are then in `present`."""
-        changes, before, framing = [*changes], self.present.picture, self.framing
-        whole = self._whole = frame or self._whole
-        drawn = [edit.mask for _, edit in changes if isinstance(edit, Keyframe)]
-        if whole and (frame or drawn) and self.screen.frame(whole.picture, self.crop, drawn, not self.present.tracks):
-            frame = whole._replace(cut=True)
-            self.calipers.shift(framing.corner - self.framing.corner)
-        if framing.size != self.framing.size:
-            self.calipers, self._laid = Calipers(), {}
-        if frame:
-            self.view = self.screen.see(frame.picture, frame.number, frame.cut)
-            frame = frame._replace(picture=self.view.picture, jump=self.view.jump)
-        cut = cache(
-            lambda picture: frame.picture if frame and whole and picture is whole.picture else self.screen.cut(picture)
-        )
+        changes, before = [*changes], self.present.picture
+        frame = self._seen(frame, [edit.mask for _, edit in changes if isinstance(edit, Keyframe)])
+
+        @cache
+        def cut(picture: Picture) -> Picture:
+            return self.view.picture if self._whole and picture is self._whole.picture else self.screen.cut(picture)
 
         def cropped(label: int, edit: Edit) -> Edit:
             if isinstance(edit, Keyframe):
@@ -83,6 +75,20 @@ class TrackingSession:
         if frame and self.present.picture is not before:
             self.calipers.follow(self.tracker.warp, self.present.picture.size, frame.jump)
         return request
+
+    def _seen(self, frame: NewFrame | None, drawn: list[np.ndarray]) -> NewFrame | None:
+        """The frame as the tracker is to see it. If new drawings move the window, the last frame comes again."""
+        whole = self._whole = frame or self._whole
+        before, first = self.framing, not self.present.tracks
+        if whole and (frame or drawn) and self.screen.frame(whole.picture, self.crop, drawn, first):
+            frame = whole._replace(cut=True)
+            self.calipers.shift(before.corner - self.framing.corner)
+        if before.size != self.framing.size:
+            self.calipers, self._laid = Calipers(), {}
+        if frame is None:
+            return None
+        self.view = self.screen.see(frame.picture, frame.number, frame.cut)
+        return frame._replace(picture=self.view.picture, jump=self.view.jump)
 
     @property
     def framing(self) -> Framing:

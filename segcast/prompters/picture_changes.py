@@ -10,8 +10,9 @@ from segcast.prompters.geometry import Window
 
 SCALES = 1.1 ** np.r_[-7:0, 1:8]
 """The steps in depth or zoom that are tried, from about a half to double. The best is then refined."""
-LEAST_STEP = 0.045
-"""A smaller change of scale is taken for motion. A depth of 20 cm in place of 19 is more."""
+LEAST_STEP, FASTEST_MOTION, SURE_STEP = 0.045, 1.0, 0.15
+"""Logarithms of a change of scale. A step is over the first, as a depth of 20 cm in place of 19 is. It is also more than
+the second for each second between the pictures, which moving tissue can do, unless it is over the third."""
 MIDDLE = 0.6
 """This share of the scan's width and height is looked for in the other picture."""
 BETTER, LEAST_CORRELATION = 0.5, 0.7
@@ -29,12 +30,13 @@ def detail(grey: np.ndarray) -> np.ndarray:
     return grey.astype(np.float32) - cv2.GaussianBlur(grey.astype(np.float32), (0, 0), DETAIL_PX)
 
 
-def flip_or_zoom(before: np.ndarray, after: np.ndarray, scan: Window) -> np.ndarray | None:
+def flip_or_zoom(before: np.ndarray, after: np.ndarray, scan: Window, seconds: float) -> np.ndarray | None:
     """The matrix (3, 3) that takes places on one small grey picture to the next, unless motion explains it as well."""
     match = partial(_match, (before, detail(before)), (after, detail(after)), scan)
     coarse = max(SCALES, key=lambda scale: match(scale, scale)[0])
     scale = max(coarse * 1.0125 ** np.arange(-4, 5), key=lambda scale: match(scale, scale)[0])
-    tried = [(-1.0, 1.0), (1.0, -1.0), *[(scale, scale)] * bool(abs(np.log(scale)) > LEAST_STEP)]
+    least = np.clip(FASTEST_MOTION * seconds, LEAST_STEP, SURE_STEP)
+    tried = [(-1.0, 1.0), (1.0, -1.0), *[(scale, scale)] * bool(abs(np.log(scale)) > least)]
     score, matrix = max((match(*factors) for factors in tried), key=lambda found: found[0])
     return matrix if score > max(LEAST_CORRELATION, 1 - BETTER * (1 - match(1, 1)[0])) else None
 

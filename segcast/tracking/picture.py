@@ -86,11 +86,7 @@ class Picture:
             return self is other
         changed = cv2.absdiff(self.coarse, other.coarse) > NOISE_LEVELS
         down, across = (round(MARGIN_SHARE * side) for side in changed.shape)
-        if changed.mean() > CLOCK_SHARE:
-            return False
-        if changed.any() and (self.overlays or other.overlays):  # Noise can tip a bright echo into being a white mark.
-            changed &= cv2.absdiff(*(replace(one, overlays=False).coarse for one in (self, other))) > NOISE_LEVELS
-        if changed[down:-down, across:-across].any():
+        if changed[down:-down, across:-across].any() or changed.mean() > CLOCK_SHARE:
             return False
         return not any((cv2.resize(sdf, changed.shape[::-1])[changed] > -SDF_LIMIT_PX).any() for sdf in watched)
 

@@ -56,7 +56,7 @@ class Screen:
         self._lit: np.ndarray | None = None
         self._before: Picture | None = None
         self._number = 0
-        self._looked_s = self._usual = 0.0
+        self._clock_s = self._looked_s = self._usual = 0.0
         self._light: np.ndarray | None = None
         self._first_colour = np.ones(3)
 
@@ -84,13 +84,14 @@ class Screen:
     def see(self, whole: Picture, number: int, cut: bool) -> View:
         """The feed's next frame. After a `cut` it has nothing to do with the one before."""
         before, picture, jump = self._before, self.cut(whole), None
+        seconds, self._clock_s = whole.clock_s - self._clock_s, whole.clock_s
         if before is None or cut or before.size != picture.size:
             self._lit, self._usual = None, 0.0
         elif picture.coarse.std() <= 1:  # Scanners blank the screen while they change the depth.
             return View(picture)
         else:
             picture = self._in_first_light(before, picture)
-            jump = self._jump(before, picture)
+            jump = self._jump(before, picture, seconds)
         if jump is not None or self._lit is None or picture.clock_s - self._looked_s >= LOOK_EVERY_S:
             lit = lit_pixels(resize(picture.grey, picture.coarse.shape))
             self._lit = lit if jump is not None or self._lit is None else lit | self._lit
@@ -98,7 +99,7 @@ class Screen:
         frames, self._before, self._number = number - self._number, picture, number
         return View(picture, jump, frames)
 
-    def _jump(self, before: Picture, after: Picture) -> np.ndarray | None:
+    def _jump(self, before: Picture, after: Picture, seconds: float) -> np.ndarray | None:
         if after.shows_same(before):
             return None
         scan = Window.around(self.area)
@@ -106,7 +107,7 @@ class Screen:
         self._usual += USUAL_SHARE * (change - usual) if usual else change
         if change < max(LEAST_CHANGE, ABRUPT * usual):
             return None
-        if (matrix := picture_changes.flip_or_zoom(before.coarse, after.coarse, scan)) is None:
+        if (matrix := picture_changes.flip_or_zoom(before.coarse, after.coarse, scan, seconds)) is None:
             return None
         self._usual = usual
         return regridded(matrix, after.coarse.shape, (1, 1))

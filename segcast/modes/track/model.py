@@ -136,7 +136,7 @@ class TrackModel:
         return appearance.remember(placed, features, picture.clock_s) if self._is_sound(track) else placed
 
     def _is_sound(self, track: Track) -> bool:
-        """Whether a mask may become a template. Its likeness to the others has no say, or no new look could be learnt."""
+        """Whether a mask may become a template. The others have no say, or no new look could be learnt."""
         settings = self.settings.confidence
         return judged(track.witnessed(to_templates=1), settings).confidence >= settings.learn_above
 
