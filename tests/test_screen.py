@@ -124,6 +124,12 @@ def test_tissue_that_swells_across_skipped_frames_is_no_step_in_scale(phantom, s
         assert screen.see(picture, at, cut=False).jump is None
 
 
+def test_an_answer_that_is_on_its_way_is_carried_across_a_step_in_depth(fake):
+    frames, truths = sliding(9)
+    last = twin.play(fake, [*frames[:3], *map(deeper, frames[3:])], truths[0], 30, 0.2)[-1]
+    assert last.model_frame == 1 and overlap(last, deeper(truths[-1])) > 0.9
+
+
 def test_a_step_that_the_source_announces_keeps_its_millimetres(fake):
     frames, truths = sliding(10)
     frames[5:] = map(deeper, frames[5:])

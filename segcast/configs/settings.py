@@ -41,7 +41,7 @@ class TrackSettings(Section, frozen=True):
 class ConfidenceSettings(Section, frozen=True):
     """After the four limits come the weights of `tracking.confidence`'s witnesses. `benchmarks.validate` fits them."""
 
-    lost_below: Share = 0.3
+    lost_below: Share = 0.35
     found_above: Share = 0.6
     found_presence: Annotated[float, Meta(ge=-20, le=10)] = -20.0
     learn_above: Share = 0.6

@@ -157,6 +157,10 @@ def transformed_points(points: np.ndarray, matrix: np.ndarray, size: Size) -> np
     return cv2.transform(points[None], regridded(matrix, (1, 1), size)[:2])[0]
 
 
+def affine_as_warp(matrix: np.ndarray, size: Size) -> np.ndarray:
+    return cv2.transform(pixel_grid(size), np.linalg.inv(regridded(matrix, (1, 1), size))[:2]) - pixel_grid(size)
+
+
 def warp_image(image: np.ndarray, warp: np.ndarray) -> np.ndarray:
     """Applies a warp to an image of the warp's own size."""
     return cv2.remap(image, pixel_grid(warp.shape[:2]) + warp, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)

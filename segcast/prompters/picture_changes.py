@@ -11,8 +11,8 @@ from segcast.prompters.geometry import Window
 SCALES = 1.1 ** np.r_[-7:0, 1:8]
 """The steps in depth or zoom that are tried, from about a half to double. The best is then refined."""
 LEAST_STEP, FASTEST_MOTION, SURE_STEP = 0.045, 1.0, 0.15
-"""Logarithms of a change of scale. A step is over the first, as a depth of 20 cm in place of 19 is. It is also more than
-the second for each second between the pictures, which moving tissue can do, unless it is over the third."""
+"""Logarithms of a change of scale. A step is over the first, as a depth of 20 cm in place of 19 is. Moving tissue can
+do the second in a second, so a step must be faster than that too, unless it is over the third."""
 MIDDLE = 0.6
 """This share of the scan's width and height is looked for in the other picture."""
 BETTER, LEAST_CORRELATION = 0.5, 0.7

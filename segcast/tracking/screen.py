@@ -25,6 +25,8 @@ ABRUPT, USUAL_SHARE = 2.0, 0.3
 running mean, in which the newest has this share."""
 LEAST_CHANGE = 0.01
 """Nor is one looked for under this change: 1 less the correlation of the two pictures."""
+SHORTEST_FRAME_S = 1 / 30
+"""A skipped frame is taken to have lasted at least this long, since a source may send faster than it records."""
 OTHER_LIGHT = 0.3
 """A step of this size in the logarithm of a channel's mean may be another light. Exposure control steps less."""
 
@@ -56,7 +58,9 @@ class Screen:
         self._lit: np.ndarray | None = None
         self._before: Picture | None = None
         self._number = 0
-        self._clock_s = self._looked_s = self._usual = 0.0
+        self._latest = 0.0, 0
+        """The time and the number of the last frame, blank or not."""
+        self._looked_s = self._usual = 0.0
         self._light: np.ndarray | None = None
         self._first_colour = np.ones(3)
 
@@ -84,7 +88,8 @@ class Screen:
     def see(self, whole: Picture, number: int, cut: bool) -> View:
         """The feed's next frame. After a `cut` it has nothing to do with the one before."""
         before, picture, jump = self._before, self.cut(whole), None
-        seconds, self._clock_s = whole.clock_s - self._clock_s, whole.clock_s
+        seconds = max(whole.clock_s - self._latest[0], abs(number - self._latest[1]) * SHORTEST_FRAME_S)
+        self._latest = whole.clock_s, number
         if before is None or cut or before.size != picture.size:
             self._lit, self._usual = None, 0.0
         elif picture.coarse.std() <= 1:  # Scanners blank the screen while they change the depth.

@@ -11,7 +11,7 @@ import numpy as np
 
 from segcast.configs import Settings
 from segcast.prompters import flow
-from segcast.prompters.geometry import Size, sdfs_to_labels
+from segcast.prompters.geometry import Size, affine_as_warp, sdfs_to_labels
 from segcast.tracking import appearance, edits, motion
 from segcast.tracking.confidence import judged
 from segcast.tracking.edits import Edit
@@ -166,7 +166,11 @@ class Tracker:
             return
         if frame.jump is not None:
             before, self._tracks = before.transformed(frame.jump), motion.jump(self._tracks, frame.jump)
-            self._replay, self._edited = None, True
+            if np.linalg.det(frame.jump) < 0:  # What the model is learning is of the other side.
+                self._replay, self._edited = None, True
+            elif self._replay:
+                warp = affine_as_warp(frame.jump, after.grey.shape)
+                self._replay.add_flow(AccumulatedFlow(warp, 0, dict.fromkeys(self._tracks, 0.0), frozenset()))
         labels, seconds = _label_image(self._tracks, before.grey.shape), after.clock_s - before.clock_s
         seen = flow.estimate(before.grey, after.grey, labels, self._settings.undamping, flow.upscale_factor(after.size))
         self.warp, moved = seen.warp, AccumulatedFlow.of(seen, min(seconds, LONGEST_STEP_S), self._tracks)
@@ -194,7 +198,11 @@ class Tracker:
         assert self._request is not None
         asked, present, replay = self._request.tracks, self._tracks, self._replay
         measured = {label: asked[label].corrected(found) for label, found in measurements.items() if label in present}
-        valid = {label: track for label, track in measured.items() if track.revision == present[label].revision}
+        valid = {
+            label: replace(track, keyframes=present[label].keyframes)  # A step in scale may have moved them.
+            for label, track in measured.items()
+            if track.revision == present[label].revision
+        }
         if replay is None:
             valid, replay = self._across_cut(self._request.picture, measured) if self._starved else ({}, Replay())
         self._starved, self._replay = self._replay is None, None
