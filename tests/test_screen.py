@@ -162,6 +162,14 @@ def test_a_calibration_holds_for_its_own_side_of_a_step_also_after_reopening(fak
     assert float(rows_of(tmp_path / "again.csv")[9]["area"]) == float(rows[9]["area"])
 
 
+def test_a_step_that_is_met_by_stepping_back_is_put_on_its_own_frame(fake, endpoint, tmp_path):
+    frames, truths = sliding(8)
+    video = write_video(tmp_path / "a.mp4", [*frames[:6], *map(deeper, frames[6:])])
+    with viewing(video, fake, endpoint, tmp_path / "out", drawings=drawn(deeper(truths[7]), 7), spacing=MM):
+        spacings = [on_screen(Control(endpoint), at).spacing for at in (7, 6, 5, 4, 5, 6)]
+    assert spacings[2:] == [MM, MM, MM, None]
+
+
 def test_a_program_gets_millimetres_again_once_it_sets_the_spacing(segmenter):
     frames, truths = sliding(6)
     with Live(fps=30) as live:

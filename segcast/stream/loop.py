@@ -94,7 +94,7 @@ class Loop:
 
     def _process(self, captured: Captured, skipped: Sequence[Captured] = ()) -> None:
         """A frame's whole way. The `skipped` frames lie just before it, and get a share of its motion."""
-        frame, patience_s = self._new_frame(captured), KEEPS_UP / self.feed.source.fps
+        before, frame, patience_s = self._latest, self._new_frame(captured), KEEPS_UP / self.feed.source.fps
         if self.review:
             self.review.arrive(captured, frame.cut)
         if self.review and self.waits:
@@ -110,7 +110,8 @@ class Loop:
                 self._step(frame, edits, student, collect_s=0, ask=keeps_up)
             if keeps_up or awaited:
                 self._step(collect_s=patience_s)
-        self._note_zoom(captured)
+        if before and self.session.view.zoom:
+            self._note_zoom(captured, captured.position - before.position, self.session.view.zoom)
         for number, earlier in enumerate(skipped, 1):
             self.sink.deliver(earlier, self._result(earlier, number / (len(skipped) + 1)), interpolated=True)
         self.sink.deliver(captured, self._result(captured))
@@ -212,15 +213,17 @@ class Loop:
         if self.answers >= ANSWERS_BEFORE_FITTING:
             self.executor.fit(self.session.tracker)
 
-    def _note_zoom(self, captured: Captured) -> None:
-        frame, view, after = captured.frame, self.session.view, captured.position + 1
-        if view.zoom:
-            (self.review.store.put_zoom if self.review else self.zooms.add)(
-                range(after - view.frames, after), view.zoom
-            )
-            size, zoom = frame.rgb.shape[:2], self.zooms.at(captured.position, frame.spacing)
-            if self.sink.last.spacing and not self.drawings.spacing(size, frame.spacing, zoom):
-                log.warning("The scale has changed on frame %d, so measures are in pixels from there", captured.number)
+    def _note_zoom(self, captured: Captured, moved: int, factor: float) -> None:
+        """The picture is this many times as large as `moved` positions before. A longer seek may have passed motion."""
+        frame, after = captured.frame, captured.position + 1
+        add = self.review.store.put_zoom if self.review else self.zooms.add
+        if moved == -1:
+            add(range(after, after + 1), 1 / factor)
+        elif moved == 1 or (moved > 1 and not captured.sought):
+            add(range(after - self.session.view.frames, after), factor)
+        zoom = self.zooms.at(captured.position, frame.spacing)
+        if self.sink.last.spacing and not self.drawings.spacing(frame.rgb.shape[:2], frame.spacing, zoom):
+            log.warning("The scale has changed on frame %d, so measures are in pixels from there", captured.number)
 
     def _result(self, captured: Captured, share: float = 1) -> Result:
         """The tracker's masks, with the drawings and a file's stored masks laid over them."""
