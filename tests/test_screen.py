@@ -137,6 +137,15 @@ def test_a_step_that_the_source_announces_keeps_its_millimetres(fake):
     assert [one.spacing for one in played(source_of(frames, spacings), fake, drawings=drawn(truths[0]))] == spacings
 
 
+@pytest.mark.parametrize(("factor", "step"), [(0.97, False), (1.035, False), (0.93, True), (1.07, True)])
+def test_a_change_of_scale_counts_from_five_percent(factor, step):
+    screen = Screen(overlays=True)
+    for at, rgb in enumerate([tissue(), deeper(tissue(), factor)]):
+        screen.frame(picture := Picture(rgb, at / 30), None, (), first=False)
+        view = screen.see(picture, at, cut=False)
+    assert view.zoom == (pytest.approx(factor, abs=0.02) if step else None)
+
+
 def test_a_step_counts_once_however_many_passes_see_it():
     zooms = Zooms()
     news = [zooms.add(range(8, 12), 0.8), zooms.add(range(10, 11), 0.79), zooms.add(range(10, 11), 0.81)]

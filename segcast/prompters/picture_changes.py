@@ -8,7 +8,7 @@ import numpy as np
 from segcast.prompters.flow import correlation
 from segcast.prompters.geometry import Window
 
-SCALES = 1.1 ** np.r_[-7:0, 1:8]
+SCALES = 1.1 ** np.arange(-7, 8)
 """The steps in depth or zoom that are tried, from about a half to double. The best is then refined."""
 LEAST_STEP, FASTEST_MOTION, SURE_STEP = 0.045, 1.0, 0.15
 """Logarithms of a change of scale. A step is over the first, as a depth of 20 cm in place of 19 is. Moving tissue can
