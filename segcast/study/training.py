@@ -43,7 +43,7 @@ def export_set(source: str, masks: Path, out: Path) -> dict[str, int]:
                 links = {"id": len(shapes) + 1, "image_id": len(images), "category_id": category}
                 shapes.append(links | {"track_id": found.serial} | coco.shape_of(found))
     categories = [{"id": category, "name": name} for name, category in classes.items()]
-    document = {"header": {}, "images": images, "annotations": shapes, "categories": categories}
+    document = {"info": {}, "images": images, "annotations": shapes, "categories": categories}
     (out / "coco.json").write_text(json.dumps(document))
     lists: dict[str, list[str]] = {"drawn": [], "tracked": []}
     for image in images:

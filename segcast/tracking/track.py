@@ -37,10 +37,6 @@ class Keyframe:
         return self.picture.sdf_of(self.mask)
 
     @cached_property
-    def area(self) -> int:
-        return int(np.count_nonzero(self.sdf > 0))
-
-    @cached_property
     def box(self) -> Window:
         return Window.around(self.sdf > 0)
 
