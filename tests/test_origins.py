@@ -414,7 +414,9 @@ def run_folder(folder, frames, mode="track", **summary):
 
 def trained(video, masks, out):
     export_set(video, masks, out)
-    return json.loads((out / "coco.json").read_text())
+    document = json.loads((out / "coco.json").read_text())
+    assert document.keys() == {"info", "images", "annotations", "categories"}
+    return document
 
 
 TWO_TOOLS = [found(1, A, "drawn", name="tool"), found(2, B, "drawn", name="tool")]
