@@ -27,6 +27,7 @@ class ModelSettings(Section, frozen=True):
 class TrackSettings(Section, frozen=True):
     method: Literal["fused", "flow", "sam", "oralsam"] = "fused"
     self_prompts: bool = True
+    second_opinion: bool = True
     crop: Annotated[float, Meta(ge=1.2)] = 2.3
     model_trust: Annotated[float, Meta(gt=0, le=1000)] = 0.3
     student_trust: Annotated[float, Meta(ge=0, le=100)] = 0.05
@@ -56,6 +57,7 @@ class ConfidenceSettings(Section, frozen=True):
     presence: Weight = 1.08
     iou: Weight = 1.92
     overlap: Weight = 1.53
+    seconded: Weight = 0.0
     flow: Weight = 0.32
 
 

@@ -31,6 +31,7 @@ def witnesses(track: Track) -> dict[str, float]:
         "presence": math.tanh(evidence.presence / SURE_PRESENCE),
         "iou": evidence.iou,
         "overlap": evidence.overlap,
+        "seconded": evidence.seconded - 1,
         "flow": -math.log1p(track.error_px / (radius_px(track.sdf) + 0.5)),
     }
 

@@ -40,4 +40,10 @@ def split_distractors(sdf: np.ndarray, track: Track, features: FeaturePyramid) -
             distractor = None
     if not refused.any():
         return sdf, distractor
-    return sdf_of(inside & ~refused), sdf_of(refused if distractor is None else refused | (distractor > 0))
+    return sdf_of(inside & ~refused), sdf_of(refused if distractor is None else refused | _apart(distractor, refused))
+
+
+def _apart(distractor: np.ndarray, refused: np.ndarray) -> np.ndarray:
+    """The parts that have not just been outlined anew. Flow's outline of the others has drifted."""
+    parts = cv2.connectedComponents((distractor > 0).view(np.uint8))[1]
+    return (parts > 0) & ~np.isin(parts, np.unique(parts[refused]))

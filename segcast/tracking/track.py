@@ -88,6 +88,8 @@ class Evidence(NamedTuple):
     """The running mean of SAM's estimates of its own masks' IoU."""
     overlap: float = 1.0
     """The mask's Dice with SAM's."""
+    seconded: float = 1.0
+    """Its Dice with the one that SAM finds from the annotation alone. 1 if it was too like the annotation to ask."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from segcast.modes.track.predictions import predictions
 from segcast.prompters.flow import radius_px
 from segcast.prompters.geometry import Window, resize
 from segcast.prompters.self_prompts import NO_POINTS, crop_around, deepest_point
-from segcast.tracking import appearance, fusion, keyframes
+from segcast.tracking import appearance, fusion, keyframes, recovery
 from segcast.tracking.confidence import judged
 from segcast.tracking.memory import Memory
 from segcast.tracking.picture import Picture
@@ -26,6 +27,23 @@ PROMPT_SIMILARITY = 0.7
 """And only above this cosine with the templates, since SAM finds something at any point that it is given."""
 
 Tracks = dict[int, Track]
+
+
+class Look(NamedTuple):
+    """A window of a request's picture, as SAM has encoded it, and the student's features of all of it."""
+
+    request: Request
+    features: FeaturePyramid
+    window: Window
+    encoded: Features
+
+
+class Answer(NamedTuple):
+    """A track once SAM's mask has been fused with it, what SAM was asked, and its pointer to that mask."""
+
+    track: Track
+    query: Query
+    pointer: Any
 
 
 class TrackModel:
@@ -84,34 +102,52 @@ class TrackModel:
         return windows
 
     def _run_sam(self, priors: Tracks, window: Window, request: Request, features: FeaturePyramid) -> Tracks:
-        """Encodes once and decodes one batch, whatever the number of objects. SAM remembers what is sound or shown."""
-        picture, encoded = request.picture, self._encode(request.picture, window)
-        queries = {label: self._query(track, window, request) for label, track in priors.items()}
-        answers, sdfs = self.sam.segment(encoded, [*queries.values()]), [track.sdf for track in priors.values()]
-        found = predictions(answers, sdfs, window, picture.sdf_size, self.settings.track.threshold)
-        tracks, seen, pointers = {}, {}, {}
-        judge = partial(self._judge, features=features, encoded=encoded, window=window)
-        for (label, prior), prediction in zip(priors.items(), found, strict=True):
-            prediction = replace(prediction, prompted=queries[label].points is not NO_POINTS)
-            tracks[label] = track = self._fuse(prior, prediction, features, judge)
+        """Encodes once, whatever the number of objects. Those in doubt are also looked for by their annotation alone."""
+        look = Look(request, features, window, self._encode(request.picture, window))
+        answers = self._answers(priors, look)
+        if self.settings.track.second_opinion:
+            doubted = {label: a.track for label, a in answers.items() if recovery.is_in_doubt(a.track)}
+            for label, second in self._answers({k: recovery.afresh(t) for k, t in doubted.items()}, look).items():
+                if recovery.prevails(second.track, doubted[label]):
+                    answers[label] = second
+                else:
+                    track = recovery.seconded(doubted[label], second.track)
+                    answers[label] = answers[label]._replace(track=judged(track, self.settings.confidence))
+        return self._remember(answers, priors, look)
+
+    def _answers(self, priors: Tracks, look: Look) -> dict[int, Answer]:
+        """Decodes one batch."""
+        if not priors:
+            return {}
+        queries = [self._query(track, look.window, look.request) for track in priors.values()]
+        candidates, sdfs = self.sam.segment(look.encoded, queries), [track.sdf for track in priors.values()]
+        found = predictions(candidates, sdfs, look.window, look.request.picture.sdf_size, self.settings.track.threshold)
+        answers, judge = {}, partial(self._judge, look=look)
+        for (label, prior), query, prediction in zip(priors.items(), queries, found, strict=True):
+            prediction = replace(prediction, prompted=query.points is not NO_POINTS)
+            answers[label] = Answer(self._fuse(prior, prediction, look.features, judge), query, prediction.pointer)
+        return answers
+
+    def _remember(self, answers: dict[int, Answer], priors: Tracks, look: Look) -> Tracks:
+        """The templates take the masks that are sound, and SAM's memory also those that are shown."""
+        request, features, window, encoded = look
+        tracks, seen, clock_s = {label: a.track for label, a in answers.items()}, {}, request.picture.clock_s
+        for label, track in tracks.items():
             if track.sdf is None or track.appearance.memory.misses:
                 continue
             if sound := self._is_sound(track):
-                tracks[label] = appearance.remember(track, features, picture.clock_s)
+                tracks[label] = appearance.remember(track, features, clock_s)
             if sound or track.confidence:
                 seen[label] = track.sdf
-                if prior.appearance.memory.wants_entry(picture.clock_s, prior.error_px):
-                    pointers[label] = prediction.pointer
-        masks = [self._soft_mask(seen[label], window) for label in pointers]
-        entries = self.sam.encode_memory(encoded, np.stack(masks), [*pointers.values()]) if masks else []
-        entry_of = dict(zip(pointers, entries, strict=True))
+        due = [label for label in seen if tracks[label].appearance.memory.wants_entry(clock_s, priors[label].error_px)]
+        masks, pointers = [self._soft_mask(seen[label], window) for label in due], [answers[k].pointer for k in due]
+        entries = dict(zip(due, self.sam.encode_memory(encoded, np.stack(masks), pointers) if due else (), strict=True))
         for label in seen:
-            prior, entry, example = priors[label], entry_of.get(label), None
+            prior, example = priors[label], None
             if self.settings.fit.steps and prior.sdf is not None and prior.keyframe not in request.adapters:
-                example = fitting.Example(encoded, queries[label], None, self._logits(prior.sdf, window))
-            tracks[label] = tracks[label].learnt(
-                memory=tracks[label].appearance.memory.updated(picture, entry, example)
-            )
+                example = fitting.Example(encoded, answers[label].query, None, self._logits(prior.sdf, window))
+            memory = tracks[label].appearance.memory.updated(request.picture, entries.get(label), example)
+            tracks[label] = tracks[label].learnt(memory=memory)
         return tracks
 
     def _fuse(
@@ -120,11 +156,11 @@ class TrackModel:
         trust = np.inf if self.settings.track.method == "sam" else self.settings.track.model_trust
         return fusion.fuse(track, prediction, features, trust, judge)
 
-    def _judge(self, track: Track, features: FeaturePyramid, encoded: Features, window: Window) -> Track:
+    def _judge(self, track: Track, look: Look) -> Track:
         if track.sdf is not None:
-            annotation = track.appearance.memory.permanent[window == Window.whole(track.sdf.shape)]
-            correlation = self.sam.correlation(encoded, self._soft_mask(track.sdf, window), annotation)
-            track = appearance.examine(track, features).witnessed(correlation=correlation)
+            annotation = track.appearance.memory.permanent[look.window == Window.whole(track.sdf.shape)]
+            correlation = self.sam.correlation(look.encoded, self._soft_mask(track.sdf, look.window), annotation)
+            track = appearance.examine(track, look.features).witnessed(correlation=correlation, seconded=1.0)
         return judged(track, self.settings.confidence)
 
     def _confirm(self, track: Track, picture: Picture, features: FeaturePyramid) -> Track:
