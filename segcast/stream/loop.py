@@ -32,8 +32,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-KEEPS_UP = 0.7
-"""A model that takes less than this share of a frame's period runs on every frame before it is published."""
 FROZEN_S = 0.5
 """A picture must repeat for this long to be frozen, since grabbers repeat the frames of a slower scanner."""
 IDLE_S = 0.01
@@ -63,8 +61,8 @@ class Loop:
         self.scene_mode, self.seeding = session.models.settings.mode == "scene", Seeding(feed.source, session)
         self.waits = bool(review and review.every_frame)
         """Whether each frame waits for its propagated masks. The loop's own tracker then has no objects."""
-        self._has_time = feed.source.fps <= BUSY_FPS and not feed.source.pushed
-        """Whether a frame can wait for an answer that is nearly there. On a slow feed, the next frame is long after."""
+        self._is_slow = feed.source.fps <= BUSY_FPS and not feed.source.pushed
+        """A frame of a slow feed waits for any answer that is due in time, and not only for its own."""
         self.on_tick: list[Callable[[], None]] = []
         """Called between frames, and while the loop waits."""
         self.on_first: Callable[[Frame], None] | None = None
@@ -94,7 +92,7 @@ class Loop:
 
     def _process(self, captured: Captured, skipped: Sequence[Captured] = ()) -> None:
         """A frame's whole way. The `skipped` frames lie just before it, and get a share of its motion."""
-        before, frame, patience_s = self._latest, self._new_frame(captured), KEEPS_UP / self.feed.source.fps
+        before, frame = self._latest, self._new_frame(captured)
         if self.review:
             self.review.arrive(captured, frame.cut)
         if self.review and self.waits:
@@ -104,11 +102,10 @@ class Loop:
         else:
             edits = [] if self.scene_mode else self.seeding.on_frame(self.drawings, captured.position, frame)
             edits += self.review.resumed(captured) if self.review and captured.sought else []
-            keeps_up = self.executor.delay_s < patience_s
-            awaited = not keeps_up and self._has_time and self.executor.is_due(captured.clock_s, patience_s)
+            may_wait = self._is_slow or self.executor.delay_s < self._pacing.longest_wait_s
             with self._pacing.student(captured.at, published=False) as student:
-                self._step(frame, edits, student, collect_s=0, ask=keeps_up)
-            if keeps_up or awaited:
+                self._step(frame, edits, student, collect_s=0, ask=may_wait)
+            if may_wait and self.executor.is_due(captured.clock_s, patience_s := self._pacing.patience_s(captured.at)):
                 self._step(collect_s=patience_s)
         if before and self.session.view.zoom:
             self._note_zoom(captured, captured.position - before.position, self.session.view.zoom)

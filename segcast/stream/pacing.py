@@ -1,4 +1,4 @@
-"""Whether a live frame has time for the student, before it is published or after."""
+"""Whether a live frame has time for the model, and for the student before it is published or after."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -8,6 +8,8 @@ from segcast.tracking.tracker import Need
 
 BEFORE_PUBLISHING = 0.75
 """A frame waits for the student if that will be done within this share of its period. The rest is for measuring."""
+FOR_MODEL = 0.85
+"""A frame waits for the model for at most this share of its period."""
 
 
 class Pacing:
@@ -15,6 +17,11 @@ class Pacing:
         """Whoever pushes frames may wait for each result. A delay then falls on them, and is never made up."""
         self._period_s, self._may_delay, self._clock = 1 / fps, not pushed, clock
         self._cost_s = 0.0
+        self.longest_wait_s = FOR_MODEL * self._period_s
+
+    def patience_s(self, captured_at: float) -> float:
+        """How long a frame can still wait for the model. It never holds up the next."""
+        return min(self.longest_wait_s, captured_at + self._period_s - self._clock())
 
     @contextmanager
     def student(self, captured_at: float, published: bool) -> Iterator[Callable[[Need, bool], bool]]:
