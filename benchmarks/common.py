@@ -69,7 +69,7 @@ def write_video(file: Path, frames: Iterable[np.ndarray], fps: int = 30, codec: 
         stream = container.add_stream(codec, fps, options={"crf": "18", "preset": "veryfast"})
         for rgb in frames:
             if not stream.codec_context.is_open:
-                stream.height, stream.width = rgb.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = rgb.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(rgb, format="rgb24")))
         container.mux(stream.encode())
     return file

@@ -39,7 +39,7 @@ def send(target, format, frames, done, **options):
     """H.264 at about 30 fps, until it is done or cut off."""
     with suppress(av.FFmpegError, OSError), av.open(target, "w", format, options=options) as container:
         stream = container.add_stream("libx264", 30, options={"tune": "zerolatency", "g": "10", "preset": "ultrafast"})
-        stream.height, stream.width = frames[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         for rgb in itertools.takewhile(lambda _: not done.wait(1 / 32), itertools.cycle(frames)):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(rgb, format="rgb24")))
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 
 import numpy as np
 import pytest
@@ -36,7 +37,6 @@ from tests.helpers import (
     rows_of,
     running,
     scripted,
-    until,
     viewing,
 )
 
@@ -108,7 +108,7 @@ def test_not_here_on_a_moving_live_feed_stops_the_mask_for_good_and_can_be_undon
 ):
     def frames(_):
         for index in range(10_000):
-            yield Frame(phantom.frame(index)[0], until(lambda: True) and None)
+            yield Frame(phantom.frame(index)[0], time.sleep(0.03))
 
     rgb, labels = phantom.frame(0)
     plan = {"drawings": Drawings(drawn(labels).registry), "references": [(rgb, labels)], "address": Address(endpoint)}

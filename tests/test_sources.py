@@ -34,7 +34,7 @@ def encode(
 ):
     with av.open(str(file), "w", container_options=muxing or {}) as container:
         stream = container.add_stream(codec, 25, options=options or {})
-        stream.width, stream.height, stream.pix_fmt = 64, 48, pixels
+        stream.codec_context.width, stream.codec_context.height, stream.codec_context.pix_fmt = 64, 48, pixels
         prepare(stream)
         for index, time_ms in enumerate(times_ms):
             frame = av.VideoFrame.from_ndarray(card(index), format="rgb24")
@@ -93,7 +93,7 @@ def test_interlaced_frames_lose_their_comb(tmp_path):
     combed[::2, :32] = combed[1::2, 32:] = 200
     with av.open(str(tmp_path / "a.mkv"), "w") as container:
         stream = container.add_stream("libx264", Fraction(60000, 1001), options={"x264-params": "tff=1", "qp": "5"})
-        stream.width = stream.height = 64
+        stream.codec_context.width = stream.codec_context.height = 64
         for _ in range(3):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(combed, format="rgb24")))
         container.mux(stream.encode())
@@ -211,6 +211,13 @@ def test_masks_of_an_odd_crop_land_on_the_full_frame(segmenter):
         results = played(scripted(Screen(), [0, 3]), segmenter, drawings=drawn(labels), crop=(151, 37, 263, 201))
         assert results[1].size == (300, 500)
         assert overlap(results[0], Screen().frame(0)[1]) == 1 and overlap(results[1], Screen().frame(3)[1]) > 0.96
+
+
+def test_a_title_that_is_not_utf_8_does_not_stop_a_video(tmp_path):
+    file = encode(tmp_path / "a.mp4", "libx264", prepare=lambda stream: stream.container.metadata.update(title="Zahne"))
+    file.write_bytes(file.read_bytes().replace(b"Zahne", "Zähne".encode("latin-1")))
+    assert b"Z\xe4hne" in file.read_bytes() and len(frames_of(file)) == 12
+    assert open_source(str(file)).stored_size is None
 
 
 def test_a_device_says_what_it_granted(caplog):

@@ -61,9 +61,9 @@ class VideoWriter:
         codec, pixels, options = self._codec
         self._container, self._shape = av.open(str(file.resolve()), "w", container_options=CRASH_SAFE), shape
         stream = self._container.add_stream(codec, 30, options=options)
-        stream.height, stream.width, stream.pix_fmt = shape[0], shape[1], pixels
-        stream.time_base = stream.codec_context.time_base = TIME_BASE_S
-        stream.codec_context.thread_count = 1
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt, encoder.thread_count = shape[0], shape[1], pixels, 1
+        stream.time_base = encoder.time_base = TIME_BASE_S
 
 
 def overlay(rgb: np.ndarray, result: Result) -> np.ndarray:

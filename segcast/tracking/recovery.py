@@ -41,4 +41,5 @@ def prevails(second: Track, first: Track) -> bool:
 
 def seconded(first: Track, second: Track) -> Track:
     """The first opinion, with the second as a witness."""
-    return first.witnessed(seconded=0 if first.sdf is None or second.sdf is None else dice(first.sdf > 0, second.sdf > 0))
+    overlap = 0 if first.sdf is None or second.sdf is None else dice(first.sdf > 0, second.sdf > 0)
+    return first.witnessed(seconded=overlap)

@@ -102,7 +102,7 @@ class TrackModel:
         return windows
 
     def _run_sam(self, priors: Tracks, window: Window, request: Request, features: FeaturePyramid) -> Tracks:
-        """Encodes once, whatever the number of objects. Those in doubt are also looked for by their annotation alone."""
+        """Encodes once, whatever the number of objects. Those in doubt also get a second opinion."""
         look = Look(request, features, window, self._encode(request.picture, window))
         answers = self._answers(priors, look)
         if self.settings.track.second_opinion:

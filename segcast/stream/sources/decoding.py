@@ -3,6 +3,7 @@
 import heapq
 import io
 import time
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,10 +26,13 @@ TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}
 """Text formats, which are refused because FFmpeg would render them as video."""
 SIXTEEN_BITS = ("gray16", "rgb48", "bgr48", "gbrp16", "rgba64")
 
+# One set of options serves every protocol and driver, and each uses only its own.
+warnings.filterwarnings("ignore", category=av.UnusedOptionWarning, module=__name__)
+
 
 def open_container(label: str, target: str | io.RawIOBase, **options: Any) -> InputContainer:
     try:
-        container = av.open(target, mode="r", metadata_errors="replace", **options)
+        container = av.open(target, mode="r", **options)
     except av.ExitError:
         raise InputError(f"cannot open {label}: no answer in {TIMEOUTS_S[0]:g} s") from None
     except av.InvalidDataError:
@@ -53,12 +57,12 @@ def open_container(label: str, target: str | io.RawIOBase, **options: Any) -> In
 def frames_of(label: str, container: InputContainer, origin_s: float | None = None) -> Iterator[Frame]:
     """Upright RGB frames with square pixels, as a player shows them."""
     stream, scaler, depth = container.streams.video[0], VideoReformatter(), BitDepth()
-    if stream.width:
-        limits.check_size(stream.height, stream.width, label)
+    if (codec := stream.codec_context).width:
+        limits.check_size(codec.height, codec.width, label)
     for frame, skipped in _deinterlace(_decode(container)):
         limits.check_size(frame.height, frame.width, label)
         # A stream that was joined between key frames tells its aspect only to the decoder.
-        width = round(frame.width * (stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio or 1))
+        width = round(frame.width * (stream.sample_aspect_ratio or codec.sample_aspect_ratio or 1))
         deep = frame.format.name.startswith(SIXTEEN_BITS)
         stored = scaler.reformat(frame, width=width, format="rgb48le" if deep else "rgb24", threads=1).to_ndarray()
         stored = depth.bytes_of(stored) if deep else stored

@@ -48,7 +48,8 @@ def recording(label: str, target: Callable[[], str | io.RawIOBase], mode: Captur
         fps = (untimed and mode.fps) or float(stream.average_rate or stream.guessed_rate or mode.fps or DEFAULT_FPS)
         declared_s = _declared_s(container)
         count = stream.frames or round(declared_s * fps) or None
-        stored_size = (stream.height, stream.width) if stream.sample_aspect_ratio not in (None, 1) else None
+        codec = stream.codec_context
+        stored_size = (codec.height, codec.width) if (stream.sample_aspect_ratio or 1) != 1 else None
 
     @cache
     def stamps() -> list[int]:
