@@ -12,6 +12,7 @@ from segcast.configs import Settings
 NEVER = 1e9
 RULES: dict[str, dict[str, Any]] = {
     "self-prompts": {"self_prompts": False},
+    "second-opinion": {"second_opinion": False},
     "correlation": {"correlation": 0},
     "overlays": {"overlays": False},
     "edges": {"edges": False},
@@ -20,9 +21,10 @@ RULES: dict[str, dict[str, Any]] = {
     "student": {"student_trust": 0},
     "registration": {"segcast.tracking.keyframes.blend_in": lambda tracks, *_: tracks},
     "distractors": {"segcast.tracking.fusion.split_distractors": lambda sdf, *_: (sdf, None)},
-    "spill": {"segcast.tracking.fusion.SPILL": NEVER},
     "sure": {"segcast.tracking.fusion.SURE_IOU": 0},
-    "smear": {"segcast.tracking.fusion.SURER_IOU": NEVER},
+    "specks": {"segcast.modes.track.predictions.SPECK": 0},
+    "bias": {"segcast.tracking.student.BIAS": 0},
+    "balance": {"segcast.tracking.student.BALANCE": 0},
     "trail": {"segcast.tracking.student.TRAIL_CELLS": NEVER},
     "events": {"segcast.tracking.screen.LEAST_CHANGE": NEVER, "segcast.tracking.screen.OTHER_LIGHT": NEVER},
 }

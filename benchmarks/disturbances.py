@@ -14,7 +14,8 @@ from segcast.prompters.geometry import Window, fitted, resize, sdf_of
 FRAMES, START = 30, 10
 """A disturbed trial's length, and the frame on which the trouble starts."""
 OTHER_TISSUE = {"echo": "carotid", "carotid": "nerve", "polyp": "cholec"}
-FADE_FRAMES, GONE_FRAMES = 4, 8
+FADE_FRAMES, GONE_S = 4, 1.6
+"""The target stays away for several answers, which is long enough for the tracker to learn something else."""
 RIM = 0.3
 """What goes with a target that fades alone, as a share of its width: a vessel's wall is part of its look."""
 
@@ -138,7 +139,8 @@ def squeeze(trial: Trial) -> Trial:
 def fade(trial: Trial, into: str = "local") -> Trial:
     """The target goes and comes back. It is left unlabelled while it is only partly there."""
     ramp = np.arange(1, FADE_FRAMES + 1) / (FADE_FRAMES + 1)
-    shares, instead = np.r_[np.zeros(START - 4), ramp, np.ones(GONE_FRAMES), ramp[::-1]], replacement(trial, into)
+    shares = np.r_[np.zeros(START - FADE_FRAMES), ramp, np.ones(round(GONE_S * trial.fps)), ramp[::-1]]
+    trial, instead = trial.looped(len(shares) + START), replacement(trial, into)
 
     def mix(at: int, rgb: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return cv2.addWeighted(rgb, 1 - shares[at], instead(at, rgb, truth), shares[at], 0), truth * (shares[at] < 1)

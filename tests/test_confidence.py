@@ -9,8 +9,10 @@ from segcast import Segmenter, configs
 from segcast.configs.settings import ConfidenceSettings
 from segcast.phantom import Phantom
 from segcast.prompters.geometry import Window, dice, sdf_of
+from segcast.tracking import appearance
 from segcast.tracking.confidence import judged
-from segcast.tracking.track import Track
+from segcast.tracking.picture import Picture
+from segcast.tracking.track import Request, Track
 from tests.helpers import overlap
 
 SETTINGS = ConfidenceSettings()
@@ -45,6 +47,20 @@ def test_a_target_that_fades_is_lost_and_is_found_when_it_returns(phantom, metho
     assert 0.8 < claims[1] < 1
     assert claims[7:10] == [0, 0, 0]
     assert overlap(result, truth) > 0.9
+
+
+@pytest.mark.parametrize("second_opinion", [True, False])
+def test_a_second_opinion_brings_back_a_track_that_has_learnt_something_else(phantom, second_opinion):
+    segmenter = Segmenter(track={"second_opinion": second_opinion, "drawings": 0, "model_trust": 0.001})
+    segmenter.step(*phantom.frame(0))
+    rgb, truth = phantom.frame(1)
+    picture, elsewhere = Picture(rgb, 1 / 30), np.pad(np.ones((60, 70), bool), ((10, 170), (10, 240)))
+    features = segmenter.models.student.features(picture)
+    drifted = segmenter.session.present.tracks[1].restarted(picture.sdf_of(elsewhere))
+    for clock_s in (0, 1, 2):
+        drifted = appearance.learn(drifted, features, clock_s)
+    found = segmenter.models.model.measure(Request(1, picture, features, {1: drifted}, {}))[1]
+    assert (dice(found.sdf > 0, picture.sdf_of(truth > 0) > 0) > 0.85) == second_opinion
 
 
 def test_a_long_freeze_does_not_age_a_mask(segmenter, phantom):

@@ -32,7 +32,7 @@ def track(features):
 
 
 def prediction(mask, iou=0.9, presence=8.0, prompted=False):
-    return fusion.Prediction(sdf_of(mask), np.ones(mask.shape, np.float32), iou, presence, None, prompted)
+    return fusion.Prediction(sdf_of(mask), iou, presence, None, prompted)
 
 
 def fused(track, features, *answer, **how):
@@ -54,18 +54,6 @@ def test_sam_has_more_weight_the_rougher_flows_way_was_and_the_surer_it_is(track
     assert shift(2, 0.7) < shift(2, 0.9) < 7.5
 
 
-def test_a_sure_answer_cuts_a_smear_off_however_sure_flow_is(track, features):
-    smear = MASK | np.pad(np.ones((12, 90), bool), ((114, 114), (200, 30)))
-    smeared = replace(track, sdf=sdf_of(smear))
-    assert not (fused(smeared, features, MASK).sdf[:, 250:] > 0).any()
-    assert (fused(smeared, features, MASK, iou=0.7).sdf[:, 250:] > 0).any()
-
-
-def test_an_unsure_answer_that_spills_is_a_miss(track, features):
-    kept = fused(replace(track, error_px=50, age_s=1), features, sdf_of(MASK) > -15.9, iou=0.55)
-    assert kept.sdf is track.sdf and kept.appearance.memory.misses == 1
-
-
 def test_masks_that_do_not_overlap_are_never_mixed(track, features):
     kept = fused(track, features, CORNER)
     assert kept.sdf is track.sdf and kept.appearance.memory.misses == 1
@@ -81,14 +69,15 @@ def test_an_object_that_sam_keeps_missing_is_doubted_and_nothing_is_forgotten(tr
     assert missed.sdf is track.sdf and missed.appearance[:2] == track.appearance[:2]
 
 
-@pytest.mark.parametrize(("expected_px", "picked_px"), [(40, 40), (0, 80)])
-def test_of_sams_candidates_the_one_that_flow_expects_is_preferred(expected_px, picked_px):
+def test_sams_surest_candidate_is_taken_without_its_specks():
     def bar(width_px):
-        return sdf_of(np.pad(np.ones((40, width_px), bool), ((28, 28), (8, 88 - width_px))))
+        return np.pad(np.ones((40, width_px), bool), ((28, 28), (8, 88 - width_px)))
 
-    answer = Candidates(np.stack([bar(80), bar(80), bar(40), bar(4)]), np.array([0.9, 0.9, 0.85, 0.1]), 8.0, range(4))
-    (found,) = predictions([answer], [bar(expected_px) if expected_px else None], Window.whole((96, 96)), (96, 96), 0)
-    assert np.array_equal(found.sdf > 0, bar(picked_px) > 0)
+    speckled = bar(40) | np.pad(np.ones((4, 4), bool), (2, 90))
+    logits = np.stack([*map(sdf_of, (bar(80), bar(80), speckled, bar(4)))])
+    answer = Candidates(logits, np.array([0.99, 0.8, 0.85, 0.1]), 8.0, range(4))
+    (found,) = predictions([answer], [None], Window.whole((96, 96)), (96, 96), 0)
+    assert np.array_equal(found.sdf > 0, bar(40))
 
 
 def test_a_prompted_answer_does_not_vouch_for_presence(track, features):
@@ -105,3 +94,9 @@ def test_a_lost_object_is_found_only_by_a_sure_answer_that_resembles_it(track, f
 def test_what_stood_beside_the_object_is_refused_and_followed_as_a_distractor(track, features):
     offered, distractor = distractors.split_distractors(sdf_of(MASK | CORNER), track, features)
     assert np.array_equal(offered > 0, MASK) and np.array_equal(distractor > 0, CORNER)
+
+
+def test_a_distractor_that_sam_outlines_again_sheds_its_drift_and_others_stay(track, features):
+    drifted, other = np.roll(CORNER, 8, 1), CORNER[::-1, ::-1]
+    known = replace(track, distractor=sdf_of(drifted | other))
+    assert np.array_equal(distractors.split_distractors(sdf_of(CORNER), known, features)[1] > 0, CORNER | other)

@@ -14,7 +14,8 @@ from segcast.project.drawings import PlacedCaliper
 from segcast.project.zooms import Zooms
 from segcast.prompters.geometry import dice, resize
 from segcast.prompters.overlays import without_overlays
-from segcast.study.exchange import measure_masks
+from segcast.stream.sources import open_source
+from segcast.study.exchange import export_clip, measure_masks
 from segcast.tracking.picture import Picture
 from segcast.tracking.screen import Screen
 from segcast.wire import requests
@@ -169,6 +170,17 @@ def test_a_calibration_holds_for_its_own_side_of_a_step_also_after_reopening(fak
     assert [(row["unit"], row["flags"]) for row in rows] == [("px", "scale_changed")] * 6 + [("mm", "")] * 6
     measure_masks(out, None, tmp_path / "again.csv", Spacing(0.3, 0.3))
     assert float(rows_of(tmp_path / "again.csv")[9]["area"]) == float(rows[9]["area"])
+
+
+@pytest.mark.parametrize("given", [None, MM])
+def test_a_volume_across_a_step_in_depth_is_exported_in_pixels(fake, tmp_path, given):
+    frames, truths = sliding(8)
+    for name, later in (("stepped", [*map(deeper, frames[4:])]), ("steady", frames[4:])):
+        video, out = str(write_video(tmp_path / f"{name}.mp4", frames[:4] + later)), tmp_path / name
+        played(open_source(video), fake, drawings=drawn(truths[0]), spacing=MM, out=out)
+        export_clip(video, out, tmp_path / f"{name} export", given)
+    headers = [(tmp_path / f"{name} export/clip.nrrd").read_bytes().split(b"\n\n")[0] for name in ("stepped", "steady")]
+    assert [b"(0.5," in header for header in headers] == [False, True]
 
 
 def test_a_step_that_is_met_by_stepping_back_is_put_on_its_own_frame(fake, endpoint, tmp_path):

@@ -40,25 +40,24 @@ class TrackSettings(Section, frozen=True):
 
 
 class ConfidenceSettings(Section, frozen=True):
-    """After the four limits come the weights of `tracking.confidence`'s witnesses. `benchmarks.validate` fits them."""
+    """After the three limits come the weights of `tracking.confidence`'s witnesses. `benchmarks.validate` fits them."""
 
     lost_below: Share = 0.35
     found_above: Share = 0.6
-    found_presence: Annotated[float, Meta(ge=-20, le=10)] = -20.0
     learn_above: Share = 0.6
-    bias: Weight = -3.15
-    annotation: Weight = 5.36
-    templates: Weight = 1.78
-    scene: Weight = 4.03
-    agreement: Weight = 0.12
-    contrast: Weight = 0.0
-    first_contrast: Weight = 2.25
-    correlation: Weight = 0.44
-    presence: Weight = 1.08
-    iou: Weight = 1.92
-    overlap: Weight = 1.53
-    seconded: Weight = 0.0
-    flow: Weight = 0.32
+    bias: Weight = -1.18
+    annotation: Weight = 8.6
+    templates: Weight = 2.44
+    scene: Weight = 2.95
+    agreement: Weight = 0.26
+    contrast: Weight = 0.2
+    first_contrast: Weight = 1.5
+    correlation: Weight = 0.45
+    presence: Weight = 0.77
+    iou: Weight = 1.14
+    overlap: Weight = 0.56
+    seconded: Weight = 1.02
+    flow: Weight = 0.66
 
 
 class FitSettings(Section, frozen=True):

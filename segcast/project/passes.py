@@ -110,14 +110,15 @@ class CaliperPass(Pass):
         framing, stored = self._screen.framing, self._mask_at(position) or Rle.empty(rgb.shape[:2])
         picture, jump, _ = self._screen.see(whole, position, cut=False)
         mask = np.ascontiguousarray(stored.decode()[framing.window.slices])
+        repeated = self._before is not None and picture.shows_same(self._before[0])
         if self._before is None:
             self._line.lay(1, mask, self._ends - framing.corner)
         elif (before := self._before[0]).size != picture.size:
             self._line = Calipers()
-        elif not picture.shows_same(before):
+        elif not repeated:
             before, guide = (before, self._before[1]) if jump is None else (before.transformed(jump), mask)
             self._line.follow(flow.estimate(before.grey, picture.grey, guide.view(np.uint8)).warp, mask.shape, jump)
-        if self._before is None or not picture.shows_same(self._before[0]):
+        if not repeated:
             self._before = picture, mask
         return self._line.read(mask.view(np.uint8), framing.corner, None).get(1), stored
 

@@ -29,7 +29,7 @@ def export_clip(clip: str, path: Path | None, out: Path, spacing: Spacing | None
     placed = sorted(masks.placed(clip, headers) if masks else (), key=lambda pair: (pair[0], bool(pair[1].objects)))
     results = dict(placed)
     names = {found.serial: found.name for result in results.values() for found in result.objects}
-    ids, spacing = coco.ids_for(sorted(names)), spacing or _one_spacing(results, headers)
+    ids, spacing = coco.ids_for(sorted(names)), _one_spacing(results, headers, spacing)
     shape, grey = (max(headers) + 1, *first.size), all(header.grey for header in headers.values())
 
     out.mkdir(parents=True, exist_ok=True)
@@ -62,10 +62,11 @@ def _results(masks: Masks, clip: str | None) -> Iterator[Result]:
         last = result.frame
 
 
-def _one_spacing(results: dict[int, Result], headers: dict[int, FrameHeader]) -> Spacing | None:
-    known = [result.spacing for result in results.values() if result.spacing]
+def _one_spacing(results: dict[int, Result], headers: dict[int, FrameHeader], given: Spacing | None) -> Spacing | None:
+    known = [given] if given else [result.spacing for result in results.values() if result.spacing]
     known = known or [header.spacing for header in headers.values() if header.spacing]
-    if len({(spacing.x_mm, spacing.y_mm) for spacing in known}) > 1:
+    stepped = any(result.zoom != 1 for result in results.values())
+    if len({(spacing.x_mm, spacing.y_mm) for spacing in known}) > 1 or (known and stepped):
         log.warning("The spacing changes within the clip, and a volume has only one, so it is written in pixels")
         return None
     return known[0] if known else None

@@ -42,5 +42,4 @@ def judged(track: Track, settings: ConfidenceSettings) -> Track:
         return replace(track, score=0.0, lost=True)
     logit = settings.bias + sum(getattr(settings, name) * said for name, said in witnesses(track).items())
     score = 0.5 + math.tanh(logit / 2) / 2
-    found = score >= settings.found_above and track.evidence.presence >= settings.found_presence
-    return replace(track, score=score, lost=not found if track.lost else score < settings.lost_below)
+    return replace(track, score=score, lost=score < (settings.found_above if track.lost else settings.lost_below))

@@ -87,7 +87,10 @@ class TrackModel:
         return dict(zip(examples, adapters, strict=True))
 
     def _expect(self, tracks: Tracks, picture: Picture, features: FeaturePyramid) -> Tracks:
-        return tracks if self.settings.track.method == "sam" else keyframes.blend_in(tracks, picture, features)
+        """Flow alone has no other way than the annotation to find an object again, whatever `drawings` says."""
+        settings = self.settings.track
+        registers = settings.method == "flow" or (settings.method == "fused" and settings.drawings)
+        return keyframes.blend_in(tracks, picture, features) if registers else tracks
 
     def _windows(self, tracks: Tracks, picture: Picture) -> dict[Window, Tracks]:
         """Where on the sdf's grid to look for which objects. Those in view share a crop, and lost ones get it all."""
