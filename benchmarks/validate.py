@@ -24,7 +24,8 @@ from segcast import Segmenter
 from segcast.modes.loading import cores
 
 CLIPS_DISTURBED = 2
-"""Each disturbance is imitated on this many clips of a suite, and the next one on the next clips."""
+"""Each disturbance is imitated on this many clips of a suite, and the next one on the next clips. Fades are imitated on
+all, since they are nearly the only absences that the fit sees."""
 
 
 class Job(NamedTuple):
@@ -42,7 +43,8 @@ def jobs(options: argparse.Namespace) -> Iterator[Job]:
         clips, preset = common.clips(options.data / suite), options.preset or common.PRESETS[suite]
         chosen = [(at, kind) for kind in trials.STARTS[: options.starts] for at in range(len(clips))]
         for number, kind in enumerate(disturbances.BY_SUITE.get(suite, ()) if options.disturbances else ()):
-            chosen += [((CLIPS_DISTURBED * number + at) % len(clips), kind) for at in range(CLIPS_DISTURBED)]
+            count = len(clips) if kind in disturbances.FADES else CLIPS_DISTURBED
+            chosen += [((CLIPS_DISTURBED * number + at) % len(clips), kind) for at in range(count)]
         yield from (Job(clips[at], kind, at % 2, preset, slower=options.slower) for at, kind in chosen)
 
 
