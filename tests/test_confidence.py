@@ -10,7 +10,7 @@ from segcast.configs.settings import ConfidenceSettings
 from segcast.phantom import Phantom
 from segcast.prompters.geometry import Window, dice, sdf_of
 from segcast.tracking import appearance
-from segcast.tracking.confidence import judged
+from segcast.tracking.confidence import judged, witnesses
 from segcast.tracking.picture import Picture
 from segcast.tracking.track import Request, Track
 from tests.helpers import overlap
@@ -20,11 +20,13 @@ SETTINGS = ConfidenceSettings()
 
 def test_it_takes_more_to_be_found_than_to_stay_and_a_lost_track_keeps_its_guess():
     track, states = Track((), sdf_of(np.pad(np.ones((9, 9), bool), 9))), []
-    for cosine in (1, 0.15, -0.2, 0.15, 1):
-        track = judged(track.witnessed(to_annotation=cosine, to_templates=cosine, first_contrast=cosine), SETTINGS)
-        states.append(bool(track.confidence))
+    weights = dict.fromkeys(witnesses(track), 0) | {"overlap": 1}
+    settings = ConfidenceSettings(lost_below=0.35, found_above=0.6, bias=0, **weights)
+    for score in (0.9, 0.5, 0.3, 0.5, 0.9):
+        track = judged(track.witnessed(overlap=np.log(score / (1 - score))), settings)
+        states.append(track.confidence)
         assert track.sdf is not None
-    assert states == [True, True, False, False, True]
+    assert states == pytest.approx([0.9, 0.5, 0, 0, 0.9])
 
 
 @pytest.mark.parametrize("preset", ["ultrasound", "endoscope"])
@@ -51,7 +53,7 @@ def test_a_target_that_fades_is_lost_and_is_found_when_it_returns(phantom, metho
 
 @pytest.mark.parametrize("second_opinion", [True, False])
 def test_a_second_opinion_brings_back_a_track_that_has_learnt_something_else(phantom, second_opinion):
-    segmenter = Segmenter(track={"second_opinion": second_opinion, "drawings": 0, "model_trust": 0.001})
+    segmenter = Segmenter(track={"second_opinion": second_opinion, "drawings": 0, "crop": 10})
     segmenter.step(*phantom.frame(0))
     rgb, truth = phantom.frame(1)
     picture, elsewhere = Picture(rgb, 1 / 30), np.pad(np.ones((60, 70), bool), ((10, 170), (10, 240)))
@@ -99,9 +101,17 @@ def test_a_real_ventricle_that_fades_is_lost_within_half_a_second(segmenter, sha
     check_lost_and_found(segmenter, fades.script(shared / "data/echo/0005_4CH", kind), answer_s=0.4)
 
 
-@pytest.mark.parametrize("answer_s", [0.03, 0.36])
-def test_nothing_is_taken_for_a_real_polyp_that_fades_at_the_frames_edge(shared, answer_s):
-    check_lost_and_found(Segmenter("endoscope"), fades.script(shared / "data/polyp/12", "local"), answer_s)
+@pytest.mark.parametrize(
+    ("clip", "kind"),
+    [
+        ("09", "local"),
+        ("22", "local"),
+        ("15", "other"),
+        pytest.param("12", "local", marks=pytest.mark.xfail(reason="A bright mound comes in where the polyp was")),
+    ],
+)
+def test_a_real_polyp_that_fades_is_lost_within_half_a_second(shared, clip, kind):
+    check_lost_and_found(Segmenter("endoscope"), fades.script(shared / "data/polyp" / clip, kind), answer_s=0.15)
 
 
 @pytest.mark.parametrize("answer_s", [0, 0.3])

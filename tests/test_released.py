@@ -110,6 +110,18 @@ def test_a_review_opens_again_with_its_masks_timeline_and_scale(second, fake, en
         )
 
 
+def test_a_finished_batch_is_kept_though_its_preset_has_changed(second, monkeypatch):
+    monkeypatch.setattr(batch, "_models", None)
+    inputs = json.loads((file := second / "batch/clips/discs/inputs.json").read_text())
+    inputs[4]["model"] |= {"size": 384, "memory_frames": 3}
+    inputs[4]["track"] |= {"model_trust": 100.0, "student_trust": 4.0, "threshold": 0.0, "undamping": 0.0}
+    inputs[4]["track"] |= {"edges": False, "drawings": 0}
+    file.write_text(json.dumps(inputs))
+    (clip,) = read_folder(second / "clips")
+    assert list(batch.run_batch([clip], configs.load("endoscope"), second / "batch")) == [(clip, None)]
+    assert "other inputs or settings" in next(batch.run_batch([clip], configs.load(), second / "batch"))[1]
+
+
 def test_a_finished_batch_is_kept_and_its_saved_drawings_open(second, monkeypatch):
     monkeypatch.setattr(batch, "_models", None)
     stored, (clip,) = rows_of(second / "batch/summary.csv"), read_folder(second / "clips")
