@@ -114,7 +114,7 @@ class TrackModel:
                 if recovery.prevails(second.track, doubted[label]):
                     answers[label] = second
                 else:
-                    track = recovery.seconded(doubted[label], second.track)
+                    track = replace(recovery.seconded(doubted[label], second.track), lost=priors[label].lost)
                     answers[label] = answers[label]._replace(track=judged(track, self.settings.confidence))
         return self._remember(answers, priors, look)
 
