@@ -1,7 +1,9 @@
 """Reviewing a file: whole pieces of work in a real browser, checked against the files on disk."""
 
 import json
+import os
 import signal
+import subprocess
 import threading
 
 import numpy as np
@@ -21,7 +23,7 @@ from segcast.stream.sources import Frame, Source, open_source
 from segcast.study.training import export_set
 from segcast.wire import requests
 from segcast.wire.address import Address
-from tests.helpers import drawn, go_to, idle, rows_of, running, scripted, segcast, until
+from tests.helpers import command, drawn, go_to, idle, on_screen, rows_of, running, scripted, segcast, started, until
 from tests.pages import click, drag, expect, opened
 
 BOX = (19.5, 19.5), (99.5, 19.5), (99.5, 59.5), (19.5, 59.5)
@@ -235,6 +237,17 @@ def test_a_class_that_is_left_as_the_model_had_it_stays_unlabelled_in_the_next_r
         control.send(requests.Learn())
         idle(control)
     assert read_drawings(tmp_path / "second/drawings.json") == kept
+
+
+def test_a_scale_from_the_viewer_outlasts_the_same_command_with_its_option(phantom, endpoint, tmp_path):
+    video, out = write_video(tmp_path / "a.mp4", (phantom.frame(index)[0] for index in range(4))), tmp_path / "out"
+    run = command("run", video, "--view", "--mm-per-pixel", 0.3, "--out", out, "--publish", endpoint)
+    control, shown = Control(endpoint, timeout_s=120), []
+    for _ in range(2):
+        with started(run, env=os.environ | {"BROWSER": "true"}, stdout=subprocess.DEVNULL):
+            shown.append(on_screen(control, 1).spacing.x_mm)
+            control.send(requests.Calibrate((0, 0), (100, 0), 25))
+    assert shown == [0.3, 0.25]
 
 
 def test_scene_modes_reference_is_drawn_and_learnt_in_the_page(page, phantom, endpoint, tmp_path):

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from benchmarks import twin
+from benchmarks import common, twin
 from benchmarks.common import noisy, write_video
 from segcast import Control, Live, Spacing
 from segcast.phantom import Phantom
@@ -153,6 +153,27 @@ def test_a_step_counts_once_however_many_passes_see_it():
     assert news == [True, True, False] and [zooms.at(at, None) for at in (9, 10, 99)] == [1, 0.79, 0.79]
 
 
+def test_the_errors_of_steps_there_and_back_do_not_add_up():
+    zooms = Zooms()
+    for at, factor in enumerate([1.06, 0.92, 1.28, 0.762], 1):
+        zooms.add(range(at, at + 1), factor)
+    assert [zooms.at(at, None) for at in range(5)] == [1, 1.06, 1, 1.28, 1]
+
+
+def test_most_steps_in_depth_are_seen_though_the_heart_has_moved_on(shared):
+    def is_step(before, after):
+        screen = Screen(overlays=True)
+        for at, rgb in enumerate([before, after]):
+            screen.frame(picture := Picture(rgb, at / 30), None, (), first=False)
+            view = screen.see(picture, at, cut=False)
+        return view.zoom is not None
+
+    clips = (common.load(clip)[0] for clip in common.clips(shared / "data/echo"))
+    pairs = [[resize(frames[at], (240, 320)) for at in (0, 8)] for frames in clips]
+    assert not any(is_step(*pair) for pair in pairs)
+    assert sum(is_step(before, deeper(after)) for before, after in pairs) >= 10
+
+
 def test_a_calibration_holds_for_its_own_side_of_a_step_also_after_reopening(fake, endpoint, tmp_path):
     frames, truths = sliding(12)
     video, out = write_video(tmp_path / "a.mp4", [*frames[:6], *map(deeper, frames[6:])]), tmp_path / "out"
@@ -170,6 +191,8 @@ def test_a_calibration_holds_for_its_own_side_of_a_step_also_after_reopening(fak
     assert [(row["unit"], row["flags"]) for row in rows] == [("px", "scale_changed")] * 6 + [("mm", "")] * 6
     measure_masks(out, None, tmp_path / "again.csv", Spacing(0.3, 0.3))
     assert float(rows_of(tmp_path / "again.csv")[9]["area"]) == float(rows[9]["area"])
+    measure_masks(out / "masks.json", None, tmp_path / "coco.csv", MM)
+    assert [row["unit"] for row in rows_of(tmp_path / "coco.csv")] == ["mm"] * 6 + ["px"] * 6
 
 
 @pytest.mark.parametrize("given", [None, MM])

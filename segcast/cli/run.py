@@ -102,7 +102,7 @@ def run(
     opened = opened.part(*values.frames(frames)) if frames else opened
     references, registry = read_references(reference, files) if reference else ([], Drawings().registry)
     drawings = drawings_for(files[0], opened) if files and not reference else Drawings(registry)
-    cropped = values.crop(crop) if crop else None
+    cropped, spacing = values.crop(crop) if crop else None, options.spacing(mm_per_pixel)
     if saved := SavedProject.read(out) if out and view and not (every_frame or opened.live) else None:
         saved.check_is_of(opened.label, opened.fingerprint)
         log.info("Going on with the work in %s", out)
@@ -113,6 +113,9 @@ def run(
             if has_objects
             else replace(drawings, calibration=drawings.calibration or saved.drawings.calibration)
         )
+        if spacing and (measured := saved.drawings.calibration) and measured.spacing.origin == "calibration":
+            log.warning("The scale that was set in the viewer is used, and not --mm-per-pixel")
+            drawings, spacing = replace(drawings, calibration=measured), None
         cropped = cropped or (saved.summary["crop"] and tuple(saved.summary["crop"]))
         settings = options.settings_of_work(context, [saved.path], preset, config, backend)
     plan = Plan(
@@ -122,7 +125,7 @@ def run(
         references=references,
         profile=profile,
         crop=cropped,
-        spacing=options.spacing(mm_per_pixel),
+        spacing=spacing,
         every_frame=every_frame,
         loop=loop,
         out=out,

@@ -162,6 +162,8 @@ def _image(name: str, result: Result, drawn: Mapping[int, Drawing]) -> dict[str,
     image: dict[str, Any] = {"id": result.frame, "frame": result.frame, "file_name": f"{name}.png"}
     image |= {"height": result.size[0], "width": result.size[1], "absent": [found.serial for found in absent]}
     image["lost"] = [found.serial for found in absent if not found.drawn]
+    if result.zoom != 1:
+        image["zoom"] = result.zoom
     if unlabelled := drawn.get(labels.UNLABELLED):
         image["unlabelled"] = unlabelled.mask.counts
     if groups := {serial: drawing.group for serial, drawing in drawn.items() if drawing.group}:
@@ -180,6 +182,13 @@ def is_segcasts(file: Path) -> bool:
     with suppress(OSError), file.open("rb") as stream:
         return DESCRIPTION.encode() in stream.read(100)
     return False
+
+
+def read_zooms(file: Path) -> dict[int, float]:
+    """Returns the zoom of each frame that lies after a step in scale. Only segcast's own files know it."""
+    with reading(file):
+        images = json.loads(file.read_bytes())["images"] if is_segcasts(file) else ()
+        return {int(image["frame"]): float(image["zoom"]) for image in images if "zoom" in image}
 
 
 def write_drawings(file: Path, drawings: Drawings, always: bool = False) -> None:

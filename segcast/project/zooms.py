@@ -33,8 +33,10 @@ class Zooms:
         """How many times larger things look there than at the start, or than when that spacing was announced."""
         since = self._announced[announced] = min(position, self._announced.get(announced, position))
         since = since + ANNOUNCED_FRAMES if since > min(self._announced.values()) else -1
-        zoom = math.prod(factor for at, factor in self._steps.items() if since < at.start <= position)
-        return 1.0 if is_same_zoom(zoom, 1) else round(zoom, 3)
+        zoom = 1.0
+        for _, factor in sorted((at.start, by) for at, by in self._steps.items() if since < at.start <= position):
+            zoom = 1.0 if is_same_zoom(zoom * factor, 1) else zoom * factor  # So that errors do not add up.
+        return round(zoom, 3)
 
     def clear(self) -> None:
         self._steps, self._announced = {}, {}

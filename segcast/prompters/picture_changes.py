@@ -17,6 +17,8 @@ MIDDLE = 0.6
 """This share of the scan's width and height is looked for in the other picture."""
 BETTER, LEAST_CORRELATION = 0.5, 0.7
 """A flip or a step must leave at most this share of the mismatch that the best plain shift does, and reach this."""
+SURE_BETTER, SURE_CORRELATION = 0.7, 0.55
+"""The same for a step over `SURE_STEP`. Scanners pause while they change the depth, so the tissue has moved as well."""
 DETAIL_PX = 4.0
 """Pictures are compared without what is wider than this Gaussian, since all scans and vignettes are alike in that."""
 NOISE_LEVELS = 2.0
@@ -38,7 +40,9 @@ def flip_or_zoom(before: np.ndarray, after: np.ndarray, scan: Window, seconds: f
     least = np.clip(FASTEST_MOTION * seconds, LEAST_STEP, SURE_STEP)
     tried = [(-1.0, 1.0), (1.0, -1.0), *[(scale, scale)] * bool(abs(np.log(scale)) > least)]
     score, matrix = max((match(*factors) for factors in tried), key=lambda found: found[0])
-    return matrix if score > max(LEAST_CORRELATION, 1 - BETTER * (1 - match(1, 1)[0])) else None
+    sure = abs(np.log(abs(matrix[0, 0]))) > SURE_STEP
+    better, needed = (SURE_BETTER, SURE_CORRELATION) if sure else (BETTER, LEAST_CORRELATION)
+    return matrix if score > max(needed, 1 - better * (1 - match(1, 1)[0])) else None
 
 
 def _match(before: Detailed, after: Detailed, scan: Window, across: float, down: float) -> tuple[float, np.ndarray]:

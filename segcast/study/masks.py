@@ -17,7 +17,8 @@ from segcast.formats.naming import by_number
 from segcast.formats.recorded_run import RecordedRun, filmed_by_run
 from segcast.formats.volumes import is_volume
 from segcast.project.drawings import Drawings
-from segcast.project.results import measured, remeasured, rescaled
+from segcast.project.results import measured, remeasured, rescaled, with_scale_flag
+from segcast.project.zooms import is_same_zoom
 from segcast.stream.sources import EndedEarly, Frame, open_source
 from segcast.study.locating import position_in
 from segcast.wire import Result, Spacing
@@ -68,11 +69,14 @@ class Masks:
         if self._run:
             yield from self._run
             return
-        spacing = self._drawings.calibration.spacing if self._drawings.calibration else None
+        given, zooms = self._drawings.calibration, coco.read_zooms(self.path)
+        spacing, calibrated = (given.spacing, given.zoom) if given else (None, 1)
         if is_volume(self.path):
             spacing = next(numbered_frames(str(self.path)))[1].spacing
         for result in coco.results_of(self._drawings):
-            yield Record(f"{result.frame:06d}", measured(result, spacing))
+            changed = not is_same_zoom(zoom := zooms.get(result.frame or 0, 1.0), calibrated)
+            result = measured(msgspec.structs.replace(result, zoom=zoom), None if changed else spacing)
+            yield Record(f"{result.frame:06d}", with_scale_flag(result, changed))
 
     def placed(self, clip: str, headers: dict[int, FrameHeader]) -> Iterator[tuple[int, Result]]:
         """Yields each result with its position in the clip. One with no time or spacing gets the clip's."""
