@@ -2,13 +2,10 @@
 
 import numpy as np
 
-from benchmarks.disturbances import FADES
 from benchmarks.records import Record, grouped
 
 RIDGE = 0.01
 """The penalty on the weight of a witness of unit variance. Frames of one clip are far from independent."""
-FADE_COUNT = 2.0
-"""A fade counts as this many trials, since the real clips hold few absences."""
 TYPICAL_GAP = 0.1
 """A record that is farther off than this counts less, so that the confidence is the typical Dice and not the mean."""
 
@@ -16,7 +13,7 @@ TYPICAL_GAP = 0.1
 def fit(records: list[Record]) -> dict[str, float]:
     """A trial's length does not matter. No witness gets a weight against its own sense."""
     trials = grouped((one for one in records if one.witnesses), "suite", "clip", "kind").values()
-    rows, counts = [one for trial in trials for one in trial], np.array([_count(t) / len(t) for t in trials for _ in t])
+    rows, counts = [one for trial in trials for one in trial], np.array([1 / len(t) for t in trials for _ in t])
     dices, names = np.array([one.guess_dice * one.present for one in rows]), [*rows[0].witnesses]
     weights = dict.fromkeys(["bias", *names], 0.0)
     while True:
@@ -25,10 +22,6 @@ def fit(records: list[Record]) -> dict[str, float]:
         if min(found, default=0) >= 0:
             return weights | {"bias": bias} | dict(zip(names, found, strict=True))
         del names[np.argmin(found)]
-
-
-def _count(trial: list[Record]) -> float:
-    return FADE_COUNT if trial[0].kind in FADES else 1
 
 
 def _regression(said: np.ndarray, dices: np.ndarray, counts: np.ndarray) -> np.ndarray:

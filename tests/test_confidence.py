@@ -105,7 +105,7 @@ def test_a_real_ventricle_that_fades_is_lost_within_half_a_second(segmenter, sha
     ("clip", "kind"),
     [
         ("09", "local"),
-        ("22", "local"),
+        ("15", "local"),
         ("15", "other"),
         pytest.param("12", "local", marks=pytest.mark.xfail(reason="A bright mound comes in where the polyp was")),
     ],

@@ -17,7 +17,10 @@ SURE_PRESENCE = 5.0
 
 
 def witnesses(track: Track) -> dict[str, float]:
-    """By the names of their weights in the settings. More is better in each."""
+    """By the names of their weights in the settings. More is better in each.
+
+    A mask that has closed to a slit cannot look like its annotation, so what compares it with that counts for less.
+    """
     assert track.sdf is not None
     evidence = track.evidence
     return {
@@ -31,7 +34,7 @@ def witnesses(track: Track) -> dict[str, float]:
         "presence": math.tanh(evidence.presence / SURE_PRESENCE),
         "iou": evidence.iou,
         "overlap": evidence.overlap,
-        "seconded": evidence.seconded - 1,
+        "seconded": (evidence.seconded - 1) * evidence.resolved,
         "flow": -math.log1p(track.error_px / (radius_px(track.sdf) + 0.5)),
     }
 
