@@ -42,8 +42,8 @@ class TrackSettings(Section, frozen=True):
 class ConfidenceSettings(Section, frozen=True):
     """After the three limits come the weights of `tracking.confidence`'s witnesses. `benchmarks.validate` fits them."""
 
-    lost_below: Share = 0.35
-    found_above: Share = 0.6
+    lost_below: Share = 0.3
+    found_above: Share = 0.55
     learn_above: Share = 0.6
     bias: Weight = -1.39
     annotation: Weight = 6.88
