@@ -108,7 +108,8 @@ def test_not_here_on_a_moving_live_feed_stops_the_mask_for_good_and_can_be_undon
 ):
     def frames(_):
         for index in range(10_000):
-            yield Frame(phantom.frame(index)[0], time.sleep(0.03))
+            time.sleep(0.03)
+            yield Frame(phantom.frame(index)[0], index / 30)
 
     rgb, labels = phantom.frame(0)
     plan = {"drawings": Drawings(drawn(labels).registry), "references": [(rgb, labels)], "address": Address(endpoint)}
@@ -122,7 +123,7 @@ def test_not_here_on_a_moving_live_feed_stops_the_mask_for_good_and_can_be_undon
         assert seen.objects and not any(result.labels.any() for result in later if result.frame > since)
         assert control.undo() == f"Not here for object 1 on frame {frozen}"
         back = control.send(requests.Pin()).result
-        assert overlap(back, phantom.frame(back.frame)[1]) > 0.8
+        assert overlap(back, phantom.frame(round(30 * back.source_time))[1]) > 0.8
         control.redo()
         assert not control.send(requests.Pin()).result.labels.any()
 
