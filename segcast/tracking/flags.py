@@ -9,8 +9,6 @@ from segcast.wire import Flag
 
 STALE_S = 3.0
 """A mask that the model has not confirmed for this long is stale. With many objects, an answer takes half of that."""
-RIM_CELLS = 2
-"""A mask this near the scan's edge, on a grid of about 128 cells, is clipped. SAM stops just short of a dark border."""
 FRAGMENT_SHARE = 0.1
 """A part with less than this share of a mask's area is a speck, which no measure counts."""
 STRETCHED = 3.0
@@ -25,7 +23,7 @@ def flags_of(track: Track, scan: np.ndarray) -> tuple[Flag, ...]:
     if track.sdf is None or not track.confidence:
         return ()
     mask = sdf_to_mask(track.sdf, scan.shape)
-    inner = cv2.erode(scan.view(np.uint8), None, iterations=RIM_CELLS, borderValue=0).view(bool)
+    inner = cv2.erode(scan.view(np.uint8), None, borderValue=0).view(bool)
     raised: dict[Flag, bool] = {"clipped": bool((mask & ~inner).any()), "stale": track.age_s > STALE_S}
     if track.keyframes and not track.is_curve:
         (parts, *shape), (drawn_parts, *drawn_shape) = _form(mask), _form(sdf_to_mask(track.keyframe.sdf, scan.shape))
