@@ -186,8 +186,10 @@ def is_segcasts(file: Path) -> bool:
 
 def read_zooms(file: Path) -> dict[int, float]:
     """Returns the zoom of each frame that lies after a step in scale. Only segcast's own files know it."""
+    if not is_segcasts(file):
+        return {}
     with reading(file):
-        images = json.loads(file.read_bytes())["images"] if is_segcasts(file) else ()
+        images = json.loads(file.read_bytes())["images"]
         return {int(image["frame"]): float(image["zoom"]) for image in images if "zoom" in image}
 
 
