@@ -16,6 +16,7 @@ from unittest.mock import patch
 import torch
 
 from segcast import configs
+from segcast.configs import Settings
 from segcast.engine import backends, cache, tensorrt
 from segcast.engine.stage import GPU_BATCHES, Stage
 from segcast.modes.loading import cores
@@ -44,24 +45,25 @@ def without_a_card() -> Iterator[tensorrt.TensorRt]:
 
 
 @lru_cache(1)
-def stages(preset: str) -> dict[str, Stage]:
-    settings = configs.load(preset)
+def stages(settings: Settings) -> dict[str, Stage]:
     network = backends.load_network(settings.model, settings.prompt_points)
     return {stage.name: stage for stage in (*network.stages, *backends.load_extractors(settings))}
 
 
-def engines(presets: list[str]) -> list[tuple[list[str], str, int]]:
-    """Each different engine, as the presets that use it, its stage's name, and its number of objects."""
-    found: dict[str, tuple[list[str], str, int]] = {}
+def engines(presets: list[str]) -> list[tuple[list[str], Settings, str, int]]:
+    """Each different engine, as the presets that use it, settings that do, its stage's name and its objects."""
+    found: dict[str, tuple[list[str], Settings, str, int]] = {}
     for preset in presets:
-        for name, stage in stages(preset).items():
-            for objects in GPU_BATCHES if stage.object_shapes else (1,):
-                found.setdefault(cache.key(stage, objects, ""), ([], name, objects))[0].append(preset)
+        for settings in dict.fromkeys(configs.load(preset, live=live) for live in (False, True)):
+            for name, stage in stages(settings).items():
+                for objects in GPU_BATCHES if stage.object_shapes else (1,):
+                    users, *_ = found.setdefault(cache.key(stage, objects, ""), ([], settings, name, objects))
+                    users += {preset} - {*users}
     return list(found.values())
 
 
-def build(presets: list[str], name: str, objects: int) -> str:
-    stage = stages(presets[0])[name]
+def build(presets: list[str], settings: Settings, name: str, objects: int) -> str:
+    stage = stages(settings)[name]
     with without_a_card() as compiler:
         started = time.perf_counter()
         size_mb = len(compiler.build(stage, objects).plan) / 1e6

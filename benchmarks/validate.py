@@ -20,7 +20,7 @@ from msgspec.structs import replace
 
 from benchmarks import ablations, calibration, common, disturbances, records, trials
 from benchmarks.records import Record, grouped, scores
-from segcast import Segmenter
+from segcast import Segmenter, configs
 from segcast.modes.loading import cores
 
 CLIPS_DISTURBED = 2
@@ -49,13 +49,13 @@ def jobs(options: argparse.Namespace) -> Iterator[Job]:
 
 
 @cache
-def _segmenter(preset: str) -> Segmenter:
+def _segmenter(preset: str, live: bool) -> Segmenter:
     cv2.setNumThreads(1)
-    return Segmenter(preset, threads=1)
+    return Segmenter(configs.load(preset, live=live), threads=1)
 
 
 def _play(job: Job) -> list[Record]:
-    segmenter = _segmenter(job.preset)
+    segmenter = _segmenter(job.preset, live=job.slower > 0)
     settings = replace(segmenter.settings, confidence=replace(segmenter.settings.confidence, **job.weights))
     with ablations.without(job.without, settings) as settings:
         lent, model = copy.copy(segmenter), copy.copy(segmenter.models.model)

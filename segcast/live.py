@@ -74,7 +74,7 @@ class Live(Stepper):
     ) -> None:
         if not 0 < fps < math.inf:
             raise InputError(f"fps must be more than 0, not {fps}")
-        settings = configs.load(preset, config, **overrides) if isinstance(preset, str) else preset
+        settings = configs.load(preset, config, live=True, **overrides) if isinstance(preset, str) else preset
         address = (
             Address(str(publish or DEFAULT_ENDPOINT), stream, Path(keys) if keys else None) if publish or view else None
         )

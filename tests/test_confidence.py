@@ -111,7 +111,8 @@ def test_a_real_ventricle_that_fades_is_lost_within_half_a_second(segmenter, sha
     ],
 )
 def test_a_real_polyp_that_fades_is_lost_within_half_a_second(shared, clip, kind):
-    check_lost_and_found(Segmenter("endoscope"), fades.script(shared / "data/polyp" / clip, kind), answer_s=0.15)
+    segmenter = Segmenter(configs.load("endoscope", live=True))
+    check_lost_and_found(segmenter, fades.script(shared / "data/polyp" / clip, kind), answer_s=0.15)
 
 
 @pytest.mark.parametrize("answer_s", [0, 0.3])

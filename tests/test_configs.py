@@ -5,10 +5,15 @@ from segcast import InputError, configs
 
 
 def test_a_file_changes_only_what_it_names_however_it_was_saved(tmp_path):
-    (tmp_path / "own.toml").write_bytes("\ufeff# größer\r\n[model]\r\nsize = 384\r\n".encode())
+    (tmp_path / "own.toml").write_bytes("\ufeff# größer\r\n[model]\r\nsize = 512\r\n".encode())
     settings, preset = configs.load("endoscope", tmp_path / "own.toml"), configs.load("endoscope")
-    assert (settings.model.size, settings.model.memory_frames) == (384, preset.model.memory_frames)
+    assert (settings.model.size, settings.model.memory_frames) == (512, preset.model.memory_frames)
     assert settings.track == preset.track != configs.load().track
+
+
+def test_a_preset_may_be_quicker_live_but_the_users_own_value_holds_for_both():
+    assert [configs.load("endoscope", live=live).model.size for live in (False, True)] == [384, 256]
+    assert {configs.load("endoscope", live=live, model={"size": 384}).model.size for live in (False, True)} == {384}
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from benchmarks import common, twin
 from benchmarks.common import noisy, write_video
 from segcast import Control, Live, Spacing
 from segcast.phantom import Phantom
-from segcast.project.drawings import PlacedCaliper
+from segcast.project.drawings import Drawings, PlacedCaliper
 from segcast.project.zooms import Zooms
 from segcast.prompters.geometry import dice, resize
 from segcast.prompters.overlays import without_overlays
@@ -193,6 +193,16 @@ def test_a_calibration_holds_for_its_own_side_of_a_step_also_after_reopening(fak
     assert float(rows_of(tmp_path / "again.csv")[9]["area"]) == float(rows[9]["area"])
     measure_masks(out / "masks.json", None, tmp_path / "coco.csv", MM)
     assert [row["unit"] for row in rows_of(tmp_path / "coco.csv")] == ["mm"] * 6 + ["px"] * 6
+
+
+def test_a_saved_drawing_that_lies_after_a_step_is_not_measured_in_the_old_millimetres(fake, tmp_path):
+    frames, truths = sliding(8)
+    drawings = Drawings.of([(0, truths[0]), (7, deeper(truths[7]))])
+    played(
+        source_of([*frames[:4], *map(deeper, frames[4:])]), fake, drawings=drawings, spacing=MM, out=tmp_path / "out"
+    )
+    measure_masks(tmp_path / "out/drawings.json", None, tmp_path / "drawn.csv", None)
+    assert [row["unit"] for row in rows_of(tmp_path / "drawn.csv")] == ["mm", "px"]
 
 
 @pytest.mark.parametrize("given", [None, MM])

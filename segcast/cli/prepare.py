@@ -29,7 +29,8 @@ def compile(
     from segcast import Segmenter
     from segcast.engine import cache
 
-    Segmenter(options.settings(preset, config, backend))
+    for settings in {options.settings(preset, config, backend, live=live) for live in (False, True)}:
+        Segmenter(settings)
     print(f"Ready. Engines are kept in {cache.folder()}")
 
 

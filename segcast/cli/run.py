@@ -97,13 +97,14 @@ def run(
     if len(files) > 1 and not reference:
         raise InputError("several --annotation files need a --reference each")
     address = Address(publish or DEFAULT_ENDPOINT, stream, keys) if publish or view or not every_frame else None
-    settings = options.settings(preset, config, backend)
     opened = open_source(source, CaptureMode(fps, values.size(size) if size else None, pixel_format), keys)
+    reviewed = view and not opened.live  # The viewer then tracks as `batch` does.
+    settings = options.settings(preset, config, backend, live=not (every_frame or reviewed))
     opened = opened.part(*values.frames(frames)) if frames else opened
     references, registry = read_references(reference, files) if reference else ([], Drawings().registry)
     drawings = drawings_for(files[0], opened) if files and not reference else Drawings(registry)
     cropped, spacing = values.crop(crop) if crop else None, options.spacing(mm_per_pixel)
-    if saved := SavedProject.read(out) if out and view and not (every_frame or opened.live) else None:
+    if saved := SavedProject.read(out) if out and reviewed and not every_frame else None:
         saved.check_is_of(opened.label, opened.fingerprint)
         log.info("Going on with the work in %s", out)
         if (has_objects := bool(saved.drawings.registry.names)) and files and not reference:

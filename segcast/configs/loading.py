@@ -18,12 +18,18 @@ def presets() -> list[str]:
     return sorted(file.stem for file in PRESETS.glob("*.toml"))
 
 
-def load(preset: str = "ultrasound", config: str | Path | None = None, **overrides: Any) -> Settings:
-    """The preset, then the file, then keywords such as `backend="cpu"` or `model={"size": 512}`."""
+def load(
+    preset: str = "ultrasound", config: str | Path | None = None, *, live: bool = False, **overrides: Any
+) -> Settings:
+    """The preset, then the file, then keywords such as `backend="cpu"` or `model={"size": 512}`.
+
+    A preset may have other values for a `live` run, in which no frame waits for the model. The user's hold for both.
+    """
     if preset not in presets():
         raise InputError(f"unknown preset {preset!r}; choose from {', '.join(presets())}")
     values = _read(PRESETS / f"{preset}.toml")
-    for layer in (_read(Path(config)) if config else {}, overrides):
+    when_live = values.pop("live", {})
+    for layer in (when_live if live else {}, _read(Path(config)) if config else {}, overrides):
         for key, value in layer.items():
             both_tables = isinstance(value, dict) and isinstance(values.get(key), dict)
             values[key] = values[key] | value if both_tables else value

@@ -52,7 +52,7 @@ def read(document: dict, path: Path, locate: Locate) -> Drawings:
     curves = (label for key, label in ids.items() if categories.get(key, {}).get("curve"))
     drawings = Drawings.named(_frames(document, ids, path, locate), {ids[k]: names.get(k, "") for k in ids}, curves)
     calipers = {ids[key]: caliper for key, caliper in info.calipers.items() if key in ids}
-    return replace(drawings, calibration=info.calibration, calipers=calipers)
+    return replace(drawings, calibration=info.calibration, calipers=calipers, zooms=_zooms(document))
 
 
 def read_saved(file: Path) -> Drawings:
@@ -67,7 +67,7 @@ def read_saved(file: Path) -> Drawings:
         serials = {kind.label: kind.id for kind in categories if not kind.ended and kind.label <= limits.MAX_ID}
         registry = Registry(names, serials, frozenset(category.id for category in categories if category.curve))
         frames = _frames(document, {serial: serial for serial in names}, file, by_number)
-        return Drawings(registry, frames, info.calibration, info.calipers)
+        return Drawings(registry, frames, info.calibration, info.calipers, zooms=_zooms(document))
 
 
 def ids_for(categories: list[Any]) -> dict[Any, int]:
@@ -82,6 +82,11 @@ def ids_for(categories: list[Any]) -> dict[Any, int]:
 
 def _info(document: dict) -> Info:
     return msgspec.convert(info if isinstance(info := document.get("info"), dict) else {}, Info, str_keys=True)
+
+
+def _zooms(document: dict) -> dict[int, float]:
+    images = document["images"] if _info(document).description == DESCRIPTION else ()
+    return {int(image["frame"]): float(image["zoom"]) for image in images if "zoom" in image}
 
 
 def _frames(document: dict, ids: dict[Any, int], path: Path, locate: Locate) -> dict[int, dict[int, Drawing]]:
@@ -184,15 +189,6 @@ def is_segcasts(file: Path) -> bool:
     return False
 
 
-def read_zooms(file: Path) -> dict[int, float]:
-    """Returns the zoom of each frame that lies after a step in scale. Only segcast's own files know it."""
-    if not is_segcasts(file):
-        return {}
-    with reading(file):
-        images = json.loads(file.read_bytes())["images"]
-        return {int(image["frame"]): float(image["zoom"]) for image in images if "zoom" in image}
-
-
 def write_drawings(file: Path, drawings: Drawings, always: bool = False) -> None:
     """Saves the drawings. With no object, drawing or calibration it deletes the file instead, unless `always`."""
     if drawings.frames or drawings.registry.serials or drawings.calibration or always:
@@ -213,5 +209,5 @@ def results_of(drawings: Drawings) -> Iterator[Result]:
 
     for position, drawn in sorted(drawings.frames.items()):
         objects = tuple(object_of(serial, drawn[serial]) for serial in sorted(drawn.keys() - {labels.UNLABELLED}))
-        size = next(iter(drawn.values())).mask.size
-        yield Result(run="", frame=position, position=position, size=size, captured_at=0, objects=objects)
+        size, zoom = next(iter(drawn.values())).mask.size, drawings.zooms.get(position, 1.0)
+        yield Result(run="", frame=position, position=position, size=size, captured_at=0, zoom=zoom, objects=objects)

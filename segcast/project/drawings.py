@@ -66,6 +66,8 @@ class Drawings:
     """By serial."""
     cropped: bool = False
     """Whether masks may stop short of their picture's right and bottom edges, as Slicer's do."""
+    zooms: Mapping[int, float] = field(default_factory=dict, compare=False)
+    """In a file: the zoom of each drawn frame that lies after a step in scale, where no old millimetres hold."""
 
     @classmethod
     def of(cls, images: Iterable[tuple[int, np.ndarray]], names: Mapping[int, str] = {}) -> "Drawings":

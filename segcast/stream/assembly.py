@@ -82,6 +82,7 @@ def assemble(
     if review:
         stack.callback(review.close)
     loop.editor = Editor(loop, savers, teacher, plan.saved.takes if plan.saved and plan.reopens else ())
+    loop.on_tick.append(loop.editor.tick)
     if platform.libc_ver()[0] == "glibc":  # It would keep all that loading and fitting have freed.
         ctypes.CDLL(None).malloc_trim(0)
     return loop

@@ -62,6 +62,14 @@ class Editor:
         self._loop, self._session, self._savers, self.teacher = loop, loop.session, savers, teacher
         self.takes, self.done, self.undone = [*takes], deque[Snapshot](maxlen=UNDO_STEPS), deque[Snapshot]()
         self._editing: Future | None = None
+        self._saved_steps = loop.zooms.steps
+
+    def tick(self) -> None:
+        """Saves the drawings again once a step in scale has been found, which may lie before some of them."""
+        if self._loop.zooms.steps is not self._saved_steps and not self._editing:
+            self._saved_steps = self._loop.zooms.steps
+            if self._loop.zooms.since_start(self._loop.drawings.frames):
+                list(self._save(self._loop.drawings))
 
     def in_turn(self, edit: Generator[Future, Any, T]) -> Generator[Future, Any, T]:
         while self._editing:
@@ -256,7 +264,7 @@ class Editor:
 
     def _save(self, drawings: Drawings) -> Steps:
         for save in self._savers:
-            yield save(drawings)
+            yield save(replace(drawings, zooms=self._loop.zooms.since_start(drawings.frames)))
 
     def _adopt(self, drawings: Drawings, changes: Changes) -> None:
         self._loop.adopt(drawings, changes)

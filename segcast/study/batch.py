@@ -173,8 +173,7 @@ def _same_inputs(stored: str, clip: Clip, settings: Settings) -> bool:
     if len(then) == 5 and now:
         return _as_first_stored(then) == _as_first_stored(now)
     if then and now and "confidence" not in then[4] and then[4]["model"]["size"] == 384:
-        for table, key in (("model", "size"), ("track", "self_prompts")):  # Migration: `endoscope` has changed these.
-            then[4][table][key] = now[4][table][key]
+        then[4]["track"]["self_prompts"] = now[4]["track"]["self_prompts"]  # Migration: `endoscope` had them.
     for inputs in filter(None, (then, now)):  # Migration: 0.2.0 had fewer settings, and no zoom in a calibration.
         inputs[4], inputs[6] = configs.restored(inputs[4]), inputs[6] and {"zoom": 1.0} | inputs[6]
     return then == now

@@ -69,13 +69,13 @@ class Masks:
         if self._run:
             yield from self._run
             return
-        given, zooms = self._drawings.calibration, coco.read_zooms(self.path)
+        given = self._drawings.calibration
         spacing, calibrated = (given.spacing, given.zoom) if given else (None, 1)
         if is_volume(self.path):
             spacing = next(numbered_frames(str(self.path)))[1].spacing
         for result in coco.results_of(self._drawings):
-            changed = not is_same_zoom(zoom := zooms.get(result.frame or 0, 1.0), calibrated)
-            result = measured(msgspec.structs.replace(result, zoom=zoom), None if changed else spacing)
+            changed = not is_same_zoom(result.zoom, calibrated)
+            result = measured(result, None if changed else spacing)
             yield Record(f"{result.frame:06d}", with_scale_flag(result, changed))
 
     def placed(self, clip: str, headers: dict[int, FrameHeader]) -> Iterator[tuple[int, Result]]:
