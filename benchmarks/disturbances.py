@@ -14,7 +14,7 @@ from segcast.prompters.geometry import Window, fitted, resize, sdf_of
 FRAMES, START = 30, 10
 """A disturbed trial's length, and the frame on which the trouble starts."""
 OTHER_TISSUE = {"echo": "carotid", "carotid": "nerve", "polyp": "cholec"}
-FADE_FRAMES, GONE_S = 4, 1.6
+FADE_FRAMES, GONE_S = 4, 2.0
 """The target stays away for several answers, which is long enough for the tracker to learn something else."""
 RIM = 0.3
 """What goes with a target that fades alone, as a share of its width: a vessel's wall is part of its look."""
@@ -124,6 +124,21 @@ def small_on_a_screen(trial: Trial) -> Trial:
     return changed(trial, range(len(trial.frames)), place)
 
 
+def entering(trial: Trial) -> Trial:
+    """The target is marked when a third of it is in view, at the nearest edge. The rest follows in three frames."""
+    x, y, across, down = Window.around(trial.truths[0])
+    (height, width), seen_x, seen_y = trial.truths[0].shape, across / 3, down / 3
+    shifts = (width - x - seen_x, 0), (seen_x - x - across, 0), (0, height - y - seen_y), (0, seen_y - y - down)
+    shift = np.array(min(shifts, key=np.linalg.norm))
+    step = abs(np.sign(shift) @ (across, down)) / 4 / np.linalg.norm(shift)
+
+    def pan(at: int, rgb: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        matrix = np.c_[np.eye(2), (shift * max(0, 1 - at * step)).round()]
+        return cv2.warpAffine(rgb, matrix, (width, height)), cv2.warpAffine(truth, matrix, (width, height))
+
+    return changed(trial, range(len(trial.frames)), pan)
+
+
 def squeeze(trial: Trial) -> Trial:
     """The target is pressed to a sixth of its height in ten frames, and the tissue below it moves up."""
 
@@ -137,13 +152,17 @@ def squeeze(trial: Trial) -> Trial:
 
 
 def fade(trial: Trial, into: str = "local") -> Trial:
-    """The target goes and comes back. It is left unlabelled while it is only partly there."""
+    """The target goes and comes back. It is left unlabelled while it is only partly there.
+
+    A grabber's noise gives the empty place a texture, which makes it look more like tissue.
+    """
     ramp = np.arange(1, FADE_FRAMES + 1) / (FADE_FRAMES + 1)
     shares = np.r_[np.zeros(START - FADE_FRAMES), ramp, np.ones(round(GONE_S * trial.fps)), ramp[::-1]]
     trial, instead = trial.looped(len(shares) + START), replacement(trial, into)
 
     def mix(at: int, rgb: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return cv2.addWeighted(rgb, 1 - shares[at], instead(at, rgb, truth), shares[at], 0), truth * (shares[at] < 1)
+        mixed = cv2.addWeighted(rgb, 1 - shares[at], instead(at, rgb, truth), shares[at], 0)
+        return common.noisy(mixed, np.random.default_rng(at), 2), truth * (shares[at] < 1)
 
     faded = changed(trial, range(len(shares)), mix)
     partly = np.flatnonzero((shares > 0) & (shares < 1))
@@ -184,7 +203,8 @@ BY_SUITE: dict[str, dict[str, Callable[[Trial], Trial]]] = {
     "echo": SCANNER | FADES,
     "carotid": SCANNER | FADES | {"squeeze": squeeze},
     "polyp": FADES
-    | {"narrow band": narrow_band, "instrument": instrument, "small": small_on_a_screen, "zoom": SCANNER["zoom"]},
+    | {"narrow band": narrow_band, "instrument": instrument, "small": small_on_a_screen, "zoom": SCANNER["zoom"]}
+    | {"entering": entering},
 }
 
 

@@ -42,22 +42,23 @@ class TrackSettings(Section, frozen=True):
 class ConfidenceSettings(Section, frozen=True):
     """After the three limits come the weights of `tracking.confidence`'s witnesses. `benchmarks.validate` fits them."""
 
-    lost_below: Share = 0.3
-    found_above: Share = 0.55
+    lost_below: Share = 0.2
+    found_above: Share = 0.4
     learn_above: Share = 0.6
-    bias: Weight = -1.39
-    annotation: Weight = 6.88
-    templates: Weight = 2.02
-    scene: Weight = 3.53
-    agreement: Weight = 0.28
-    contrast: Weight = 0.42
-    first_contrast: Weight = 1.22
-    correlation: Weight = 0.23
-    presence: Weight = 0.69
-    iou: Weight = 1.55
-    overlap: Weight = 0.63
-    seconded: Weight = 0.98
-    flow: Weight = 0.6
+    bias: Weight = 0.65
+    annotation: Weight = 5.82
+    templates: Weight = 4.09
+    scene: Weight = 0.89
+    agreement: Weight = 0.0
+    contrast: Weight = 0.43
+    first_contrast: Weight = 1.12
+    brightness: Weight = 3.81
+    correlation: Weight = 0.0
+    presence: Weight = 0.82
+    iou: Weight = 0.31
+    overlap: Weight = 0.0
+    seconded: Weight = 0.35
+    flow: Weight = 0.87
 
 
 class FitSettings(Section, frozen=True):

@@ -46,15 +46,13 @@ def examine(track: Track, features: FeaturePyramid) -> Track:
     if track.sdf is None or head is None or templates is None:
         return replace(track, unchecked=False)
     now = templates.template(features, track.sdf)
-    cosines, (agreement, contrast, first_contrast) = templates.cosines(now), student.examine(head, features, track.sdf)
+    cosines = templates.cosines(now)
     return replace(track, unchecked=False).witnessed(
         to_annotation=float(cosines[0]),
         to_templates=float(cosines.max()),
         resolved=min(1.0, now.purity / templates.accepted[0].purity),
         scene=templates.accepted[-1].scene_overlap(now),
-        agreement=agreement,
-        contrast=contrast,
-        first_contrast=first_contrast,
+        **student.examine(head, features, track.sdf),
     )
 
 

@@ -12,6 +12,8 @@ from segcast.tracking.track import Track
 
 LIKE_ANNOTATION, LIKE_TEMPLATES, SAME_SCENE = 0.5, 0.7, 0.6
 """Cosines that a target in plain view seldom falls under. Only a shortfall counts, since more says nothing."""
+AS_BRIGHT = 0.7
+"""Likewise for the share that it keeps of its step in brightness."""
 SURE_PRESENCE = 5.0
 """SAM's presence logit counts for little more beyond this."""
 
@@ -30,6 +32,7 @@ def witnesses(track: Track) -> dict[str, float]:
         "agreement": evidence.agreement,
         "contrast": evidence.contrast,
         "first_contrast": evidence.first_contrast,
+        "brightness": min(0, max(0, evidence.brightness) - AS_BRIGHT) * evidence.resolved,
         "correlation": evidence.correlation,
         "presence": math.tanh(evidence.presence / SURE_PRESENCE),
         "iou": evidence.iou,

@@ -35,6 +35,8 @@ BIAS = 0.1
 """Added to each response, since a ridge regression draws an outline slightly too tight."""
 SURROUNDINGS = np.ones((21, 21), np.uint8)
 """A head's agreement with a mask is judged within 10 cells of it, so that a look-alike elsewhere does not count."""
+FAINT_LEVELS = 15
+"""A step in brightness of under this many grey levels is too faint to count on."""
 TRAIL_CELLS = 1.0
 """Where the object was lately stays in reach, this much less on each run, since an occluder drags flow along."""
 
@@ -50,6 +52,8 @@ class Head:
     """How far off its outline was on the last updates, before it learnt from them, on the flow grid."""
     first_weights: np.ndarray
     """Those that it had from the annotation alone. They cannot drift with the track."""
+    first_step: float
+    """How many grey levels brighter than its surroundings the annotation was."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +62,8 @@ class FeaturePyramid:
 
     levels: Sequence[np.ndarray]
     """Each is (C, h, w). The last is the coarsest, and says most about what a thing is."""
+    grey: np.ndarray
+    """The picture itself, on GRID."""
     _responses: dict[Head, np.ndarray] = field(default_factory=dict)
 
     def response(self, head: Head) -> np.ndarray:
@@ -71,20 +77,35 @@ class Student:
     network: Callable[[np.ndarray], Sequence[np.ndarray]]
 
     def features(self, picture: Picture) -> FeaturePyramid:
-        return FeaturePyramid(self.network(resize(picture.tissue, STUDENT_SIZE, rough=True)))
+        levels = self.network(resize(picture.tissue, STUDENT_SIZE, rough=True))
+        return FeaturePyramid(levels, resize(picture.grey, GRID))
 
 
-def examine(head: Head, features: FeaturePyramid, sdf: np.ndarray) -> tuple[float, float, float]:
-    """A mask's Dice with what the head alone takes for the object around there, and its contrast with its
-    surroundings, up to 1, in the head's response and in that of the head's first weights."""
+def examine(head: Head, features: FeaturePyramid, sdf: np.ndarray) -> dict[str, float]:
+    """How a mask stands out from its surroundings. The keys are those of `Evidence`."""
     mask, response = sdf_to_mask(sdf, GRID), features.response(head)
-    near = cv2.dilate(mask.view(np.uint8), SURROUNDINGS).view(bool)
+    near, drawn = _near(mask), abs(head.first_step)
 
     def contrast(values: np.ndarray) -> float:
-        inside, around = np.clip(values[mask], -1, 1), np.clip(values[near & ~mask], -1, 1)
-        return float(inside.mean() - (around.mean() if len(around) else -1)) / 2
+        return _step(np.clip(values, -1, 1), mask, near, -1) / 2
 
-    return dice(mask, (response > 0) & near), contrast(response), contrast(_response(head.first_weights, features))
+    kept = np.sign(head.first_step) * _step(features.grey, mask, near)
+    return {
+        "agreement": dice(mask, (response > 0) & near),
+        "contrast": contrast(response),
+        "first_contrast": contrast(_response(head.first_weights, features)),
+        "brightness": float(kept + FAINT_LEVELS) / (drawn + FAINT_LEVELS),
+    }
+
+
+def _near(mask: np.ndarray) -> np.ndarray:
+    return cv2.dilate(mask.view(np.uint8), SURROUNDINGS).view(bool)
+
+
+def _step(values: np.ndarray, mask: np.ndarray, near: np.ndarray, otherwise: float = 0) -> float:
+    """The mean inside a mask less that around it, or less `otherwise` if it fills the picture."""
+    around = values[near & ~mask]
+    return float(values[mask].mean() - (around.mean() if len(around) else otherwise))
 
 
 def train(head: Head | None, features: FeaturePyramid, sdf: np.ndarray) -> Head:
@@ -104,6 +125,7 @@ def train(head: Head | None, features: FeaturePyramid, sdf: np.ndarray) -> Head:
         updated,
         (error_px + head.error_px) / 2 if head else error_px,
         head.first_weights if head else weights,
+        head.first_step if head else _step(features.grey, mask, _near(mask)),
     )
 
 

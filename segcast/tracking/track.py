@@ -80,6 +80,8 @@ class Evidence(NamedTuple):
     contrast: float = 1.0
     first_contrast: float = 1.0
     """How the mask stands out from its surroundings to the student, and to one that knows only the annotation."""
+    brightness: float = 1.0
+    """The share that it keeps of the annotation's step in brightness to its surroundings, as of a lumen to its wall."""
     correlation: float = 1.0
     """The cosine of SAM's own features under the mask with the annotation's."""
     presence: float = 10.0
