@@ -30,7 +30,9 @@ def test_it_takes_more_to_be_found_than_to_stay_and_a_lost_track_keeps_its_guess
 
 
 @pytest.mark.parametrize("preset", ["ultrasound", "endoscope"])
-@pytest.mark.parametrize("doubt", ["to_annotation", "to_templates", "agreement", "correlation", "presence", "iou"])
+@pytest.mark.parametrize(
+    "doubt", ["to_annotation", "to_templates", "agreement", "brightness", "correlation", "presence", "iou"]
+)
 def test_no_witness_alone_loses_an_object(preset, doubt):
     track = Track((), sdf_of(np.pad(np.ones((9, 9), bool), 9))).witnessed(**{doubt: 0})
     assert judged(track, configs.load(preset).confidence).confidence > 0.5
@@ -99,6 +101,17 @@ def check_lost_and_found(segmenter, script, answer_s):
 @pytest.mark.parametrize("kind", fades.KINDS)
 def test_a_real_ventricle_that_fades_is_lost_within_half_a_second(segmenter, shared, kind):
     check_lost_and_found(segmenter, fades.script(shared / "data/echo/0005_4CH", kind), answer_s=0.4)
+
+
+@pytest.mark.parametrize("painted", [False, True])
+def test_a_lumen_that_is_as_bright_as_its_wall_is_in_doubt_unless_colour_hides_it(segmenter, phantom, painted):
+    (rgb, truth), student = phantom.frame(0), segmenter.models.student
+    drawn, filled = Picture(rgb), phantom.frame(0, hidden=True)[0]
+    track = appearance.learn(Track(sdf=drawn.sdf_of(truth > 0)), student.features(drawn), 0)
+    filled[(truth > 0) & painted] = 255, 130, 130
+    said = [witnesses(appearance.examine(track, student.features(p))) for p in (drawn, Picture(filled, overlays=True))]
+    assert said[0]["brightness"] == 0
+    assert said[1]["brightness"] > -0.05 if painted else said[1]["brightness"] < -0.3
 
 
 @pytest.mark.parametrize(

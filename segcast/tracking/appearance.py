@@ -50,7 +50,7 @@ def examine(track: Track, features: FeaturePyramid) -> Track:
     return replace(track, unchecked=False).witnessed(
         to_annotation=float(cosines[0]),
         to_templates=float(cosines.max()),
-        resolved=min(1.0, now.purity / templates.accepted[0].purity),
+        resolved=min(1.0, now.purity / templates.accepted[0].purity) * student.seen_share(head, features, track.sdf),
         scene=templates.accepted[-1].scene_overlap(now),
         **student.examine(head, features, track.sdf),
     )

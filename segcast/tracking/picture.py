@@ -52,10 +52,19 @@ class Picture:
         return rgb
 
     @cached_property
+    def _unpainted(self) -> np.ndarray:
+        return without_overlays(self.halved) if self.overlays else self.halved
+
+    @cached_property
     def tissue(self) -> np.ndarray:
         """That copy with no overlays, and in the first light. Flow and the networks see nothing else."""
-        rgb = without_overlays(self.halved) if self.overlays else self.halved
-        return rgb if self.light is None else cv2.transform(rgb, self.light)
+        return self._unpainted if self.light is None else cv2.transform(self._unpainted, self.light)
+
+    def painted(self, size: Size) -> np.ndarray:
+        """Where that tissue was filled in under an overlay, on a grid of this size."""
+        if self._unpainted is self.halved:
+            return np.zeros(size, bool)
+        return cv2.resize(cv2.absdiff(self._unpainted, self.halved), size[::-1]).any(2)
 
     @property
     def size(self) -> Size:

@@ -54,6 +54,8 @@ class Head:
     """Those that it had from the annotation alone. They cannot drift with the track."""
     first_step: float
     """How many grey levels brighter than its surroundings the annotation was."""
+    first_painted: float
+    """The share of the annotation that an overlay hid."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +65,8 @@ class FeaturePyramid:
     levels: Sequence[np.ndarray]
     """Each is (C, h, w). The last is the coarsest, and says most about what a thing is."""
     grey: np.ndarray
-    """The picture itself, on GRID."""
+    painted: np.ndarray
+    """The picture itself, and where an overlay hid it, on GRID."""
     _responses: dict[Head, np.ndarray] = field(default_factory=dict)
 
     def response(self, head: Head) -> np.ndarray:
@@ -78,7 +81,7 @@ class Student:
 
     def features(self, picture: Picture) -> FeaturePyramid:
         levels = self.network(resize(picture.tissue, STUDENT_SIZE, rough=True))
-        return FeaturePyramid(levels, resize(picture.grey, GRID))
+        return FeaturePyramid(levels, resize(picture.grey, GRID), picture.painted(GRID))
 
 
 def examine(head: Head, features: FeaturePyramid, sdf: np.ndarray) -> dict[str, float]:
@@ -96,6 +99,11 @@ def examine(head: Head, features: FeaturePyramid, sdf: np.ndarray) -> dict[str, 
         "first_contrast": contrast(_response(head.first_weights, features)),
         "brightness": float(kept + FAINT_LEVELS) / (drawn + FAINT_LEVELS),
     }
+
+
+def seen_share(head: Head, features: FeaturePyramid, sdf: np.ndarray) -> float:
+    """How much of a mask, or of its annotation if that is less, no overlay hides."""
+    return 1 - max(head.first_painted, float(features.painted[sdf_to_mask(sdf, GRID)].mean()))
 
 
 def _near(mask: np.ndarray) -> np.ndarray:
@@ -126,6 +134,7 @@ def train(head: Head | None, features: FeaturePyramid, sdf: np.ndarray) -> Head:
         (error_px + head.error_px) / 2 if head else error_px,
         head.first_weights if head else weights,
         head.first_step if head else _step(features.grey, mask, _near(mask)),
+        head.first_painted if head else float(features.painted[mask].mean()),
     )
 
 

@@ -72,7 +72,8 @@ class Evidence(NamedTuple):
     to_templates: float = 1.0
     """Cosines of the student's features under the mask with the annotation's, and with the best earlier ones."""
     resolved: float = 1.0
-    """Up to 1: how well the mask fills those features' cells, against its annotation. A slit's are mostly wall."""
+    """Up to 1: how well the mask fills those features' cells, against its annotation. A slit's are mostly wall.
+    Tissue under colour flow does not count."""
     scene: float = 1.0
     """How much of the newest template's whole picture is in this one."""
     agreement: float = 1.0
