@@ -61,7 +61,7 @@ Browser = Annotated[bool, Option(help="Open the page in a browser, as well as pr
 
 
 def settings(preset: str, config: Path | None, backend: str | None, **overrides: Any) -> configs.Settings:
-    return configs.load(preset, config, **overrides, **({"backend": backend} if backend else {}))
+    return configs.load(preset, config, **overrides | ({"backend": backend} if backend else {}))
 
 
 def settings_of_work(

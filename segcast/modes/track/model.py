@@ -132,8 +132,7 @@ class TrackModel:
         return answers
 
     def _remember(self, answers: dict[int, Answer], priors: Tracks, look: Look) -> Tracks:
-        """The templates take the masks that are sound, and SAM's memory also those that are shown or that SAM is sure
-        of, so that doubt does not make it forget."""
+        """The templates take the masks that are sound, and SAM's memory also those that are shown."""
         request, features, window, encoded = look
         tracks, seen, clock_s = {label: a.track for label, a in answers.items()}, {}, request.picture.clock_s
         for label, track in tracks.items():
@@ -141,7 +140,7 @@ class TrackModel:
                 continue
             if sound := self._is_sound(track):
                 tracks[label] = appearance.remember(track, features, clock_s)
-            if sound or track.confidence or track.evidence.iou > fusion.SURE_IOU:
+            if sound or track.confidence:
                 seen[label] = track.sdf
         due = [label for label in seen if tracks[label].appearance.memory.wants_entry(clock_s, priors[label].error_px)]
         masks, pointers = [self._soft_mask(seen[label], window) for label in due], [answers[k].pointer for k in due]
