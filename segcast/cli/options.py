@@ -61,7 +61,8 @@ Browser = Annotated[bool, Option(help="Open the page in a browser, as well as pr
 
 
 def settings(preset: str, config: Path | None, backend: str | None, **overrides: Any) -> configs.Settings:
-    return configs.load(preset, config, **overrides | ({"backend": backend} if backend else {}))
+    overrides |= {"backend": backend} if backend else {}
+    return configs.load(preset, config, **overrides)
 
 
 def settings_of_work(
