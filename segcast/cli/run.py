@@ -60,7 +60,7 @@ def run(
     out: Annotated[
         Path | None,
         _output(
-            help="Write masks and measurements to this new folder. With --view, go on with the work in it.",
+            help="Write masks and measurements to this new folder. With --view, go on with a file's work in it.",
             metavar="DIR",
         ),
     ] = None,

@@ -15,7 +15,7 @@ STRETCHED = 3.0
 """A mask is stretched if its area, or its length over its width, is this many times more or less than its drawing's.
 A ventricle and an atrium stay within it."""
 UNLIKE = 0.4
-"""Under this cosine with the annotation, a mask is unlike it."""
+"""Under this cosine with the annotation, a mask is unlike it. What is hidden or too thin to see does not count."""
 
 
 def flags_of(track: Track, scan: np.ndarray) -> tuple[Flag, ...]:
@@ -29,7 +29,7 @@ def flags_of(track: Track, scan: np.ndarray) -> tuple[Flag, ...]:
         (parts, *shape), (drawn_parts, *drawn_shape) = _form(mask), _form(sdf_to_mask(track.keyframe.sdf, scan.shape))
         raised["fragmented"] = parts > drawn_parts
         raised["stretched"] = bool(abs(np.log(np.divide(shape, drawn_shape))).max() > np.log(STRETCHED))
-    raised["unlike"] = track.evidence.to_annotation < UNLIKE
+    raised["unlike"] = 1 - (1 - track.evidence.to_annotation) * track.evidence.resolved < UNLIKE
     return tuple(flag for flag, holds in raised.items() if holds)
 
 
