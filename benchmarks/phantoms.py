@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -54,12 +55,32 @@ def chamber(side: int, change: float, lasting: float, frames: int = 18, period: 
         yield shown(np.select([inside, first < 1.45], [30, 150], 85), moved), inside
 
 
-def layer(start_mm: float, end_mm: float, lasting: float, bright: bool, frames: int = 60, seed: int = 0) -> Frames:
-    """A curved band that drifts a little. Its lower side moves, and the speckle does not follow it."""
-    size = 480, 640
-    x, y = (pixel_grid(size) - np.float32([320, 220])).transpose(2, 0, 1)
-    for index, speckle in zip(range(frames), Speckle(size, 1.6, lasting, seed), strict=False):
-        thickness = (start_mm + (end_mm - start_mm) * index / (frames - 1)) / LAYER_MM_PER_PX
-        depth = np.hypot(x, y - 1500 - 8 * math.sin(index / 12)) - 1500
-        inside = (depth <= 0) & (depth > -thickness) & (abs(x) < 230)
-        yield shown(np.where(inside, *((150, 70) if bright else (55, 130))), speckle), inside
+class Layer(NamedTuple):
+    """A curved layer that drifts a little. Its lower side moves, and the speckle does not follow it."""
+
+    start_mm: float
+    end_mm: float
+    wedge: bool = False
+    """A wedge has that thickness 3 mm from its margin and beyond. Nearer, it tapers to a blunt tip."""
+    levels: tuple[int, int, int] = (130, 55, 130)
+    """The brightness above it, in it and under it."""
+    grain_px: float = 1.6
+    lasting: float = 0.9
+    mirrored: bool = False
+
+    def frames(self, count: int = 60, seed: int = 0) -> Iterator[tuple[np.ndarray, np.ndarray, tuple[float, float]]]:
+        """Each picture with its true mask, and x and y of the margin."""
+        size = 480, 640
+        x, y = (pixel_grid(size) - np.float32([319.5, 220])).transpose(2, 0, 1)
+        x = -x if self.mirrored else x
+        for index, speckle in zip(range(count), Speckle(size, self.grain_px, self.lasting, seed), strict=False):
+            thickness = (self.start_mm + (self.end_mm - self.start_mm) * index / (count - 1)) / LAYER_MM_PER_PX
+            across, down = 10 * math.sin(index / 9), 8 * math.sin(index / 12)
+            along, depth = x - across + 230, 1500 - np.hypot(x - across, y - 1500 - down)
+            thickness *= np.clip(along * LAYER_MM_PER_PX / 3, 0, 1) ** 0.5 if self.wedge else 1
+            inside = (depth >= 0) & (depth < thickness) & (along > 0) & (along < 460)
+            margin = (
+                319.5 + (across - 230) * (-1 if self.mirrored else 1),
+                220 + down + 1500 - math.sqrt(1500**2 - 230**2),
+            )
+            yield shown(np.select([inside, depth < 0], self.levels[1::-1], self.levels[2]), speckle), inside, margin

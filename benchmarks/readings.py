@@ -1,32 +1,35 @@
-"""The numbers that users read: a ventricle's area change and ejection fraction, and a thin layer's thickness."""
+"""The numbers that users read: a ventricle's area change and ejection fraction."""
 
 import argparse
 import itertools
 import json
+import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from benchmarks import common, phantoms, twin
 from segcast import Result, Segmenter
-from segcast.measures.shapes import measure
-from segcast.project.drawings import Drawings, PlacedCaliper
+from segcast.measures.discs import volume
+from segcast.project.drawings import Drawings
 from segcast.prompters.geometry import dice
 from segcast.stream.plan import Plan
-from segcast.stream.sources import open_source
+from segcast.stream.sources import Source, open_source
 from segcast.stream.startup import open_run
+from segcast.wire import Heart
 
 HALVES = {"tuning": slice(0, None, 2), "held-out": slice(1, None, 2), "all": slice(None)}
-KEPT_AREA = 0.12
+WEAK = 45
 LIVE_ANSWER_S = 0.2
 
 
 def agreement(errors: Iterable[float]) -> str:
     """A Bland-Altman plot's numbers, and the mean size of the errors."""
     errors = np.array(list(errors))
-    bias, spread = errors.mean(), 1.96 * errors.std(ddof=1)
+    bias, spread = errors.mean(), 1.96 * errors.std(ddof=len(errors) > 1)
     return f"bias {bias:.1f}, limits {bias - spread:.1f} to {bias + spread:.1f}, mean error {abs(errors).mean():.1f}"
 
 
@@ -55,34 +58,58 @@ def area(options: argparse.Namespace) -> None:
         print(f"{suite}: {agreement(errors)}; Dice at the end {np.mean(scores):.3f}", flush=True)
 
 
+def _heart(segmenter: Segmenter, source: Source, drawings: Drawings, live: bool = False) -> Heart:
+    with open_run(Plan(source, segmenter.settings, drawings, every_frame=not live), segmenter.models) as loop:
+        loop.run()
+    return loop.sink.hearts.curves[1].pulse.heart
+
+
+def _report(title: str, hearts: list[tuple[Heart, float]]) -> None:
+    given = [(heart, true) for heart, true in hearts if heart.limits]
+    errors = [heart.ejection_fraction - true for heart, true in given]
+    within = sum(heart.limits[0] <= true <= heart.limits[1] for heart, true in given)
+    figures = f"{agreement(errors)}, worst {max(errors, key=abs):.1f}; {within} within their limits" if given else ""
+    print(f"{title}: a figure for {len(given)} of {len(hearts)}. {figures}", flush=True)
+
+
 def ejection(options: argparse.Namespace) -> None:
     """On whole recordings, from the end-diastolic tracing. With --live, they play at their own rate."""
-    segmenter, errors, kept = Segmenter("echo", threads=options.threads), [], []
-    for clip in (clips := common.clips(options.data / "echonet")[HALVES[options.half]]):
-        facts, truths, areas = json.loads((clip / "clip.json").read_text()), common.load(clip)[1], {}
+    segmenter, hearts = Segmenter("echo", threads=options.threads), []
+    for clip in common.clips(options.data / "echonet")[HALVES[options.half]]:
+        facts, truths = json.loads((clip / "clip.json").read_text()), common.load(clip)[1]
         traced = sorted(zip(facts["traced_frames"], truths, strict=True), key=lambda pair: -int(pair[1].sum()))
-        plan = Plan(
-            open_source(str(clip / "whole.avi")),
-            segmenter.settings,
-            Drawings.of(traced[: options.tracings]),
-            every_frame=not options.live,
-        )
-        with open_run(plan, segmenter.models) as loop:
-            loop.sink.on_result.append(
-                lambda result, _, areas=areas: areas.update({result.position: result.labels.sum()})
-            )
-            loop.run()
-        pulse = loop.sink.hearts.curves[1].pulse
-        kept += [abs(areas[beat.ed_frame] / traced[0][1].sum() - 1) <= KEPT_AREA for beat in pulse.found.values()]
-        errors += [] if pulse.heart.reason else [pulse.heart.ejection_fraction - facts["ejection_fraction"]]
-        print(
-            clip.name,
-            round(facts["ejection_fraction"]),
-            pulse.heart.reason or [b.ejection_fraction for b in pulse.beats],
-            flush=True,
-        )
-    print(f"A figure for {len(errors)} of {len(clips)}: {agreement(errors)}")
-    print(f"{sum(kept)} of {len(kept)} beats, doubtful ones included, keep their end-diastolic area")
+        source, drawings = open_source(str(clip / "whole.avi")), Drawings.of(traced[: options.tracings])
+        hearts.append((heart := _heart(segmenter, source, drawings, options.live), facts["ejection_fraction"]))
+        print(clip.name, round(facts["ejection_fraction"]), heart.reason or heart.limits, flush=True)
+    _report("Normal", [pair for pair in hearts if pair[1] >= WEAK])
+    _report("Weak", [pair for pair in hearts if pair[1] < WEAK])
+
+
+def weakened(options: argparse.Namespace) -> None:
+    """Weak hearts, made from echo's clips by turning back part of the way through systole, three times over."""
+    segmenter, hearts, random = Segmenter("echo", threads=options.threads), [], np.random.default_rng(options.seed)
+    for clip in common.clips(options.data / "echo"):
+        frames, truths = common.load(clip)
+        fractions = np.array([100 - 100 * volume(t == 1, None) / volume(truths[0] == 1, None) for t in truths])
+        turn = int(abs(fractions - random.uniform(20, 35)).argmin())
+        # A beat keeps its length, so neighbouring frames are mixed.
+        places = turn * (1 - np.cos(np.arange(130) * np.pi / 20)) / 2
+        shown = [
+            common.noisy(cv2.addWeighted(frames[int(at)], 1 - at % 1, frames[math.ceil(at)], at % 1, 0), random, 2)
+            for at in places
+        ]
+        heart = _heart(segmenter, twin.source_of(shown, 50), Drawings.of([(0, np.uint8(truths[0] == 1))]))
+        hearts.append((heart, fractions[turn]))
+    _report("Weakened", hearts)
+
+
+def no_hearts(options: argparse.Namespace) -> None:
+    """Other things, followed with the `echo` preset. None should get a figure."""
+    segmenter = Segmenter("echo", threads=options.threads)
+    for suite in ("nerve", "carotid", "polyp"):
+        marked = ((clip, np.uint8(common.load(clip)[1][0] == 1)) for clip in common.clips(options.data / suite))
+        hearts = [_heart(segmenter, open_source(str(c / "video.mp4")), Drawings.of([(0, mask)])) for c, mask in marked]
+        print(suite, Counter(heart.reason or "a figure" for heart in hearts), flush=True)
 
 
 def chambers(options: argparse.Namespace) -> None:
@@ -98,36 +125,11 @@ def chambers(options: argparse.Namespace) -> None:
         print(f"{side} px, speckle lasting {lasting}: errors of {errors} points at 0, 20 and 50%", flush=True)
 
 
-def layer_errors(segmenter: Segmenter, layer: phantoms.Frames, live: bool) -> tuple[float, float]:
-    """The largest errors of `mean_thickness` and of a caliper across the middle, in millimetres."""
-    (frames, truths), mm, errors = zip(*layer, strict=True), phantoms.LAYER_MM_PER_PX, []
-    drawings = replace(
-        Drawings.of([(0, truths[0].view(np.uint8))]), calipers={1: PlacedCaliper(0, (320, 200), (320, 300))}
-    )
-    results = twin.play(segmenter, frames, drawings, 30, LIVE_ANSWER_S if live else 0)
-    for result, truth in zip(results[1:], truths[1:], strict=True):
-        if (found := result.objects[0]).caliper is None:
-            errors.append((np.inf, np.inf))
-        else:
-            true = measure(truth).mean_thickness, truth[:, 315:326].sum(0).mean()
-            errors.append(mm * abs(np.subtract((found.measures.mean_thickness, found.caliper.thickness), true)))
-    return tuple(np.max(errors, 0).round(3).tolist())
-
-
-def layers(options: argparse.Namespace) -> None:
-    segmenter = Segmenter(threads=options.threads)
-    for (start, end), lasting, bright in itertools.product(((0.7, 2), (2, 0.7)), (0.9, 0), (False, True)):
-        errors = layer_errors(segmenter, phantoms.layer(start, end, lasting, bright, seed=options.seed), options.live)
-        print(
-            f"{start} to {end} mm, speckle lasting {lasting}, {'bright' if bright else 'dark'}: {errors} mm", flush=True
-        )
-
-
 def main() -> None:
-    scenarios = {scenario.__name__: scenario for scenario in (area, ejection, chambers, layers)}
+    scenarios = {scenario.__name__: scenario for scenario in (area, ejection, weakened, no_hearts, chambers)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenario", choices=scenarios)
-    parser.add_argument("data", type=Path, nargs="?", help="for `area` and `ejection`")
+    parser.add_argument("data", type=Path, nargs="?", help="for all but `chambers`")
     parser.add_argument("--half", choices=HALVES, default="held-out", help="the settings were chosen on `tuning`")
     parser.add_argument("--live", action="store_true", help="with SAM's answers as late as on two cores")
     parser.add_argument("--tracings", type=int, choices=(1, 2), default=1)

@@ -19,6 +19,10 @@ def answer_s(segmenter: Segmenter, objects: int) -> float:
     return (ANSWER_S + EACH_OBJECT_S * objects) * (segmenter.models.sam.size / 320) ** 2
 
 
+def source_of(frames: Sequence[np.ndarray], fps: float) -> Source:
+    return Source("frames", lambda start: (Frame(rgb, None) for rgb in frames[start:]), count=len(frames), fps=fps)
+
+
 def play(
     segmenter: Segmenter,
     frames: Sequence[np.ndarray],
@@ -28,7 +32,7 @@ def play(
     on_frame: Callable[[Loop, Result], None] = lambda *_: None,
 ) -> list[Result]:
     """Each frame's result, if the model takes this long, or this long for a number of objects."""
-    source = Source("frames", lambda start: (Frame(rgb, None) for rgb in frames[start:]), count=len(frames), fps=fps)
+    source = source_of(frames, fps)
     drawings = annotation if isinstance(annotation, Drawings) else Drawings.of([(0, annotation)])
     results: dict[int | None, Result] = {}
     delay_s = answer_s if callable(answer_s) else lambda _: answer_s

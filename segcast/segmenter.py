@@ -11,6 +11,7 @@ import torch
 from segcast import configs
 from segcast.labels import LabelledPicture
 from segcast.measures.hearts import Hearts
+from segcast.measures.sections import with_sections
 from segcast.modes.loading import Models
 from segcast.project.marking import Annotation
 from segcast.project.registry import Registry
@@ -84,6 +85,7 @@ class Segmenter(Stepper):
         )
         drawn = {label: ScoredMask(Rle.of(mask), 1.0, "drawn") for label, mask in masks.items() if marked is picture}
         result = with_scale_flag(with_masks(session.result(blank, registry), drawn, registry), zoom != 1)
+        result = with_sections(result, self.settings.at)
         if not self._hearts:
             return result
         session.retrace(self._hearts, masks, registry, frame - 1, spacing)

@@ -28,6 +28,7 @@ from segcast.stream.sources import Frame, Source, open_source
 from segcast.stream.startup import open_run
 from segcast.study import annotating
 from segcast.study.manifest import Clip, read_folder
+from segcast.tracking.picture import Picture
 from segcast.wire import requests
 from segcast.wire.address import Address
 from tests.helpers import command, drawn, first, go_to, overlap, played, rows_of, running, scripted, started, until
@@ -145,12 +146,12 @@ def test_a_caliper_starts_each_loop_as_it_was_laid():
         np.zeros((100, 150), np.uint8),
         Calipers(),
     )
-    calipers.lay(1, mask > 0, np.array([[70.0, 20], [70, 80]]))
-    calipers.read(mask, np.zeros(2), None)
+    calipers.lay(1, mask > 0, np.array([[70.0, 20], [70, 80]]), Picture.of(mask))
+    calipers.read(mask, np.zeros(2), None, None)
     calipers.follow(np.float32(np.dstack([np.mgrid[-50:50, :150][0] / 2, grey])), mask.shape)
-    assert calipers.read(mask, np.zeros(2), None)[1].thickness > 43
+    assert calipers.read(mask, np.zeros(2), None, None)[1].thickness > 43
     calipers.follow(None, mask.shape)
-    assert calipers.read(mask, np.zeros(2), None)[1].thickness == pytest.approx(40, abs=0.3)
+    assert calipers.read(mask, np.zeros(2), None, None)[1].thickness == pytest.approx(40, abs=0.3)
 
 
 def test_an_id_is_given_again_only_when_all_are_used_and_a_serial_never():

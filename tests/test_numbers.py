@@ -8,18 +8,23 @@ import numpy as np
 import pytest
 
 from benchmarks import common, phantoms, readings
-from segcast import Mark, Segmenter, Spacing, shape_of
+from segcast import Control, Mark, Segmenter, Spacing, shape_of
 from segcast.formats.annotations import read_drawings
-from segcast.measures.beats import Pulse
-from segcast.measures.discs import volume
+from segcast.measures.discs import is_ventricular, volume
+from segcast.measures.ejection import Pulse
 from segcast.measures.shapes import PINHOLE, SPECK, clean_mask, measure
+from segcast.project.drawings import Drawings
 from segcast.prompters import lines
+from segcast.prompters.centre_lines import centre_line
 from segcast.prompters.geometry import sdf_of
 from segcast.study.exchange import measure_masks
 from segcast.study.report import area_change
-from tests.helpers import overlap, played, rows_of, scripted, segcast
+from segcast.wire import requests
+from tests import fakes
+from tests.helpers import go_to, idle, on_screen, overlap, played, rows_of, scripted, segcast, until, viewing
 
 Y, X = np.mgrid[:300, :400]
+ENDS = "_low", "", "_high"
 
 
 @pytest.fixture(scope="module")
@@ -32,11 +37,6 @@ def test_a_contraction_is_neither_damped_nor_inflated(quick, side, change, lasti
     frames, truths = zip(*phantoms.chamber(side, change, lasting), strict=True)
     *_, result = readings.played(quick, frames, truths[0], 50, live=False)
     assert 1 - result.objects[0].measures.area / truths[0].sum() == pytest.approx(change, abs=0.03)
-
-
-@pytest.mark.parametrize("layer", [(0.8, 1.5, 0.9, False), (2, 0.7, 0, True)])
-def test_a_layer_is_followed_as_its_thickness_changes_with_no_motion(quick, layer):
-    assert max(readings.layer_errors(quick, phantoms.layer(*layer, frames=40), live=False)) < 0.1
 
 
 @pytest.mark.parametrize("degrees", [0, 30])
@@ -67,7 +67,7 @@ def test_whole_beats_are_found_and_a_partial_one_or_a_pause_is_none(fraction):
 
 
 def test_the_first_beat_counts_if_it_was_traced_at_its_start():
-    volumes = 70 + 30 * np.cos(np.arange(30) * np.pi / 16)
+    volumes = 70 + 30 * np.cos(np.arange(62) * np.pi / 16)
     assert pulse_of(volumes, drawn=[0]).heart.ejection_fraction == 60
     assert pulse_of(volumes[5:], drawn=[0]).heart.ejection_fraction is None
 
@@ -85,21 +85,53 @@ def test_doubtful_beats_are_left_out():
         (pulse_of(np.linspace(100, 40, 18), drawn=[0]), "no whole beat"),
         (pulse_of(beating(60), doubtful=range(200)), "confidence"),
         (pulse_of(np.r_[beating(70, 2), beating(32, 2)[42:]]), "disagree"),
+        (pulse_of(beating(60, 2)), "no periodic beat"),
+        (pulse_of(beating(30) + np.random.default_rng(0).normal(0, 2, 192)), "over 12 points"),
+        *((pulse_of(np.random.default_rng(seed).normal(100, 3, 500)), "") for seed in range(5)),
     ],
 )
 def test_with_no_trustworthy_beat_there_is_a_reason_and_no_number(pulse, reason):
     assert (pulse.heart.ejection_fraction, pulse.beats) == (None, []) and reason in pulse.heart.reason
 
 
-def test_a_beat_that_was_traced_at_both_ends_sets_the_scale_of_all():
-    volumes = beating(60)
-    pulse = pulse_of(volumes, drawn=[43, 56])
-    assert [beat.ejection_fraction for beat in pulse.beats] == [round(100 * (1 - volumes[56] / volumes[43]), 1)] * 3
+def test_a_figure_has_limits_and_asks_for_the_tracing_that_narrows_them():
+    once, twice = (pulse_of(beating(60), drawn=drawn).heart for drawn in ([42], [42, 158]))
+    assert (once.trace_at, twice.trace_at) == (158, None)
+    assert 48 < once.limits[0] < twice.limits[0] < 60 < twice.limits[1] < once.limits[1] < 72
 
 
-def test_two_tracings_are_a_beat_in_either_order():
-    for volumes in (np.linspace(100, 40, 18), np.linspace(40, 100, 18)):
-        assert pulse_of(volumes, drawn=[0, 17]).heart.ejection_fraction == 60
+@pytest.mark.parametrize(("frame", "times", "fraction"), [(58, 1, 60), (54, 1, 60), (58, 1.6, 36), (108, 0.8, 68)])
+def test_a_tracing_corrects_the_tracked_volume_of_its_own_frame(frame, times, fraction):
+    volumes = 70 + 30 * np.cos(np.interp(np.arange(8, 200) % 50, (0, 16, 50), (0, np.pi, 2 * np.pi)))
+    volumes[frame] *= times
+    pulse = pulse_of(volumes, drawn=[42, frame])
+    assert [beat.ejection_fraction for beat in pulse.beats] == pytest.approx([fraction] * 3, abs=2.5)
+
+
+@pytest.mark.parametrize("least", [40, 85])
+def test_two_tracings_are_a_beat_in_either_order(least):
+    for volumes in (np.linspace(100, least, 18), np.linspace(least, 100, 18)):
+        assert pulse_of(volumes, drawn=[0, 17]).heart.ejection_fraction == 100 - least
+
+
+def test_a_tracing_before_the_end_of_systole_leaves_the_figure_right_and_a_take_keeps_it(endpoint, tmp_path):
+    frames, truths = zip(*phantoms.chamber(112, 0.45, 0.8, frames=100), strict=True)
+    video, control = common.write_video(tmp_path / "heart.mp4", frames, fps=50), Control(endpoint)
+    drawings = Drawings.of((at, truths[at].view(np.uint8)) for at in (34, 44))
+    with viewing(video, fakes.fake("echo"), endpoint, tmp_path / "out", drawings=drawings):
+        control.send(requests.Track(0))
+        idle(control)
+        until(lambda: on_screen(control, 50).objects[0].heart.limits)
+        control.send(requests.Take("a4c", go_to(control, 50)))
+    low, figure, high = (float(rows_of(tmp_path / "out/takes.csv")[0][f"ejection_fraction{end}"]) for end in ENDS)
+    assert low < figure == pytest.approx(100 * (1 - 0.55**1.5), abs=5) and figure < high
+
+
+@pytest.mark.parametrize(
+    ("across", "down", "shaped"), [(40, 80, True), (80, 40, False), (60, 60, False), (15, 90, False)]
+)
+def test_only_a_ventricles_shape_counts(across, down, shaped):
+    assert is_ventricular(np.hypot((X - 200) / across, (Y - 150) / down) < 1, None) == shaped
 
 
 def test_batch_gives_the_ejection_fraction_from_a_tracing_in_mid_beat(tmp_path):
@@ -191,8 +223,9 @@ def test_the_centre_line_and_thickness_of_a_bent_wedge(segmenter):
 @pytest.mark.parametrize("length", [40, 70, 130, 180])
 def test_a_wide_shapes_centre_line_is_as_long_as_the_shape(length):
     wobble = 1 + 0.03 * np.sin(7 * (turns := np.linspace(0, 2 * np.pi, 300, endpoint=False)))
-    line, thickness = lines.centre_line(np.c_[length * np.cos(turns), 40 * np.sin(turns)] * wobble[:, None])
-    assert (lines.length_along(line)[-1], thickness.max()) == pytest.approx((2 * length, 80), rel=0.06)
+    outline = np.c_[length * np.cos(turns), 40 * np.sin(turns)] * wobble[:, None] + (200, 150)
+    line = centre_line(cv2.fillPoly(np.zeros(X.shape, np.uint8), [np.int32(outline.round())], 1) > 0)
+    assert (lines.length_along(line.points)[-1], line.thickness.max()) == pytest.approx((2 * length, 80), rel=0.06)
 
 
 def test_a_lost_curve_is_found_when_its_picture_returns(segmenter):
@@ -233,8 +266,8 @@ def test_a_polyline_is_a_curve_in_every_file(segmenter, phantom, tmp_path, name,
     (tmp_path / name).write_text(text)
     played(scripted(phantom, range(2)), segmenter, drawings=read_drawings(tmp_path / name), out=tmp_path / "out")
     assert float(rows_of(tmp_path / "out/measurements.csv")[0]["length"]) == pytest.approx(200, rel=0.02)
-    assert read_drawings(tmp_path / "out/masks.json").registry.curves == {1}
-    measure_masks(tmp_path / "out", None, tmp_path / "points.csv", None, points=True)
+    assert read_drawings(tmp_path / "out/masks.json").registry.kinds == {1: "curve"}
+    measure_masks(tmp_path / "out", None, tmp_path / "points.csv", None, points=20)
     first, *_, last = (row for row in rows_of(tmp_path / "points.csv") if row["frame"] == "0")
     assert [float(row[key]) for row in (first, last) for key in "xy"] == pytest.approx([40, 40, 200, 120], abs=1.5)
-    assert first["name"] == "'=needle"
+    assert (first["name"], last["point"], last["state"], last["confidence"]) == ("'=needle", "19", "tracked", "1.0")

@@ -174,7 +174,9 @@ def test_any_saved_drawings_reopen_exactly(tmp_path):
         registry = drawings.registry
         kept = {*registry.serials.values()}.union(*drawings.frames.values()) - {255}
         registry = Registry(
-            {serial: registry.names[serial] for serial in kept}, registry.serials, registry.curves & kept
+            {serial: registry.names[serial] for serial in kept},
+            registry.serials,
+            {s: registry.kinds[s] for s in registry.kinds.keys() & kept},
         )
         assert coco.read_saved(saved(tmp_path, drawings)) == replace(drawings, registry=registry), seed
 
@@ -393,9 +395,9 @@ def test_a_curve_in_a_saved_reference_stays_a_curve(tmp_path):
     Image.fromarray(image).save(picture := tmp_path / "picture.png")
     (first := tmp_path / "a.png").write_bytes(png_of(np.uint8(image == 2), {1: "gum"}))
     (second := tmp_path / "b.png").write_bytes(png_of(image, {1: "needle", 2: "gum"}, {1}))
-    assert read_drawings(first).registry.curves == set() and read_drawings(second).registry.curves == {1}
+    assert read_drawings(first).registry.kinds == {} and read_drawings(second).registry.kinds == {1: "curve"}
     _, classes = read_references([picture] * 2, [first, second])
-    assert [classes.names[serial] for serial in classes.curves] == ["needle"]
+    assert [classes.names[serial] for serial in classes.kinds] == ["needle"]
 
 
 def run_folder(folder, frames, mode="track", **summary):
@@ -457,4 +459,4 @@ def test_imported_masks_are_trained_on_as_tracked(video, tmp_path):
     document = trained(video, saved(tmp_path, drawings), tmp_path / "set")
     assert [(image["frame"], image["drawn"]) for image in document["images"]] == [(0, True), (1, False), (3, True)]
     assert [shape["origin"] for shape in document["annotations"]] == ["drawn", "imported"]
-    assert read_drawings(tmp_path / "set/Annotations/480p/a/00000.png").registry.curves == {1}
+    assert read_drawings(tmp_path / "set/Annotations/480p/a/00000.png").registry.kinds == {1: "curve"}

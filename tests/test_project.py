@@ -218,7 +218,9 @@ def test_a_mended_curve_stays_a_curve(fake, video, control, endpoint, tmp_path):
         (curve,) = control.annotate(frame := control.pin(), Mark(1, curve=((40, 60), (200, 80)))).objects
         (mended,) = control.correct(frame, Mark(1, mask=Rle.of(np.roll(curve.mask.decode(), 3, 0)))).objects
         (tmp_path / "mask.png").write_bytes(control.send(requests.Reference(frame)).mask_png)
-    assert mended.curve and mended.measures.area == 0 and read_drawings(tmp_path / "mask.png").registry.is_curve(1)
+    assert (
+        mended.curve and mended.measures.area == 0 and read_drawings(tmp_path / "mask.png").registry.kind(1) == "curve"
+    )
 
 
 def test_a_project_opens_again_after_a_crash_and_finishes_what_was_left(fake, video, control, endpoint, tmp_path):

@@ -129,4 +129,4 @@ def test_a_finished_batch_is_kept_and_its_saved_drawings_open(second, monkeypatc
     assert rows_of(second / "batch/summary.csv") == stored
     drawings = annotating.Folder([clip]).plan(configs.load(), None).drawings
     assert drawings == read_drawings(clip.annotation) and drawings.calibration.spacing.x_mm == 0.25
-    assert ([*drawings.frames], drawings.registry.curves) == ([0, 5], {3})
+    assert ([*drawings.frames], drawings.registry.kinds) == ([0, 5], {3: "curve"})

@@ -228,7 +228,7 @@ def test_a_mended_curve_is_still_a_curve(start, page):
     drag(page, (280, 100), (280, 140))
     press(page, "Enter")
     until(lambda: is_along((40, 100), (160, 60), (250, 90), (280, 140)) and session.saved.image()[130, 274])
-    assert session.saved.registry.is_curve(1)
+    assert session.saved.registry.kind(1) == "curve"
 
     session.button("Correct").click()
     click(page, (40, 200), (240, 200))
@@ -241,7 +241,7 @@ def test_a_mended_curve_is_still_a_curve(start, page):
     page.keyboard.up("Shift")
     press(page, "Enter")
     until(lambda: not session.saved.image()[:, 200:].any())
-    assert session.saved.registry.is_curve(1)
+    assert session.saved.registry.kind(1) == "curve"
     expect(session.row).to_contain_text(re.compile(r"length 1[45]\d"))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
+from msgspec.structs import replace
 from typer import Argument, Context, Option
 
 from segcast import configs
@@ -40,6 +41,10 @@ MmPerPixel = Annotated[
     str | None,
     Option(help="Measure in millimetres, with pixels this size: 0.3, or 0.3x0.25 for x and y.", metavar="MM"),
 ]
+At = Annotated[
+    str | None,
+    Option(help="Give each layer's thickness at these distances from its nearest landmark, in mm.", metavar="1,2,3"),
+]
 Annotations = Annotated[
     list[Path] | None,
     Option(
@@ -60,21 +65,24 @@ References = Annotated[
 Browser = Annotated[bool, Option(help="Open the page in a browser, as well as printing its address.")]
 
 
-def settings(preset: str, config: Path | None, backend: str | None, **overrides: Any) -> configs.Settings:
-    overrides |= {"backend": backend} if backend else {}
+def settings(
+    preset: str, config: Path | None, backend: str | None, at: str | None = None, **overrides: Any
+) -> configs.Settings:
+    overrides |= ({"backend": backend} if backend else {}) | ({"at": values.distances(at)} if at else {})
     return configs.load(preset, config, **overrides)
 
 
 def settings_of_work(
-    context: Context, folders: Iterable[Path], preset: str, config: Path | None, backend: str | None
+    context: Context, folders: Iterable[Path], preset: str, config: Path | None, backend: str | None, at: str | None
 ) -> configs.Settings:
     """The settings that were asked for. If none were, those of the work that these output folders already hold."""
-    asked, source = settings(preset, config, backend), context.get_parameter_source("preset")
+    asked, source = settings(preset, config, backend, at), context.get_parameter_source("preset")
     if config or not source or source.name != "DEFAULT":
         return asked
     summaries = filter(Path.is_file, (folder / "summary.json" for folder in folders))
-    used = {configs.restored(_settings_in(file) | {"backend": asked.backend}) for file in summaries}
-    if len(used) > 1:
+    stored = [configs.restored(_settings_in(file)) for file in summaries]
+    distances = asked.at or tuple(dict.fromkeys(distance for earlier in stored for distance in earlier.at))
+    if len(used := {replace(earlier, backend=asked.backend, at=distances) for earlier in stored}) > 1:
         raise InputError("these clips were marked with different settings; give the --preset to go on with")
     return used.pop() if used else asked
 

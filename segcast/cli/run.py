@@ -57,6 +57,7 @@ def run(
         str | None, _feed(help="Look at this part alone, in pixels from the top left corner.", metavar="X,Y,W,H")
     ] = None,
     mm_per_pixel: options.MmPerPixel = None,
+    at: options.At = None,
     out: Annotated[
         Path | None,
         _output(
@@ -99,7 +100,7 @@ def run(
     address = Address(publish or DEFAULT_ENDPOINT, stream, keys) if publish or view or not every_frame else None
     opened = open_source(source, CaptureMode(fps, values.size(size) if size else None, pixel_format), keys)
     reviewed = view and not opened.live  # The viewer then tracks as `batch` does.
-    settings = options.settings(preset, config, backend, live=not (every_frame or reviewed))
+    settings = options.settings(preset, config, backend, at, live=not (every_frame or reviewed))
     opened = opened.part(*values.frames(frames)) if frames else opened
     references, registry = read_references(reference, files) if reference else ([], Drawings().registry)
     drawings = drawings_for(files[0], opened) if files and not reference else Drawings(registry)
@@ -118,7 +119,7 @@ def run(
             log.warning("The scale that was set in the viewer is used, and not --mm-per-pixel")
             drawings, spacing = replace(drawings, calibration=measured), None
         cropped = cropped or (saved.summary["crop"] and tuple(saved.summary["crop"]))
-        settings = options.settings_of_work(context, [saved.path], preset, config, backend)
+        settings = options.settings_of_work(context, [saved.path], preset, config, backend, at)
     plan = Plan(
         settings=settings,
         source=opened,

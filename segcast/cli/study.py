@@ -12,6 +12,7 @@ from typer import Argument, Option
 from segcast.cli import options
 from segcast.cli.display import bar
 from segcast.cli.run import stop_on_signals
+from segcast.configs import values
 from segcast.errors import InputError
 from segcast.viewer.process import viewer_process
 from segcast.wire.address import DEFAULT_ENDPOINT, Address
@@ -27,6 +28,7 @@ def annotate(
     preset: options.Preset = "ultrasound",
     config: options.Config = None,
     backend: options.Backend = None,
+    at: options.At = None,
     publish: Annotated[
         str, Option(help="Another address, if this one is in use.", metavar="ENDPOINT")
     ] = DEFAULT_ENDPOINT,
@@ -39,7 +41,7 @@ def annotate(
     from segcast.study.manifest import project_folder, read_folder
 
     clips, address = read_folder(folder), Address(publish)
-    settings = options.settings_of_work(context, (project_folder(c.source) for c in clips), preset, config, backend)
+    settings = options.settings_of_work(context, (project_folder(c.source) for c in clips), preset, config, backend, at)
     if settings.mode != "track":
         raise InputError("mark the clips with --preset endoscope; `batch --preset surgery` can use the same drawings")
     playlist, last = annotating.Folder(clips), None
@@ -47,19 +49,19 @@ def annotate(
     models = load_models(settings, DEFAULT_FPS)
     with viewer_process(address):
         while playlist.turned:
-            at, name = playlist.at, playlist.clips[playlist.at].name
+            clip, name = playlist.at, playlist.clips[playlist.at].name
             with ExitStack() as stack:
                 try:
                     loop = stack.enter_context(open_run(playlist.plan(settings, address), models))
                 except InputError as error:
                     log.warning("Skipped %s: %s", name, error)
-                    playlist.refuse(str(error), back_to=None if last == at else last)
+                    playlist.refuse(str(error), back_to=None if last == clip else last)
                     continue
-                log.info("Clip %d of %d: %s", at + 1, len(playlist.clips), name)
+                log.info("Clip %d of %d: %s", clip + 1, len(playlist.clips), name)
                 stop_on_signals(loop)
                 loop.run()
-            entry, last = playlist.entries[at], at
-            if not (entry.frames or any((work := project_folder(clips[at].source)).glob("*.mkv"))):
+            entry, last = playlist.entries[clip], clip
+            if not (entry.frames or any((work := project_folder(clips[clip].source)).glob("*.mkv"))):
                 shutil.rmtree(work)
             log.info("  %s", f"Drawn frames: {entry.frames}, in {entry.file}" if entry.file else "Nothing is drawn")
     if last is None:
@@ -75,6 +77,7 @@ def batch(
     preset: options.Preset = "ultrasound",
     config: options.Config = None,
     backend: options.Backend = None,
+    at: options.At = None,
     ray: Annotated[str | None, Option(help="Run on this Ray cluster.", metavar="ADDRESS")] = None,
     record: Annotated[bool, Option("--record", help="Write each clip's overlay.mkv too.")] = False,
 ) -> None:
@@ -83,7 +86,7 @@ def batch(
     from segcast.study.manifest import project_folder, read_folder, read_manifest
 
     found, failed = read_folder(clips) if clips.is_dir() else read_manifest(clips), 0
-    settings = options.settings_of_work(context, (project_folder(c.source) for c in found), preset, config, backend)
+    settings = options.settings_of_work(context, (project_folder(c.source) for c in found), preset, config, backend, at)
     with bar() as progress:
         outcomes = progress.track(run_batch(found, settings, out, ray, record), len(found), description="Clips")
         for number, (clip, error) in enumerate(outcomes, 1):
@@ -128,9 +131,20 @@ def measure(
     source: Annotated[str | None, Option(help="The clip, for its times and spacing.", metavar="CLIP")] = None,
     mm_per_pixel: options.MmPerPixel = None,
     points: Annotated[bool, Option("--points", help="List each outline, centre line and thickness along it.")] = False,
+    count: Annotated[
+        int | None, Option(min=2, max=2000, help="List this many points of each line, and not 96.", metavar="N")
+    ] = None,
+    at: options.At = None,
+    plot: Annotated[
+        Path | None, Option(help="Also draw the curves and landmarks over time.", metavar="FILE.png")
+    ] = None,
 ) -> None:
     """Measure masks again, after they were edited."""
+    from segcast.prompters.lines import POINTS
     from segcast.study.exchange import measure_masks
 
-    measure_masks(masks, source, out, options.spacing(mm_per_pixel), points)
+    listed = count or (POINTS if points else None)
+    if listed and at:
+        raise InputError("--at adds columns to the table of objects, so it does not go with --points")
+    measure_masks(masks, source, out, options.spacing(mm_per_pixel), listed, values.distances(at or ""), plot)
     print(f"Wrote {out}")

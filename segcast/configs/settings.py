@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 Backend = Literal["auto", "cpu", "cuda", "tensorrt"]
 Share = Annotated[float, Meta(ge=0.01, le=1)]
 Weight = Annotated[float, Meta(ge=-50, le=50)]
+Distances = Annotated[tuple[Annotated[float, Meta(ge=-10_000, le=10_000)], ...], Meta(max_length=16)]
 STUDENT, STUDENT_SIZE = "mobilenetv3-large", (256, 320)
 """The student's network, and the height and width that every frame is stretched to for it."""
 
@@ -86,6 +87,7 @@ class Settings(Section, frozen=True):
     mode: Literal["track", "scene"] = "track"
     backend: Backend = "auto"
     beats: bool = False
+    at: Distances = ()
     model: ModelSettings = ModelSettings()
     track: TrackSettings = TrackSettings()
     confidence: ConfidenceSettings = ConfidenceSettings()

@@ -1,7 +1,10 @@
-"""Sizes, crops and spacings as people type them."""
+"""Sizes, crops, spacings and distances as people type them."""
 
 import re
 
+import msgspec
+
+from segcast.configs.settings import Distances
 from segcast.errors import InputError
 
 
@@ -30,6 +33,16 @@ def spacing(text: str) -> tuple[float, float]:
     if len(values) not in (1, 2) or not all(0 < value < 1000 for value in values):
         raise InputError(f"spacing {text!r} should be millimetres a pixel, such as 0.3, or 0.3x0.25 for x and y")
     return values[0], values[-1]
+
+
+def distances(text: str) -> tuple[float, ...]:
+    """Such as 1,2,3. If semicolons part them, a comma is a decimal comma."""
+    bare = re.sub(r"\s*mm", "", text.strip())
+    try:
+        found = [float(part) for part in re.split(r"[\s,;]+", bare.replace(",", ".") if ";" in bare else bare) if part]
+        return msgspec.convert([*dict.fromkeys(found)], Distances)
+    except ValueError:
+        raise InputError(f"distances {text!r} should be up to 16 numbers, such as 1,2,3 or 0.5,1.5") from None
 
 
 def frames(text: str) -> tuple[int, int | None]:

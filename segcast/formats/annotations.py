@@ -17,6 +17,7 @@ from segcast.formats.volumes import is_volume
 from segcast.labels import LabelledPicture
 from segcast.project.drawings import Drawings
 from segcast.project.registry import Registry
+from segcast.wire import Kind
 
 EXPORTS = ("annotations.xml", "annotations/instances_*.json", "masks.json")
 """In a folder that CVAT or segcast wrote, one of these files holds the whole annotation."""
@@ -48,7 +49,7 @@ def read_references(pictures: list[Path], annotations: list[Path]) -> tuple[list
         raise InputError("each --reference needs one --annotation, of one picture")
     references: list[LabelledPicture] = []
     names: dict[int, str] = {}
-    curves: set[int] = set()
+    kinds: dict[int, Kind] = {}
     ids: dict[str | Colour, int] = {}
     for picture, annotation in zip(pictures, annotations, strict=True):
         colours: dict[Colour, int] = {}
@@ -62,11 +63,11 @@ def read_references(pictures: list[Path], annotations: list[Path]) -> tuple[list
         image = table[labels.padded(image, rgb.shape) if drawings.cropped else image]
         labels.check_fit(image, rgb.shape)
         references.append(LabelledPicture(rgb, image))
-        curves |= {int(table[label]) for label in drawings.registry.curves}
+        kinds |= {int(table[label]): kind for label, kind in drawings.registry.kinds.items()}
         names |= {int(table[label]): name for label, name in given.items()}
     classes = sorted({label for _, image in references for label in labels.ids(image)})
     limits.check_count(len(classes))
-    return references, Registry().including({label: names.get(label) for label in classes}, curves & {*classes})
+    return references, Registry().including({label: names.get(label) for label in classes}, kinds)
 
 
 def read_document(path: Path, locate: Locate = by_number) -> Drawings:

@@ -18,7 +18,7 @@ from segcast.formats.naming import Locate, PictureName, by_number
 from segcast.formats.sketch import Size, filled, reading, report_skipped
 from segcast.project.drawings import Calibration, Drawing, Drawings, PlacedCaliper
 from segcast.project.registry import Registry
-from segcast.wire import Object, Origin, Result, Rle
+from segcast.wire import Kind, Object, Origin, Result, Rle
 
 DESCRIPTION = "Masks by segcast"
 UNKNOWN_SCORE = 1.0
@@ -39,6 +39,11 @@ class Category(msgspec.Struct, omit_defaults=True):
     label: Annotated[int, msgspec.Meta(gt=0)]
     curve: bool
     ended: bool = False
+    landmark: bool = False
+
+    @classmethod
+    def of(cls, serial: int, name: str, label: int, kind: Kind, ended: bool = False) -> "Category":
+        return cls(serial, name, label, kind == "curve", ended, kind == "landmark")
 
 
 def read(document: dict, path: Path, locate: Locate) -> Drawings:
@@ -49,8 +54,8 @@ def read(document: dict, path: Path, locate: Locate) -> Drawings:
     boxed = {shape["category_id"] for shape in document["annotations"] if not shape.get("segmentation")}
     report_skipped(path, sorted({f"{names.get(key)!r} (box)" for key in boxed}), bool(masked))
     ids, info = ids_for(sorted(masked)), _info(document)
-    curves = (label for key, label in ids.items() if categories.get(key, {}).get("curve"))
-    drawings = Drawings.named(_frames(document, ids, path, locate), {ids[k]: names.get(k, "") for k in ids}, curves)
+    kinds = {ids[key]: kind for key, kind in _kinds(document).items() if key in ids}
+    drawings = Drawings.named(_frames(document, ids, path, locate), {ids[k]: names.get(k, "") for k in ids}, kinds)
     calipers = {ids[key]: caliper for key, caliper in info.calipers.items() if key in ids}
     return replace(drawings, calibration=info.calibration, calipers=calipers, zooms=_zooms(document))
 
@@ -65,7 +70,7 @@ def read_saved(file: Path) -> Drawings:
             raise KeyError(unknown.pop())
         # Earlier releases wrote no `ended`. There the later serial has the id, and a label that is no id has ended.
         serials = {kind.label: kind.id for kind in categories if not kind.ended and kind.label <= limits.MAX_ID}
-        registry = Registry(names, serials, frozenset(category.id for category in categories if category.curve))
+        registry = Registry(names, serials, _kinds(document))
         frames = _frames(document, {serial: serial for serial in names}, file, by_number)
         return Drawings(registry, frames, info.calibration, info.calipers, zooms=_zooms(document))
 
@@ -82,6 +87,11 @@ def ids_for(categories: list[Any]) -> dict[Any, int]:
 
 def _info(document: dict) -> Info:
     return msgspec.convert(info if isinstance(info := document.get("info"), dict) else {}, Info, str_keys=True)
+
+
+def _kinds(document: dict) -> dict[Any, Kind]:
+    kinds = get_args(Kind)[1:]
+    return {listed["id"]: kind for listed in document.get("categories", []) for kind in kinds if listed.get(kind)}
 
 
 def _zooms(document: dict) -> dict[int, float]:
@@ -146,15 +156,17 @@ def write(file: Path, frames: Iterable[tuple[str, Result]], drawings: Drawings |
     """Writes results, each given with the name of its picture. `drawings` adds what only they hold, such as groups."""
     drawings = drawings or Drawings()
     registry, info = drawings.registry, Info(DESCRIPTION, drawings.calibration, dict(drawings.calipers))
-    names, curves, present = registry.names, registry.curves, registry.serials
-    kinds = {serial: Category(serial, names[serial], label, serial in curves) for label, serial in present.items()}
+    names, present = registry.names, registry.serials
+    kinds = {
+        serial: Category.of(serial, names[serial], label, registry.kind(label)) for label, serial in present.items()
+    }
     ended, images, count = names.keys() - present.values(), [], 0
     with replacing(file, durable=True) as stream:
         stream.write(b'{"info": %b, "annotations": [' % msgspec.json.encode(info))
         for name, result in frames:
             images.append(json.dumps(_image(name, result, drawings.frames.get(result.frame or 0, {}))))
             for found in result.objects:
-                kinds[found.serial] = Category(found.serial, found.name, found.id, found.curve, found.serial in ended)
+                kinds[found.serial] = Category.of(found.serial, found.name, found.id, found.kind, found.serial in ended)
                 if found.state == "tracked":
                     links = {"id": (count := count + 1), "image_id": result.frame, "category_id": found.serial}
                     stream.write(f"{',' * (count > 1)}\n{json.dumps(links | shape_of(found))}".encode())
@@ -199,13 +211,14 @@ def write_drawings(file: Path, drawings: Drawings, always: bool = False) -> None
 
 def results_of(drawings: Drawings) -> Iterator[Result]:
     """Yields a result, without measurements, for each drawn frame. An ended object's id is its serial."""
-    names, curves = drawings.registry.names, drawings.registry.curves
+    names, kinds = drawings.registry.names, drawings.registry.kinds
     ids = {serial: label for label, serial in drawings.registry.serials.items()}
 
     def object_of(serial: int, drawing: Drawing) -> Object:
         mask, drawn, score = drawing.mask, drawing.score is None, 1.0 if drawing.score is None else drawing.score
         found = Object(ids.get(serial, serial), names[serial], "tracked" if mask.area() else "lost", score, mask)
-        return msgspec.structs.replace(found, serial=serial, drawn=drawn, curve=serial in curves, origin=drawing.origin)
+        kind = {"curve": kinds.get(serial) == "curve", "landmark": kinds.get(serial) == "landmark"}
+        return msgspec.structs.replace(found, serial=serial, drawn=drawn, origin=drawing.origin, **kind)
 
     for position, drawn in sorted(drawings.frames.items()):
         objects = tuple(object_of(serial, drawn[serial]) for serial in sorted(drawn.keys() - {labels.UNLABELLED}))

@@ -69,7 +69,7 @@ def _add(sketch: Sketch, position: int, name: str, shape: Element, size: Size) -
     def numbers(*keys: str) -> np.ndarray:
         return np.array([shape.attrib[key] for key in keys], float)
 
-    if shape.tag in ("polygon", "polyline"):
+    if shape.tag in ("polygon", "polyline", "points"):
         points = np.array([point.split(",") for point in shape.attrib["points"].split(";")], float)
     elif shape.tag == "box":
         points = box(numbers("xtl", "ytl"), numbers("xbr", "ybr"))
@@ -87,6 +87,10 @@ def _add(sketch: Sketch, position: int, name: str, shape: Element, size: Size) -
         return sketch.skip(name, shape.tag)
     angle, centre = math.radians(float(shape.get("rotation", 0))), points.mean(0)
     points = centre + (points - centre) @ [[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]]
+    if shape.tag == "points":
+        for point in points:
+            sketch.landmark(position, name, point, size)
+        return None
     if shape.tag == "polyline":
         return sketch.curve(position, name, points, size)
     return sketch.paint(position, name, filled([points.round(6).tolist()], size))

@@ -14,7 +14,7 @@ from segcast.formats.label_images import read_labels
 from segcast.formats.table import as_text
 from segcast.measures.shapes import measure
 from segcast.project.registry import Registry
-from segcast.project.results import listed
+from segcast.project.results import ScoredMask, listed
 from segcast.wire import Result, Rle, Spacing
 
 SPACING_TOLERANCE = 1e-4
@@ -41,7 +41,9 @@ def records_of(folder: Path, last_spacing: Spacing | None) -> list[Record]:
         masks = {label: tracked.get((number, label)) or Rle.of(image == label) for label in present}
         spacing = _spacing(present, masks, last_spacing)
         objects = tuple(
-            listed(label, registry, mask, measure(mask.decode(), spacing), float(present[label]["confidence"]))
+            listed(
+                label, registry, ScoredMask(mask, float(present[label]["confidence"])), measure(mask.decode(), spacing)
+            )
             for label, mask in masks.items()
         )
         stamps = next(iter(present.values()), {})

@@ -4,7 +4,7 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import cv2
@@ -16,8 +16,10 @@ from PIL.PngImagePlugin import PngInfo
 from segcast import labels, limits
 from segcast.errors import InputError
 from segcast.formats.images import open_image
+from segcast.wire import Kind
 
-NAMES_KEY, CURVES_KEY = "segcast:names", "segcast:curves"
+NAMES_KEY = "segcast:names"
+KIND_KEYS: dict[Kind, str] = {"curve": "segcast:curves", "landmark": "segcast:landmarks"}
 THIN_SHARE, BLEND_SHARE = 0.1, 0.35
 """A soft brush's rim is nearly all edge, so a colour with under 10% of its pixels away from an edge may be one. With
 more colours than there can be objects, some must be rims, and every colour under 35% is taken for one."""
@@ -29,21 +31,23 @@ BLEND_TOLERANCE = 12
 Colour = tuple[int, ...]
 
 
-def png_of(label_image: np.ndarray, names: Mapping[int, str] = {}, curves: Collection[int] = ()) -> bytes:
-    """Encodes an indexed PNG, whose values are ids. Its text chunks keep the names, and which ids are curves."""
+def png_of(label_image: np.ndarray, names: Mapping[int, str] = {}, kinds: Mapping[int, Kind] = {}) -> bytes:
+    """Encodes an indexed PNG, whose values are ids. Its text chunks keep the names, and the kinds."""
     image, buffer, text = Image.fromarray(label_image), io.BytesIO(), PngInfo()
     image.putpalette(labels.PALETTE.tobytes())
-    for key, value in ((NAMES_KEY, names), (CURVES_KEY, sorted(curves))):
+    ids = {key: sorted(label for label in kinds if kinds[label] == kind) for kind, key in KIND_KEYS.items()}
+    for key, value in ((NAMES_KEY, names), *ids.items()):
         if value:
             text.add_text(key, json.dumps(value))
     image.save(buffer, "PNG", compress_level=1, pnginfo=text)
     return buffer.getvalue()
 
 
-def read_names_and_curves(path: Path) -> tuple[dict[int, str], set[int]]:
+def read_names_and_kinds(path: Path) -> tuple[dict[int, str], dict[int, Kind]]:
     text, decode = open_image(path, str(path)).info, msgspec.json.decode
     try:
-        return decode(text.get(NAMES_KEY, "{}"), type=dict[int, str]), decode(text.get(CURVES_KEY, "[]"), type=set[int])
+        kinds = {at: kind for kind, key in KIND_KEYS.items() for at in decode(text.get(key, "[]"), type=set[int])}
+        return decode(text.get(NAMES_KEY, "{}"), type=dict[int, str]), kinds
     except msgspec.DecodeError as error:
         raise InputError(f"the names or curves in {path} are damaged: {error}") from None
 

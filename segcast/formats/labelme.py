@@ -39,6 +39,8 @@ def add(sketch: Sketch, document: dict, path: Path, locate: Locate, several: boo
             sketch.paint(position, name, Rle.of(mask))
         elif kind in ("line", "linestrip"):
             sketch.curve(position, name, points, size)
+        elif kind == "point":
+            sketch.landmark(position, name, points[0], size)
         elif kind == "circle":
             sketch.paint(position, name, filled([ellipse(points[0], math.dist(*points)).tolist()], size))
         elif kind in ("polygon", "rectangle", "oriented_rectangle"):

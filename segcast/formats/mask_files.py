@@ -9,13 +9,13 @@ import numpy as np
 from segcast import labels
 from segcast.errors import InputError
 from segcast.formats.images import count_pages
-from segcast.formats.label_images import Colour, read_labels, read_names_and_curves
+from segcast.formats.label_images import Colour, read_labels, read_names_and_kinds
 from segcast.formats.naming import Locate, PictureName
 from segcast.project.drawings import Drawings
 
 
 def read(files: list[Path], locate: Locate, colours: dict[Colour, int]) -> Drawings:
-    names, curves = read_names_and_curves(files[0])
+    names, kinds = read_names_and_kinds(files[0])
     if listed := _label_map(files[0]):
         colours |= {colour: label for label, colour in enumerate(listed, 1)}
         names |= dict(enumerate(listed.values(), 1))
@@ -34,7 +34,7 @@ def read(files: list[Path], locate: Locate, colours: dict[Colour, int]) -> Drawi
                     image if image.any() else labels.validate_labels(image, str(file)),
                 )  # That refuses an empty one.
 
-    return Drawings.named(Drawings.of(images()).frames, names, curves)
+    return Drawings.named(Drawings.of(images()).frames, names, kinds)
 
 
 def _label_map(mask: Path) -> dict[Colour, str]:

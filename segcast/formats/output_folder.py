@@ -3,7 +3,7 @@
 import json
 import os
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +28,14 @@ RESERVE_BYTES = 65536
 
 
 class OutputFolder:
-    def __init__(self, path: Path, saved: SavedProject | None = None, fingerprint: str | None = None) -> None:
-        """It is new, or goes on from what was `saved` in it. `fingerprint` is that of a source which is a file."""
+    def __init__(
+        self, path: Path, saved: SavedProject | None = None, fingerprint: str | None = None, at: Sequence[float] = ()
+    ) -> None:
+        """It is new, or goes on from what was `saved` in it. `fingerprint` is that of a source which is a file.
+
+        The tables get a column of thickness for each distance `at`.
+        """
+        self._at = at
         self.path, self._fingerprint, self._drawings = path, fingerprint, saved.drawings if saved else Drawings()
         self._saved, self._edited, registry = False, saved is not None, self._drawings.registry
         self._names = {int(serial): name for serial, name in saved.summary["objects"].items()} if saved else {}
@@ -39,11 +45,11 @@ class OutputFolder:
             if saved:
                 os.truncate(self._journal.path, self._journal.length)  # A crash may have cut the last line short.
                 (path / "masks.json").unlink(missing_ok=True)  # It would be out of date if this run were killed.
-                table.add_new_columns(path / "takes.csv", ("take", *table.COLUMNS))
+                table.add_new_columns(path / "takes.csv", table.take_columns(at))
             else:
                 check_empty(path)
             (path / "masks").mkdir(parents=True, exist_ok=True)
-            table.write(path / "measurements.csv", (result for _, result in self._standing()) if saved else ())
+            table.write(path / "measurements.csv", (result for _, result in self._standing()) if saved else (), at)
             self._lines, self._rows = Log(self._journal.path), Log(path / "measurements.csv")
             self._reserve = tempfile.TemporaryFile(dir=path, buffering=0)  # noqa: SIM115
             self._reserve.write(os.urandom(RESERVE_BYTES))
@@ -63,7 +69,7 @@ class OutputFolder:
             labels = None
         with (
             self._lines.adding(msgspec.json.encode(record) + b"\n") as start,
-            self._rows.adding(table.encoded(table.rows_of(record.result))),
+            self._rows.adding(table.encoded(table.rows_of(record.result, self._at))),
         ):
             write_whole(
                 self.path / "masks" / f"{record.mask}.png", png_of(record.result.labels if labels is None else labels)
@@ -73,8 +79,8 @@ class OutputFolder:
 
     def take(self, name: str, record: Record, serials: Collection[int]) -> None:
         self.add(record)
-        rows = [[table.as_text(name), *row] for row in table.rows_of(record.result)]
-        table.append(self.path / "takes.csv", ("take", *table.COLUMNS), rows)
+        rows = table.take_rows(name, record.result, self._at)
+        table.append(self.path / "takes.csv", table.take_columns(self._at), rows)
         self._taken.update(serials)
 
     def save(self, drawings: Drawings) -> None:
@@ -112,7 +118,7 @@ class OutputFolder:
     def compile(self) -> None:
         """Writes masks.json, and the table afresh: each frame once and in order, under each object's last name."""
         coco.write(self.path / "masks.json", self._standing())
-        table.write(self.path / "measurements.csv", (result for _, result in self._standing()))
+        table.write(self.path / "measurements.csv", (result for _, result in self._standing()), self._at)
 
     def _standing(self) -> Iterator[tuple[str, Result]]:
         for record in self._journal:

@@ -3,7 +3,12 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
+
+from segcast.wire import Result
 
 Series = tuple[Sequence[float], Sequence[float]]
 MARKER_STYLES = ("k^", "kv", "rs")
@@ -26,4 +31,42 @@ def plot(
         text.set_parse_math(False)
     axes[0].set_title(title, parse_math=False)
     axes[-1].set_xlabel(x_label)
+    figure.savefig(file, dpi=110)
+
+
+def plot_over_time(file: Path, title: str, unit: str, lines: Mapping[str, Mapping[int, np.ndarray]]) -> None:
+    """A panel for each object, with its points (P, 2) on each frame in that frame's colour. One point leaves a path."""
+    figure = Figure(figsize=(8, 0.5 + 4 * len(lines)), layout="constrained")
+    axes = figure.subplots(len(lines), squeeze=False)[:, 0]
+    for axis, (name, by_frame) in zip(axes, lines.items(), strict=True):
+        frames, shapes = [*by_frame], [*by_frame.values()]
+        if len(shapes[0]) == 1:
+            axis.plot(*shapes[0].T, "ko", fillstyle="none")
+            shapes = [np.r_[before, now] for before, now in zip(shapes[:1] + shapes, shapes, strict=False)]
+        drawn = LineCollection(shapes, array=frames, norm=Normalize(frames[0], frames[-1]), linewidths=0.8)
+        axis.add_collection(drawn)
+        axis.set(xlabel=f"x ({unit})", ylabel=f"y ({unit})", aspect="equal", adjustable="datalim")
+        axis.set_title(f"{title}, {name}", parse_math=False)
+        axis.autoscale()
+        axis.invert_yaxis()
+        figure.colorbar(drawn, label="frame")
+    figure.savefig(file, dpi=110, format="png")
+
+
+def plot_sections(file: Path, title: str, picture: np.ndarray, result: Result, lines: Mapping[str, Series]) -> None:
+    """A frame's picture with its sections' readings written on it, above the readings of all frames."""
+    figure, unit = Figure(figsize=(8, 8), layout="constrained"), "mm" if result.spacing else "px"
+    shown, axis = figure.subplots(2, height_ratios=(2, 1))
+    shown.imshow(picture)
+    for section in (section for found in result.objects for section in found.thickness_at):
+        if reading := section.reading:
+            top = min(reading.start, reading.end, key=lambda point: point[1])
+            text = f" {section.distance:g}: {reading.thickness:.2f} {unit}"
+            shown.text(*top, text, color="yellow", rotation=90, ha="center", va="bottom", fontsize="small")
+    shown.set_title(f"{title}, frame {result.frame}", parse_math=False)
+    shown.set_axis_off()
+    for text in axis.legend([axis.plot(*series)[0] for series in lines.values()], [*lines]).get_texts():
+        text.set_parse_math(False)
+    axis.set(xlabel="frame", ylabel=f"thickness ({unit})")
+    axis.grid(alpha=0.3)
     figure.savefig(file, dpi=110)

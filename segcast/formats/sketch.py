@@ -5,6 +5,7 @@ import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -18,7 +19,7 @@ from segcast.formats.kinds import refuse_other_kinds
 from segcast.project.drawings import Drawing, Drawings
 from segcast.prompters import lines
 from segcast.prompters.geometry import is_nested
-from segcast.wire import Rle, rle
+from segcast.wire import Kind, Rle, rle
 
 log = logging.getLogger(__name__)
 
@@ -35,9 +36,11 @@ class Sketch:
     def __init__(self, path: Path) -> None:
         self._path, self._ids = path, dict(NO_OBJECT)
         self._shapes: dict[int, list[tuple[int, Rle]]] = {}
-        self._absent: dict[int, dict[int, Drawing]] = {}
+        self._absent: list[tuple[str, range, Size]] = []
+        self._landmarks: dict[str, dict[int, Drawing]] = {}
+        """By name, and then by position."""
         self._pictures: dict[int, str] = {}
-        self._curves: set[int] = set()
+        self._kinds: dict[int, Kind] = {}
         self._skipped: dict[str, None] = {}
 
     def place(self, position: int, picture: str) -> int:
@@ -54,20 +57,40 @@ class Sketch:
     def curve(self, position: int, name: str, points: np.ndarray, size: Size) -> None:
         if len(points) < 2 or not np.isfinite(points).all():
             raise ValueError("a line needs two points")
-        self._curves.add(self._id(name))
+        self._kinds[self._id(name)] = "curve"
         self.paint(position, name, Rle.of(lines.band(points - 0.5, size)))
 
+    def landmark(self, position: int, name: str, point: np.ndarray, size: Size) -> None:
+        """Points of one name on one frame are several landmarks, which are numbered from the second on."""
+        if not ((point >= 0) & (point <= size[::-1])).all():
+            raise InputError(f"the point {name!r} of {self._path} lies outside its picture")
+        names = (f"{name.strip()} {number}" if number > 1 else name.strip() for number in count(1))
+        free = next(name for name in names if position not in self._landmarks.get(name, {}))
+        self._landmarks.setdefault(free, {})[position] = Drawing(Rle.of(lines.dot(point - 0.5, size)))
+        limits.check_count(len(self._landmarks))
+
     def absent(self, name: str, positions: range, size: Size) -> None:
-        label, empty = self._id(name), Drawing(Rle.empty(size))
-        for position in positions:
-            self._absent.setdefault(position, {})[label] = empty
+        self._absent.append((name.strip(), positions, size))
 
     def skip(self, name: str, kind: str) -> None:
         self._skipped[f"{name!r} ({kind})"] = None
 
     def drawings(self) -> Drawings:
-        frames = self._absent | {at: self._absent.get(at, {}) | _flattened(on) for at, on in self._shapes.items()}
-        drawings = Drawings.named(frames, {label: name for name, label in self._ids.items()}, self._curves)
+        """Landmarks get the last ids, and take no pixels from what they lie on."""
+        frames: dict[int, dict[int, Drawing]] = {}
+        for name, positions, size in self._absent:
+            absences = dict.fromkeys(positions, Drawing(Rle.empty(size)))
+            if name in self._landmarks and name not in self._ids:
+                self._landmarks[name] = absences | self._landmarks[name]
+            else:
+                _add(frames, self._id(name), absences)
+        frames |= {at: frames.get(at, {}) | _flattened(shapes) for at, shapes in self._shapes.items()}
+        names, kinds = {label: name for name, label in self._ids.items()}, dict(self._kinds)
+        for label, (name, drawn) in enumerate(self._landmarks.items(), len(self._ids) - len(NO_OBJECT) + 1):
+            limits.check_count(label)
+            names[label], kinds[label] = name, "landmark"
+            _add(frames, label, drawn)
+        drawings = Drawings.named(frames, names, kinds)
         report_skipped(self._path, list(self._skipped), bool(drawings.registry.serials))
         return drawings
 
@@ -75,6 +98,11 @@ class Sketch:
         label = self._ids.setdefault(name.strip(), len(self._ids) - len(NO_OBJECT) + 1)
         limits.check_count(len(self._ids) - len(NO_OBJECT))
         return label
+
+
+def _add(frames: dict[int, dict[int, Drawing]], label: int, drawn: dict[int, Drawing]) -> None:
+    for position, drawing in drawn.items():
+        frames.setdefault(position, {})[label] = drawing
 
 
 def _flattened(shapes: list[tuple[int, Rle]]) -> dict[int, Drawing]:
@@ -112,9 +140,9 @@ def reading(path: Path) -> Iterator[None]:
 
 def report_skipped(path: Path, shapes: list[str], others_remain: bool) -> None:
     if shapes and not others_remain:
-        raise InputError(f"{path} has no area or line to follow, only {', '.join(shapes)}")
+        raise InputError(f"{path} has no area, line or point to follow, only {', '.join(shapes)}")
     if shapes:
-        log.warning("Skipped in %s, as neither an area nor a line: %s", path, ", ".join(shapes))
+        log.warning("Skipped in %s, as no area, line or point: %s", path, ", ".join(shapes))
 
 
 def filled(polygons: list[list[float]], size: Size) -> Rle:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from segcast.formats.files import Log, replacing, write_whole
 from segcast.measures import profiles
+from segcast.measures.sections import with_sections
 from segcast.wire import Measures, Result
 
 VALUES = Measures.__struct_fields__[1:-1]
@@ -38,8 +39,18 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if formula and not re.fullmatch(r"[+-]\d+([.,]\d+)?", cell) else cell
 
 
-def rows_of(result: Result) -> Iterator[list[object]]:
-    """A lost object's values are blank."""
+def thickness_column(distance: float) -> str:
+    return f"thickness_at_{distance:g}"
+
+
+def columns(at: Sequence[float]) -> tuple[str, ...]:
+    return *COLUMNS, *map(thickness_column, at)
+
+
+def rows_of(result: Result, at: Sequence[float] = ()) -> Iterator[list[object]]:
+    """Under `columns(at)`. A lost object's values are blank."""
+    if any([section.distance for section in o.thickness_at] != [*at] for o in result.objects if o.kind == "area"):
+        result = with_sections(result, at)
     when = None if result.source_time is None else round(result.source_time, 6)
     frame = [result.frame, when, round(result.captured_at, 3) or None, int(result.feed == "frozen")]
     for found in result.objects:
@@ -58,7 +69,18 @@ def rows_of(result: Result) -> Iterator[list[object]]:
             found.measures and found.measures.length,
             found.origin,
             " ".join(found.flags),
+            *([section.reading and section.reading.thickness for section in found.thickness_at] or [None] * len(at)),
         ]
+
+
+def take_columns(at: Sequence[float]) -> tuple[str, ...]:
+    return "take", *columns(at), "ejection_fraction", "ejection_fraction_low", "ejection_fraction_high"
+
+
+def take_rows(name: str, result: Result, at: Sequence[float]) -> Iterator[list[object]]:
+    for found, row in zip(result.objects, rows_of(result, at), strict=True):
+        figure, limits = (found.heart.ejection_fraction, found.heart.limits) if found.heart else (None, None)
+        yield [as_text(name), *row, figure, *(limits or (None, None))]
 
 
 def encoded(rows: Iterable[Sequence[object]]) -> bytes:
@@ -66,22 +88,31 @@ def encoded(rows: Iterable[Sequence[object]]) -> bytes:
     return text.getvalue().encode()
 
 
-def write(file: Path, results: Iterable[Result], points: bool = False) -> None:
-    """With `points`, the table is of each object's outline and centre line."""
+def read(file: Path) -> list[dict[str, str]]:
+    return list(csv.DictReader(io.StringIO(file.read_text("utf-8-sig"))))
+
+
+def write(file: Path, results: Iterable[Result], at: Sequence[float] = ()) -> None:
     with replacing(file) as stream:
-        stream.write(encoded([profiles.COLUMNS if points else COLUMNS]))
+        stream.write(encoded([columns(at)]))
+        stream.writelines(encoded(rows_of(result, at)) for result in results)
+
+
+def write_points(file: Path, results: Iterable[Result], count: int) -> None:
+    """The table of each object's outline, and of this many points of its centre line."""
+    with replacing(file) as stream:
+        stream.write(encoded([profiles.COLUMNS]))
         for result in results:
-            rows = profiles.rows_of(result) if points else rows_of(result)
-            stream.write(
-                encoded([as_text(cell) if points and isinstance(cell, str) else cell for cell in row] for row in rows)
-            )
+            rows = profiles.rows_of(result, count)
+            stream.write(encoded([as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows))
 
 
 def add_new_columns(file: Path, columns: Sequence[str]) -> None:
-    """Migration: gives the table of an earlier release the columns that it lacks, blank, so that rows can be added."""
+    """Gives an earlier table these columns first, blank where it lacks them, so that rows can be added."""
     if file.exists():
-        header, *rows = csv.reader(io.StringIO(file.read_text("utf-8-sig")))
-        write_whole(file, encoded([columns, *(row + [""] * (len(columns) - len(header)) for row in rows)]))
+        rows = csv.DictReader(io.StringIO(file.read_text("utf-8-sig")))
+        header = [*dict.fromkeys([*columns, *(rows.fieldnames or ())])]
+        write_whole(file, encoded([header, *([row.get(name) for name in header] for row in rows)]))
 
 
 def append(file: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -6,9 +6,11 @@ import cv2
 import numpy as np
 
 from segcast.errors import InputError
-from segcast.measures.shapes import clean_mask
+from segcast.measures.shapes import clean_mask, scale_of
 from segcast.prompters import flow
-from segcast.prompters.geometry import Size, transformed_points, warp_points
+from segcast.prompters.anchors import Anchor
+from segcast.prompters.geometry import Size, regridded_points, transformed_points, warp_points
+from segcast.tracking.picture import Picture
 from segcast.wire import Reading, Spacing
 
 STEP_PX = 0.25
@@ -32,6 +34,17 @@ class Caliper:
     slant: float | None = None
     """Against the layer that it crosses, as laid. It keeps that, since flow would let it tilt and read too much."""
 
+    anchors: tuple[Anchor, ...] = ()
+    """The tissue at which it crossed the outline, as laid."""
+
+    def held(self, edges: np.ndarray, picture: Picture) -> "Caliper":
+        """Moved so that it crosses the outline where the tissue looks as it did, which undoes flow's slip."""
+        guesses = regridded_points(edges, picture.size, picture.sdf_size)
+        found = [anchor.recognised(picture.fine, guess) for anchor, guess in zip(self.anchors, guesses, strict=True)]
+        start, end = regridded_points(np.array(found), picture.sdf_size, picture.size)
+        half = (end - start) / 2 * np.linalg.norm(self.ends[1] - self.ends[0]) / (np.linalg.norm(end - start) + 1e-9)
+        return replace(self, ends=(start + end) / 2 + np.array([-half, half])) if abs(half).max() > 0.5 else self
+
     def moved(self, warp: np.ndarray | None, size: Size) -> "Caliper":
         """It keeps its length, and turns as the tissue at its ends does. With no warp, it is as it was laid."""
         if warp is None:
@@ -42,7 +55,7 @@ class Caliper:
 
     def jumped(self, matrix: np.ndarray, size: Size) -> "Caliper":
         slant = self.slant and self.slant * float(np.sign(np.linalg.det(matrix)))
-        return replace(self, ends=transformed_points(self.ends, matrix, size), slant=slant)
+        return replace(self, ends=transformed_points(self.ends, matrix, size), slant=slant, anchors=())
 
     def centred(self, mask: np.ndarray) -> tuple["Caliper", np.ndarray | None]:
         """The caliper centred on the mask, and the two points where it crosses the outline, if it does."""
@@ -60,9 +73,8 @@ class Caliper:
             ends = _turned(ends - ends.mean(0), slant - self.slant) + edges.mean(0)
             edges = edges if (upright := crossing(mask, ends)) is None else upright
         centred = ends - ends.mean(0) + edges.mean(0)
-        return Caliper(
-            centred, edges.mean(0) - centroid, False, self.placed, slant if self.placed is None else self.slant
-        ), edges
+        slant = slant if self.placed is None else self.slant
+        return replace(self, ends=centred, offset=edges.mean(0) - centroid, adrift=False, slant=slant), edges
 
 
 def _slant(mask: np.ndarray, edges: np.ndarray) -> float | None:
@@ -87,12 +99,14 @@ class Calipers:
         self.lines: dict[int, Caliper] = {}
         """By id."""
         self._before: dict[int, Caliper] = {}
+        self._held_on: Picture | None = None
 
-    def lay(self, label: int, mask: np.ndarray, ends: np.ndarray) -> np.ndarray | None:
-        """Lays one across a mask of the present picture, and returns where it crosses the outline."""
+    def lay(self, label: int, mask: np.ndarray, ends: np.ndarray, picture: Picture) -> None:
+        """Lays one across a mask of this picture."""
         line, edges = Caliper(ends).centred(mask)
-        self.lines[label] = replace(line, placed=line)
-        return edges
+        crossings = () if edges is None else regridded_points(edges, picture.size, picture.sdf_size)
+        line = replace(line, anchors=tuple(Anchor.at(picture.fine, point) for point in crossings))
+        self.lines[label], self._held_on = replace(line, placed=line), picture
 
     def catch_up(self, label: int, mask: np.ndarray, then: np.ndarray, now: np.ndarray) -> None:
         """Brings one that was laid on an earlier grey picture to the present one."""
@@ -116,11 +130,16 @@ class Calipers:
         passed.follow(warp, size)
         return passed
 
-    def read(self, labels: np.ndarray, corner: np.ndarray, spacing: Spacing | None) -> dict[int, Reading | None]:
-        """Centres each on its object, whose label image starts at this corner of the frame."""
-        readings = {}
+    def read(
+        self, labels: np.ndarray, corner: np.ndarray, spacing: Spacing | None, picture: Picture | None
+    ) -> dict[int, Reading | None]:
+        """Centres each on its object, whose label image starts at this corner of the frame, and is of this picture."""
+        readings, before, self._held_on = {}, self._held_on, picture
         for label, line in self.lines.items():
-            self.lines[label], edges = line.centred(labels == label)
+            line, edges = line.centred(mask := labels == label)
+            if picture and picture is not before and line.anchors and edges is not None:
+                line, edges = line.held(edges, picture).centred(mask)
+            self.lines[label] = line
             readings[label] = reading(None if edges is None else edges + corner, spacing)
         return readings
 
@@ -152,6 +171,5 @@ def crossing(mask: np.ndarray, ends: np.ndarray) -> np.ndarray | None:
 def reading(edges: np.ndarray | None, spacing: Spacing | None) -> Reading | None:
     if edges is None:
         return None
-    scale = (spacing.x_mm, spacing.y_mm) if spacing else (1, 1)
     (x0, y0), (x1, y1) = edges.round(2).tolist()
-    return Reading((x0, y0), (x1, y1), round(float(np.linalg.norm((edges[1] - edges[0]) * scale)), 3))
+    return Reading((x0, y0), (x1, y1), round(float(np.linalg.norm((edges[1] - edges[0]) * scale_of(spacing))), 3))

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import astuple, replace
 
-from segcast.measures.beats import Pulse
-from segcast.measures.discs import volume
-from segcast.wire import Beat, Heart, Result, Spacing
+from segcast.measures.discs import is_ventricular, volume
+from segcast.measures.ejection import Pulse, Systole
+from segcast.wire import Heart, Result, Spacing
 
 LIVE_FRAMES = 4000
 """An endless feed keeps between this many volumes and twice as many. Beats before those can no longer change."""
@@ -27,6 +27,7 @@ class Volume(NamedTuple):
     spacing: Spacing | None
     settled: bool
     """Whether it is of a file's drawn or propagated mask, which is redone whenever the drawings call for that."""
+    ventricular: bool
 
 
 @dataclass
@@ -34,7 +35,7 @@ class VolumeCurve:
     label: int
     volumes: dict[int, Volume] = field(default_factory=dict)
     """By frame."""
-    early_beats: dict[int, Beat] = field(default_factory=dict)
+    early_beats: dict[int, Systole] = field(default_factory=dict)
     """Those of the frames whose volumes have been let go of."""
 
     def __post_init__(self) -> None:
@@ -75,7 +76,7 @@ def _add(pulse: Pulse, frame: int, now: Volume, before: Volume | None) -> None:
     if not now.size or (before and (now.clock_s <= before.clock_s or now.spacing != before.spacing)):
         pulse.cut()
     if now.size:
-        pulse.add(frame, now.clock_s, now.size, now.drawn, now.confidence, now.spacing)
+        pulse.add(frame, now.clock_s, now.size, now.drawn, now.confidence, now.spacing, now.ventricular)
 
 
 class Hearts:
@@ -88,11 +89,12 @@ class Hearts:
 
     def note(self, result: Result, frame: int, clock_s: float, settled: Collection[int] = ()) -> None:
         """Takes in a frame's result, in place of any earlier one."""
-        for found in (found for found in result.objects if not found.curve):
+        for found in (found for found in result.objects if found.kind == "area"):
             curve = self.curves.get(found.serial) or self.curves.setdefault(found.serial, VolumeCurve(found.id))
-            size = volume(found.mask.decode(), result.spacing) if found.measures else 0
+            mask, spacing = found.mask.decode(), result.spacing
+            size, shaped = (volume(mask, spacing), is_ventricular(mask, spacing)) if found.measures else (0, False)
             curve.put(
-                frame, Volume(clock_s, size, found.drawn, found.confidence, result.spacing, found.serial in settled)
+                frame, Volume(clock_s, size, found.drawn, found.confidence, spacing, found.serial in settled, shaped)
             )
             if self._endless and len(curve.volumes) > 2 * LIVE_FRAMES:
                 curve.shorten()
@@ -119,6 +121,7 @@ class Hearts:
                     at: now if now.settled or not now.size else now._replace(size=first + gain * (now.size - first))
                     for at, now in volumes.items()
                 }
+            volumes = volumes | {frame: tracked._replace(size=second, drawn=True)}
         self.curves[serial] = VolumeCurve(curve.label, dict(volumes))
 
     def restore(self, curves: dict[int, VolumeCurve]) -> None:
@@ -147,11 +150,16 @@ class Hearts:
         """The clip's own figure is that of its first object."""
         hearts = {serial: curve.pulse.heart for serial, curve in self._counted()}
         first = next(iter(hearts.values()), Heart(None, "nothing was marked", ()))
-        each = {serial: {"ejection_fraction": h.ejection_fraction, "reason": h.reason} for serial, h in hearts.items()}
-        return {"ejection_fraction": first.ejection_fraction, "ejection_fraction_reason": first.reason, "hearts": each}
+        keys = "ejection_fraction", "reason", "limits", "trace_at"
+        return {
+            "ejection_fraction": first.ejection_fraction,
+            "ejection_fraction_reason": first.reason,
+            "ejection_fraction_limits": first.limits,
+            "hearts": {serial: {key: getattr(heart, key) for key in keys} for serial, heart in hearts.items()},
+        }
 
     def rows(self) -> list[tuple]:
-        """Under `beats.COLUMNS`."""
+        """Under `ejection.COLUMNS`."""
         return [
             (number, curve.label, *astuple(beat), serial)
             for serial, curve in self._counted()

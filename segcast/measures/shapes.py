@@ -6,7 +6,9 @@ import cv2
 import numpy as np
 
 from segcast.prompters import lines
-from segcast.wire import Measures, Spacing
+from segcast.prompters.centre_lines import CentreLine, centre_line
+from segcast.prompters.geometry import Window
+from segcast.wire import Kind, Measures, Rle, Spacing, rle
 
 TOLERANCE_PX = 0.9
 """The tolerance of an outline's polygon, in mask pixels. With less, the pixel grid's steps add to the perimeter."""
@@ -22,28 +24,50 @@ Regions = dict[tuple[int, int], float]
 
 
 def measure(
-    mask: np.ndarray, spacing: Spacing | None = None, corner: tuple[int, int] = (0, 0), curve: bool = False
+    mask: np.ndarray, spacing: Spacing | None = None, corner: tuple[int, int] = (0, 0), kind: Kind = "area"
 ) -> Measures | None:
     """In millimetres if there is a spacing, else in pixels. An empty mask has no measurements.
 
-    `corner` is where the mask's first pixel lies in the frame. A `curve`'s band has no area or thickness.
+    `corner` is where the mask's first pixel lies in the frame. A curve has no area or thickness, and a landmark only
+    its centroid.
     """
     if not mask.any():
         return None
     left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
     mask = clean_mask(mask[top : top + height, left : left + width])
-    scale = np.array([spacing.x_mm, spacing.y_mm] if spacing else [1, 1], np.float32)
+    scale = scale_of(spacing).astype(np.float32)
     moments = cv2.moments(mask.view(np.uint8), binaryImage=True)
     area = moments["m00"] * float(scale.prod())
     centroid = (np.array([moments["m10"], moments["m01"]]) / moments["m00"] + (left, top) + corner + 0.5) * scale
+    if kind == "landmark":
+        return Measures("mm" if spacing else "px", 0, 0, 0, 0, *(float(f"{value:.6g}") for value in centroid))
 
     rings = [ring * scale for ring in outlines(mask)]
     perimeter = sum(cv2.arcLength(ring, closed=True) for ring in rings)
     long_axis = _long_axis(np.concatenate(rings))
     # A bent band is longer than its long axis: as long as the rectangle that has its area and perimeter.
     length = max(long_axis, (perimeter + math.sqrt(max(0, perimeter**2 - 16 * area))) / 4)
-    values = (0, 0, long_axis, 0) if curve else (area, perimeter, long_axis, area / length)
+    values = (0, 0, long_axis, 0) if kind == "curve" else (area, perimeter, long_axis, area / length)
     return Measures("mm" if spacing else "px", *(float(f"{value:.6g}") for value in (*values, *centroid, length)))
+
+
+def scale_of(spacing: Spacing | None) -> np.ndarray:
+    """A pixel's width and height in the unit of the measures."""
+    return np.array([spacing.x_mm, spacing.y_mm] if spacing else [1.0, 1.0])
+
+
+def centre_line_of(mask: Rle, spacing: Spacing | None) -> CentreLine:
+    """In the unit of the measures, from the centre of the frame's first pixel."""
+    box, scale = Window(*rle.box(mask)), scale_of(spacing)
+    points, sides, closed = centre_line(clean_mask(mask.decode()[box.slices]), scale)
+    return CentreLine(points + scale * box[:2], sides + scale * box[:2], closed)
+
+
+def points_of(mask: np.ndarray, kind: Kind) -> np.ndarray:
+    """(P, 2): the points that a curve's or a landmark's mask stands for. An area has none."""
+    if kind == "curve":
+        return centre_line(mask).points
+    return lines.place_of(mask)[None] if kind == "landmark" else np.empty((0, 2))
 
 
 def clean_mask(mask: np.ndarray) -> np.ndarray:

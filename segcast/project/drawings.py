@@ -13,7 +13,7 @@ import numpy as np
 from segcast import labels
 from segcast.project.registry import Registry
 from segcast.project.zooms import is_same_zoom
-from segcast.wire import Origin, Rle, Spacing
+from segcast.wire import Kind, Origin, Rle, Spacing
 from segcast.wire.marks import Point
 
 
@@ -80,11 +80,11 @@ class Drawings:
 
     @classmethod
     def named(
-        cls, frames: Mapping[int, Mapping[int, Drawing]], names: Mapping[int, str], curves: Iterable[int] = ()
+        cls, frames: Mapping[int, Mapping[int, Drawing]], names: Mapping[int, str], kinds: Mapping[int, Kind] = {}
     ) -> "Drawings":
         """From drawings by position and id."""
         ids = sorted({label for drawn in frames.values() for label in drawn} - {labels.UNLABELLED})
-        registry = Registry().including({label: names.get(label) for label in ids}, {*curves} & {*ids})
+        registry = Registry().including({label: names.get(label) for label in ids}, kinds)
         return cls(registry, {position: drawn for position, drawn in sorted(frames.items()) if drawn})
 
     def on(self, position: int) -> dict[int, Drawing]:

@@ -16,7 +16,7 @@ from segcast.prompters import lines
 from segcast.prompters.geometry import Window, resize, sdf_of
 from segcast.prompters.self_prompts import BOTTOM_RIGHT, INSIDE, OUTSIDE, PADDING, TOP_LEFT, crop_around
 from segcast.tracking.picture import Picture
-from segcast.wire import Mark, Remove, Rle
+from segcast.wire import Kind, Mark, Remove, Rle
 from segcast.wire.values import checked
 
 Annotation = np.ndarray | Mark | Remove | Sequence[Mark | Remove]
@@ -56,8 +56,9 @@ class Canvas:
                 mark = _plain(mark)
                 label = registry.free_id() if mark.id is None else mark.id
                 masks[label] = self._checked(label, mark)
+                kind: Kind = "curve" if mark.curve else "landmark" if mark.point else "area"
                 # A mask only mends an object, so a curve stays a curve.
-                registry = registry.including({label: mark.name}, None if mark.mask else [label] * bool(mark.curve))
+                registry = registry.including({label: mark.name}, {} if mark.mask else {label: kind})
             else:
                 raise InputError(f"an annotation is a label image, Marks or Removes, not {type(mark).__name__}")
         limits.check_count(len(registry.serials))
@@ -83,6 +84,8 @@ class Canvas:
             if len(mark.curve) < 2 or not (abs(np.array(mark.curve)) <= 2 * limits.MAX_SIDE_PX).all():
                 raise InputError("a curve needs two or more points, in or near the frame")
             return lines.band(np.array(mark.curve), size)
+        if mark.point:
+            return lines.dot(_clicks(Mark(inside=(mark.point,)), size)[0, :2], size)
         points = _points(mark, size)
         self._whole = self._whole or self._encode(whole)
         if len(points) == 1:
@@ -171,7 +174,7 @@ def _clicks(mark: Mark, size: tuple[int, int]) -> np.ndarray:
 
 def _points(mark: Mark, size: tuple[int, int]) -> np.ndarray:
     if not (mark.box or mark.inside):
-        raise InputError("a mark needs a mask, a curve, a box or a click inside it")
+        raise InputError("a mark needs a mask, a curve, a point, a box or a click inside it")
     if not mark.box:
         return _clicks(mark, size)
     corners = np.clip(np.sort(np.reshape(mark.box, (2, 2)), 0), 0, np.array(size[::-1]) - 1)

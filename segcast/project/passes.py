@@ -15,13 +15,12 @@ from segcast.project.stretches import Seed
 from segcast.prompters import flow
 from segcast.prompters.geometry import dice, sdf_of
 from segcast.tracking.edits import keyframes_of
-from segcast.tracking.flags import flags_of
 from segcast.tracking.framing import Crop
 from segcast.tracking.picture import Picture
 from segcast.tracking.screen import Screen
 from segcast.tracking.track import Progress
 from segcast.tracking.tracker import NewFrame
-from segcast.wire import Reading, Rle, rle
+from segcast.wire import Kind, Reading, Rle
 
 SAME_THING = 0.3
 """Under this Dice two masks show different things, and a shape between them would show neither."""
@@ -75,21 +74,14 @@ class MaskPass(Pass):
             first, last = sorted((position, position - self.direction * session.view.frames))
             self.zoom = range(first + 1, last + 1), factor**self.direction
         self.measured = session.present.model_frame == frame.number
-        tracks, image = session.present.tracks, session.framing.placed(session.present.labels)
-        masks = {}
-        for label, mask in rle.encode(image, tracks).items():
-            if (seen := mask.area() > 0) and len(parts := session.present.parts(label)) > 1:
-                mask = Rle.of(np.isin(image, parts))
-            flags = flags_of(tracks[label], session.screen.area) if seen else ()
-            masks[label] = ScoredMask(mask, round(tracks[label].confidence, 3) * seen, flags=flags)
-        return masks
+        return session.masks(session.present)[1]
 
     def _starting_edits(self, picture: Picture) -> Changes:
         changes = [*self._first] if self.seed.references else []
         for position, group in groupby(self.seed.drawn, lambda drawn: drawn.position):
             drawn, drawn_on = [*group], picture if position == self.origin else Picture(self._rgb_at(position))
-            masks, curves = {one.label: one.mask.decode() for one in drawn}, [one.label for one in drawn if one.curve]
-            changes += keyframes_of(drawn_on, masks, curves).items()
+            masks = {one.label: one.mask.decode() for one in drawn}
+            changes += keyframes_of(drawn_on, masks, {one.label: one.kind for one in drawn}).items()
         return changes
 
 
@@ -112,7 +104,7 @@ class CaliperPass(Pass):
         mask = np.ascontiguousarray(stored.decode()[framing.window.slices])
         repeated = self._before is not None and picture.shows_same(self._before[0])
         if self._before is None:
-            self._line.lay(1, mask, self._ends - framing.corner)
+            self._line.lay(1, mask, self._ends - framing.corner, picture)
         elif (before := self._before[0]).size != picture.size:
             self._line = Calipers()
         elif not repeated:
@@ -120,17 +112,17 @@ class CaliperPass(Pass):
             self._line.follow(flow.estimate(before.grey, picture.grey, guide.view(np.uint8)).warp, mask.shape, jump)
         if not repeated:
             self._before = picture, mask
-        return self._line.read(mask.view(np.uint8), framing.corner, None).get(1), stored
+        return self._line.read(mask.view(np.uint8), framing.corner, None, None if repeated else picture).get(1), stored
 
 
-def blend(forward: ScoredMask, backward: ScoredMask, nearness: float, curve: bool) -> ScoredMask:
+def blend(forward: ScoredMask, backward: ScoredMask, nearness: float, kind: Kind) -> ScoredMask:
     """One mask from the passes of two drawings. `nearness` is 0 on the earlier drawing, and 1 on the later."""
     if not (forward.confidence and backward.confidence):
         return max(forward, backward, key=lambda side: side.confidence)
     weights = (1 - nearness) * forward.confidence**2, nearness * backward.confidence**2
     share = weights[1] / sum(weights)
     likelier = backward if share > 0.5 else forward
-    if curve:  # Thin bands have no mean.
+    if kind != "area":  # Thin bands and dots have no mean.
         return likelier
     first, second = forward.mask.decode(), backward.mask.decode()
     overlap = dice(first, second)

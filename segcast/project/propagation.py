@@ -129,8 +129,8 @@ class Propagation:
             return False
         lost = ScoredMask(Rle.empty(store.frames[position].blank.size), 0.0)
         masks = [runner.masks[position].get(label, lost) for runner in passes if runner]
-        curve = store.drawings.registry.is_curve(label)
-        mask = blend(masks[0], masks[1], _nearness(stretch, position), curve) if len(masks) > 1 else masks[0]
+        kind = store.drawings.registry.kind(label)
+        mask = blend(masks[0], masks[1], _nearness(stretch, position), kind) if len(masks) > 1 else masks[0]
         store.put(serial, position, mask, propagated=True)
         return True
 

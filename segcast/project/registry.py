@@ -1,10 +1,11 @@
 """Which objects a run has had, and what they are called."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from segcast import limits
 from segcast.errors import InputError
+from segcast.wire import Kind
 
 
 @dataclass(frozen=True)
@@ -18,13 +19,13 @@ class Registry:
     """By serial, of every object so far."""
     serials: Mapping[int, int] = field(default_factory=dict)
     """By id, of the present objects."""
-    curves: frozenset[int] = frozenset()
-    """The serials of those that are lines, whose masks are only thin bands."""
+    kinds: Mapping[int, Kind] = field(default_factory=dict)
+    """By serial, of those that are no areas. A curve's mask is only a thin band, and a landmark's a dot."""
     removed: frozenset[int] = field(default=frozenset(), compare=False)
     """The serials of those that the user deleted or undid, unlike those that a take ended."""
 
-    def is_curve(self, label: int) -> bool:
-        return self.serials[label] in self.curves
+    def kind(self, label: int) -> Kind:
+        return self.kinds.get(self.serials[label], "area")
 
     def name(self, label: int) -> str:
         self.check_has(label)
@@ -44,14 +45,16 @@ class Registry:
         free = [label for label in range(1, limits.MAX_ID + 1) if label not in self.serials]
         return min(free, key=lambda label: label in self.names)
 
-    def including(self, objects: Mapping[int, str | None], curves: Collection[int] | None = None) -> "Registry":
-        """With these ids present, and renamed where a name is given. If `curves` is given, just those of them are."""
+    def including(self, objects: Mapping[int, str | None], kinds: Mapping[int, Kind] = {}) -> "Registry":
+        """With these ids present, and renamed or of another kind where that is given."""
         names, serials = dict(self.names), dict(self.serials)
         for label, name in objects.items():
             serial = serials.setdefault(label, max(255, *names) + 1 if label in names else label)
             names[serial] = name or names.get(serial, f"object {label}")
-        others = self.curves if curves is None else self.curves - {serials[label] for label in objects}
-        return Registry(names, serials, others | {serials[label] for label in curves or ()}, self.removed)
+        known = {**self.kinds, **{serials[label]: kinds[label] for label in objects if label in kinds}}
+        return Registry(
+            names, serials, {serial: kind for serial, kind in known.items() if kind != "area"}, self.removed
+        )
 
     def back_to(self, earlier: "Registry") -> "Registry":
         """That one. The objects that have been made since count as removed, so their serials stay taken."""

@@ -7,11 +7,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from segcast.measures import calipers
-from segcast.measures.shapes import clean_mask, measure
+from segcast.measures.shapes import clean_mask, measure, points_of
 from segcast.project.drawings import Drawings, PlacedCaliper
 from segcast.project.registry import Registry
 from segcast.prompters.geometry import Window, is_nested
 from segcast.wire import Flag, Measures, Object, Origin, Reading, Result, Rle, Spacing, rle
+from segcast.wire.marks import Point
 
 FIXED = ("drawn", "imported")
 
@@ -23,10 +24,12 @@ class ScoredMask(NamedTuple):
     origin: Origin = "tracked"
     flags: tuple[Flag, ...] = ()
     """The mask's own, so never `scale_changed`, which is its frame's."""
+    points: tuple[Point, ...] = ()
+    """The tracker's own, of a curve or a landmark."""
 
     @classmethod
     def of(cls, found: Object) -> "ScoredMask":
-        return cls(found.mask, found.confidence, found.origin, _own(found.flags))
+        return cls(found.mask, found.confidence, found.origin, _own(found.flags), found.points)
 
 
 def _own(flags: tuple[Flag, ...]) -> tuple[Flag, ...]:
@@ -49,22 +52,13 @@ def drawn_masks(drawings: Drawings, position: int) -> dict[int, ScoredMask]:
     }
 
 
-def objects_of(
-    labels: np.ndarray, confidences: Mapping[int, float], registry: Registry, spacing: Spacing | None
-) -> list[Object]:
-    """The objects of a label image that are given a confidence. One with no pixel is lost."""
-    objects = []
-    for label, mask in rle.encode(labels, sorted(confidences)).items():
-        box = Window(*rle.box(mask))
-        measures = measure(labels[box.slices] == label, spacing, (box.x, box.y), registry.is_curve(label))
-        objects.append(listed(label, registry, mask, measures, confidences[label]))
-    return objects
-
-
-def listed(label: int, registry: Registry, mask: Rle, measures: Measures | None, confidence: float = 0) -> Object:
-    serial, curve = registry.serials[label], registry.is_curve(label)
-    lost = Object(label, registry.name(label), "lost", 0.0, mask, serial=serial, curve=curve)
-    return replace(lost, state="tracked", confidence=round(confidence, 3), measures=measures) if measures else lost
+def listed(label: int, registry: Registry, scored: ScoredMask, measures: Measures | None) -> Object:
+    """With no measures, it is lost."""
+    kind = registry.kind(label)
+    lost = Object(label, registry.name(label), "lost", 0.0, scored.mask, serial=registry.serials[label])
+    lost = replace(lost, curve=kind == "curve", landmark=kind == "landmark", origin=scored.origin)
+    tracked = {"confidence": scored.confidence, "flags": scored.flags, "points": scored.points, "measures": measures}
+    return replace(lost, state="tracked", **tracked) if measures else lost
 
 
 def amended(
@@ -91,7 +85,7 @@ def amended(
 def with_masks(result: Result, masks: Mapping[int, ScoredMask], registry: Registry) -> Result:
     """The result with these masks, by id, in place of its own.
 
-    Where masks overlap, drawings stay whole, and then the surer mask. A mask that is nested in another cuts neither.
+    Where masks overlap, drawings stay whole, and then the surer mask. A nested mask or a landmark cuts none.
     """
     objects = {found.id: found for found in result.objects}
     own = {label: ScoredMask.of(found) for label, found in objects.items()}
@@ -100,20 +94,23 @@ def with_masks(result: Result, masks: Mapping[int, ScoredMask], registry: Regist
     placed: list[np.ndarray] = []
     taken, ranked = np.zeros(result.size, bool), sorted((own | dict(masks)).items())
     for label, scored in sorted(ranked, key=lambda pair: (pair[1].origin not in FIXED, -pair[1].confidence)):
-        mask = scored.mask.decode()
-        for other in placed if scored.origin not in FIXED and (mask & taken).any() else ():
+        mask, kind = scored.mask.decode(), registry.kind(label)
+        for other in placed if scored.origin not in FIXED and kind != "landmark" and (mask & taken).any() else ():
             mask = mask if is_nested(mask, other) or is_nested(other, mask) else mask & ~other
         found = replace(
-            objects.get(label) or listed(label, registry, scored.mask, None),
+            objects.get(label) or listed(label, registry, scored, None),
             confidence=scored.confidence,
             origin=scored.origin,
             flags=scored.flags,
             drawn=scored.origin == "drawn",
-            curve=registry.is_curve(label),
+            curve=kind == "curve",
+            landmark=kind == "landmark",
+            points=scored.points,
         )
         objects[label] = remeasured(found, mask, result.spacing)
-        placed.append(mask)
-        taken |= mask
+        if kind != "landmark":
+            placed.append(mask)
+            taken |= mask
     return replace(result, objects=tuple(found for _, found in sorted(objects.items())))
 
 
@@ -121,10 +118,16 @@ def remeasured(found: Object, mask: np.ndarray, spacing: Spacing | None) -> Obje
     """The object with another mask or spacing. Its caliper is read again along the same line."""
     packed = Rle.of(mask)
     left, top, *_ = box = Window(*rle.box(packed))
-    if not (measures := measure(mask[box.slices], spacing, (left, top), found.curve)):
-        return replace(found, state="lost", confidence=0.0, mask=packed, measures=None, caliper=None, flags=())
-    moved = replace(found, state="tracked", mask=packed, measures=measures)
+    if not (measures := measure(mask[box.slices], spacing, (left, top), found.kind)):
+        lost = replace(found, state="lost", confidence=0.0, mask=packed, measures=None, caliper=None, flags=())
+        return replace(lost, points=(), thickness_at=())
+    points = found.points or as_points(points_of(mask, found.kind))
+    moved = replace(found, state="tracked", mask=packed, measures=measures, points=points)
     return with_caliper(moved, found.caliper, found.mask, spacing) if found.caliper else moved
+
+
+def as_points(points: np.ndarray) -> tuple[Point, ...]:
+    return tuple(map(tuple, points.round(2).tolist()))
 
 
 def with_caliper(found: Object, line: Reading | PlacedCaliper, read_on: Rle | None, spacing: Spacing | None) -> Object:

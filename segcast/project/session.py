@@ -11,18 +11,21 @@ import numpy as np
 from segcast.measures.calipers import Caliper, Calipers
 from segcast.measures.discs import volume
 from segcast.measures.hearts import Hearts
+from segcast.measures.shapes import measure
 from segcast.modes.loading import Models
 from segcast.project.drawings import Drawings, PlacedCaliper
 from segcast.project.registry import Registry
-from segcast.project.results import objects_of, remeasured
+from segcast.project.results import ScoredMask, as_points, listed
+from segcast.prompters import lines
+from segcast.prompters.geometry import Window, regridded_points
 from segcast.tracking.edits import Edit, Restore, Resume, keyframes_of
 from segcast.tracking.flags import flags_of
 from segcast.tracking.framing import Crop, Framing
 from segcast.tracking.picture import Picture
 from segcast.tracking.screen import Screen, View
 from segcast.tracking.track import Keyframe, Measurement, Progress, Request, Track
-from segcast.tracking.tracker import Budget, NewFrame, Tracker
-from segcast.wire import Result, Spacing
+from segcast.tracking.tracker import Budget, NewFrame, TrackedFrame, Tracker
+from segcast.wire import Result, Rle, Spacing, rle
 
 if TYPE_CHECKING:
     from segcast.engine.profile import Profile
@@ -32,7 +35,7 @@ Changes = list[tuple[int, Edit]]
 
 def drawing(masks: Mapping[int, np.ndarray], picture: Picture, registry: Registry) -> Changes:
     """The edits for masks that were drawn on a picture, by id."""
-    return [*keyframes_of(picture, masks, [*filter(registry.is_curve, masks)]).items()]
+    return [*keyframes_of(picture, masks, {label: registry.kind(label) for label in masks}).items()]
 
 
 def removals(before: Registry, now: Registry) -> Changes:
@@ -119,10 +122,11 @@ class TrackingSession:
         for found in result.objects:
             if (placed := drawings.calipers.get(found.serial)) and placed.position == position and found.measures:
                 mask = np.ascontiguousarray(found.mask.decode()[self.framing.window.slices])
-                self.calipers.lay(found.id, mask, np.array([placed.start, placed.end]) - self.framing.corner)
+                picture = self.screen.cut(past) if past else self.present.picture
+                self.calipers.lay(found.id, mask, np.array([placed.start, placed.end]) - self.framing.corner, picture)
                 self._laid[placed] = self.calipers.lines[found.id]
                 if past:
-                    self.calipers.catch_up(found.id, mask, self.screen.cut(past).grey, self.present.picture.grey)
+                    self.calipers.catch_up(found.id, mask, picture.grey, self.present.picture.grey)
 
     def keep_calipers(self, drawings: Drawings) -> None:
         """After an edit: drops those that are gone, and puts those that are back where they lay on their object."""
@@ -139,24 +143,39 @@ class TrackingSession:
             *((label, Restore(Track(), None)) for label in labels),
         ]
 
+    def masks(self, tracked: TrackedFrame) -> tuple[np.ndarray, dict[int, ScoredMask]]:
+        """The whole frame's label image without the landmarks, and each object's own whole mask."""
+        image, masks = self.framing.placed(tracked.labels), {}
+        for label, mask in rle.encode(image, sorted(tracked.tracks)).items():
+            track, points = tracked.tracks[label], np.empty((0, 2))
+            if track.kind != "area" and track.confidence:
+                picture = tracked.picture
+                points = regridded_points(track.points, picture.sdf_size, picture.size) + self.framing.corner
+                mask = Rle.of(lines.dot(points[0], image.shape)) if track.kind == "landmark" else mask
+            elif len(parts := tracked.parts(label)) > 1 and mask.area():
+                mask = Rle.of(np.isin(image, parts))
+            seen = ScoredMask(mask, round(track.confidence, 3), "tracked", flags_of(track, self.screen.area))
+            masks[label] = seen._replace(points=as_points(points)) if mask.area() else ScoredMask(mask, 0.0)
+        return image, masks
+
     def result(self, blank: Result, registry: Registry, share: float = 1) -> Result:
         """Fills in the objects. A `share` under 1 is of the last step's motion, for a frame that the step skipped."""
         tracked, calipers = self.present, self.calipers
         if share < 1:
             tracked, warp = self.tracker.interpolated(share)
             calipers = calipers.part_way(warp, tracked.picture.size)
-        image, spacing = self.framing.placed(tracked.labels), blank.spacing
-        readings, objects = calipers.read(tracked.labels, self.framing.corner, spacing), []
-        for found in objects_of(image, {label: t.confidence for label, t in tracked.tracks.items()}, registry, spacing):
-            flags = flags_of(tracked.tracks[found.id], self.screen.area)
-            found = msgspec.structs.replace(
-                found, caliper=readings.get(found.id), flags=flags if found.measures else ()
-            )
-            if found.measures and len(parts := tracked.parts(found.id)) > 1:
-                found = remeasured(found, np.isin(image, parts), spacing)
-            objects.append(msgspec.structs.replace(found, origin="interpolated") if share < 1 else found)
+        (image, masks), spacing, objects = self.masks(tracked), blank.spacing, []
+        readings = calipers.read(tracked.labels, self.framing.corner, spacing, tracked.picture if share == 1 else None)
+        for label, scored in masks.items():
+            box, kind = Window(*rle.box(scored.mask)), registry.kind(label)
+            plain = kind != "landmark" and len(tracked.parts(label)) == 1  # Then no decoding is needed.
+            part = image[box.slices] == label if plain else scored.mask.decode()[box.slices]
+            scored = scored._replace(origin="interpolated") if share < 1 else scored
+            found = listed(label, registry, scored, measure(part, spacing, (box.x, box.y), kind))
+            objects.append(msgspec.structs.replace(found, caliper=readings.get(label)))
         result = msgspec.structs.replace(blank, objects=tuple(objects), model_frame=tracked.model_frame)
-        result.labels = image
+        if not any(found.landmark for found in objects):
+            result.labels = image
         return result
 
     def retrace(

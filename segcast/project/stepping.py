@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from segcast import labels, limits
+from segcast.configs import Settings
 from segcast.errors import InputError
 from segcast.labels import LabelledPicture
 from segcast.modes.loading import Models
@@ -34,6 +35,11 @@ class Given(NamedTuple):
     """As the annotation leaves it."""
     scale_set: bool
     """Whether the spacing has been set since the frame before."""
+
+
+def check_classes(settings: Settings, registry: Registry) -> None:
+    if settings.mode == "scene" and any(registry.kind(label) == "landmark" for label in registry.serials):
+        raise InputError("scene mode finds classes, and follows no landmark")
 
 
 class Stepper(ABC):
@@ -94,6 +100,7 @@ class Stepper(ABC):
         marked = picture if reference is None else Picture.of(reference)
         masks, registry = Canvas(self.models.sam, marked).read(() if annotation is None else annotation, before)
         Framing.of(picture.size, crop).cut_masks(masks)
+        check_classes(self.settings, registry)
         self.crop = crop
         if self.settings.mode == "scene" and (masks or registry != before):
             image = annotation if isinstance(annotation, np.ndarray) else labels.image_of(masks)

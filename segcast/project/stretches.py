@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from segcast.project.drawings import Drawings
-from segcast.wire import Rle
+from segcast.wire import Kind, Rle
 
 END = sys.maxsize
 """Stands for the end of a file, which its header may not tell."""
@@ -19,7 +19,7 @@ class Drawn(NamedTuple):
     position: int
     label: int
     mask: Rle
-    curve: bool
+    kind: Kind
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def stretches_of(
 
 def _seed(drawings: Drawings, label: int, position: int, direction: int, keyframes: int) -> Seed:
     def drawn(at: int, member: int) -> Drawn:
-        return Drawn(at, member, drawings.on(at)[member].mask, drawings.registry.is_curve(member))
+        return Drawn(at, member, drawings.on(at)[member].mask, drawings.registry.kind(member))
 
     here = drawings.on(position)
     if here[label].not_here:

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from segcast.prompters.edges import LAYER_RATIO
 from segcast.prompters.geometry import SDF_LIMIT_PX, sdf_of
 from segcast.prompters.scan_area import lit_pixels
 
+LAYER_RATIO = 3.5
+"""Only a shape that is this many times as long as it is wide has ends."""
 REACH_PX = 8
 """On the sdf's grid. A drawing that ends this near the edge is attached, and is carried on over this distance."""
 SPAN_PX = 40

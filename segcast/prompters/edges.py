@@ -1,4 +1,4 @@
-"""Snaps an outline, or a curve, to the image edge that it was drawn along.
+"""Snaps a compact outline to the image edge that it was drawn along.
 
 When tissue enters or leaves the plane, an edge moves and the speckle does not, so flow sees nothing. A profile is the
 brightness along the normal at one point of the outline. Where the drawing followed a sharp edge, each point moves to
@@ -6,24 +6,25 @@ where its profile correlates best with the drawing's. Lengths are in pixels of t
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from segcast.prompters import lines
+from segcast.prompters.anchors import peak_offset
 from segcast.prompters.geometry import SDF_LIMIT_PX, Window, sample_at, sdf_of
 
 POINTS = 2 * lines.POINTS
-"""The number of profiles around an outline, or along a curve and back."""
+"""The number of profiles around an outline."""
 SIGMA_POINTS, MAX_NOISE_SHARE = 4.0, 0.07
 """Profiles are averaged along the outline with a Gaussian of this many points, which evens out speckle but blurs
 detail. The Gaussian is widened if the speckle that remains exceeds this share of a profile's range."""
 HALF_WIDTH, MAX_SHIFT = 8, 6
 """In samples to either side of the outline: the part of a profile that is compared, and the longest move in a frame."""
-LAYER_RATIO = 3.5
-"""An object over this many times as long as it is thick uses the `LAYER` criteria, and any other uses `BLOB`."""
+HALF_SHARE, EDGE_SAMPLES, MIN_WEIGHT = 0.4, 3, 0.55
+"""A profile's half length, in the object's area over its perimeter; the samples to either side that the edge's step
+must lie within; and the mean weight that a drawing needs. Ventricles and most arteries fail, on purpose."""
 MIN_HALF_PX, MAX_HALF_PX = 4.0, 10.0
 """Limits on a profile's half length. A longer profile follows a faster edge, but takes in more of its surroundings."""
 SHARPNESS_RAMP = (0.6, 0.8)
@@ -32,31 +33,10 @@ CORRELATION_RAMP = (0.75, 0.92)
 """The weight rises from 0 to 1 over these correlations with the drawing's profile, so other edges are ignored."""
 FAINT_LEVELS = 12.0
 """An edge with a step of this many grey levels has half the weight, so that flat regions do not pass for edges."""
-TIP_POINTS = 5
-"""An outline that turns by a right angle within this many points to either side has a tip, where snapping fades out."""
 DISTANT_WEIGHT = 0.3
 """The weight of distant points, where near ones have 1. They move a stretch of outline that finds no edge itself."""
 SMOOTHING_SHARE = 0.5
 """The share of an outline's ripple that is removed on each frame where it is on an edge. Flow keeps adding ripple."""
-
-
-class Criteria(NamedTuple):
-    """The criteria by which a drawing of one kind of shape counts as following an edge."""
-
-    half_length: float
-    """A profile's half length, as a multiple of the object's area over its perimeter."""
-    edge_samples: int
-    """The edge's step must lie within this many samples to either side of the outline."""
-    min_weight: float
-    """A drawing whose points have a lower mean weight is never snapped."""
-
-
-BLOB = Criteria(0.4, 3, 0.55)
-"""Ventricles and most arteries fail these criteria on purpose, since flow and SAM follow them better."""
-LAYER = Criteria(0.9, 6, 0.35)
-"""A thin layer can be tracked only by its edges, so softer ones are accepted."""
-CURVE = Criteria(np.inf, HALF_WIDTH, 0.35)
-"""A curve is drawn on a bright ridge as often as on an edge, and a ridge is wider."""
 
 
 @dataclass(frozen=True)
@@ -73,14 +53,19 @@ class Edges:
 
 
 def around(grey: np.ndarray, sdf: np.ndarray) -> Edges | None:
+    """None unless the drawing follows a sharp edge."""
     points, normals = outline(sdf)
     radius_px = np.count_nonzero(sdf > 0) / max(1, lines.length_along(points)[-1])
-    across, lengthwise = np.linalg.eigvalsh(np.cov(points.T))
-    return _fit_edges(grey, points, normals, radius_px, LAYER if lengthwise > LAYER_RATIO**2 * across else BLOB)
-
-
-def along(grey: np.ndarray, line: np.ndarray) -> Edges | None:
-    return _fit_edges(grey, *_there_and_back(line), 1, CURVE)
+    step_px = float(np.clip(HALF_SHARE * radius_px, MIN_HALF_PX, MAX_HALF_PX)) / HALF_WIDTH
+    seen = _smooth(profiles(grey, points, normals, step_px), SIGMA_POINTS)
+    smooth, middle = _smooth(seen, 3 * SIGMA_POINTS), MAX_SHIFT + HALF_WIDTH
+    noise = np.median((seen - smooth).std(1) / (np.ptp(smooth, axis=1) + 1e-3))
+    rise = np.ptp(smooth[:, middle - EDGE_SAMPLES : middle + EDGE_SAMPLES + 1], axis=1)
+    sharpness = rise / (np.ptp(smooth, axis=1) + 1e-3)
+    weights = np.interp(sharpness, SHARPNESS_RAMP, (0, 1)) * rise**2 / (rise**2 + FAINT_LEVELS**2)
+    sigma = SIGMA_POINTS * max(1, float(noise / MAX_NOISE_SHARE) ** 2)
+    edges = Edges(_descriptors(points, normals), normalised(smooth[:, MAX_SHIFT:-MAX_SHIFT]), weights, step_px, sigma)
+    return edges if weights.mean() > MIN_WEIGHT and sigma <= 3 * SIGMA_POINTS else None
 
 
 def snap_outline(sdf: np.ndarray, grey: np.ndarray, edges: Edges) -> tuple[np.ndarray, float]:
@@ -90,19 +75,9 @@ def snap_outline(sdf: np.ndarray, grey: np.ndarray, edges: Edges) -> tuple[np.nd
     moves, weights = _match_profiles(grey, points, normals, edges, matches)
     ripple = ((lines.smooth_line(points, 0.75 * edges.sigma, closed=True) - points) * normals).sum(1)
     moves += SMOOTHING_SHARE * weights * ripple
-    # At a layer's tip, the averaged profiles are mostly those of its sides, and following them would erode the tip.
-    turning = 1 - np.maximum((np.roll(normals, TIP_POINTS, 0) * np.roll(normals, -TIP_POINTS, 0)).sum(1), 0)
-    moves *= 1 - turning * (normals @ np.linalg.eigh(np.cov(points.T))[1][:, 1]) ** 2
     depths = sample_at(sdf, points + normals * moves[:, None])
     shifted = _shift_outline(sdf, points, depths, max(1, round(2 * edges.step_px)))
     return shifted, float(weights.mean() / edges.weights.mean())
-
-
-def snap_line(line: np.ndarray, grey: np.ndarray, edges: Edges) -> np.ndarray:
-    points, normals = _there_and_back(line)
-    moves, weights = _match_profiles(grey, points, normals, edges, np.arange(POINTS))
-    moves += SMOOTHING_SHARE * weights * ((lines.smooth_line(line, 3) - line)[_BOTH_WAYS] * normals).sum(1)
-    return (points + normals * moves[:, None])[: len(line)]
 
 
 def outline(sdf: np.ndarray, count: int = POINTS) -> tuple[np.ndarray, np.ndarray]:
@@ -116,41 +91,14 @@ def outline(sdf: np.ndarray, count: int = POINTS) -> tuple[np.ndarray, np.ndarra
     return points + normals * np.clip(inner / np.maximum(inner - outer, 0.2), 0, 1.5)[:, None], normals
 
 
-_BOTH_WAYS = np.r_[: lines.POINTS, lines.POINTS - 1 : -1 : -1]
-
-
-def _there_and_back(line: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A curve's points and normals there and back, so that an average along it is mirrored at its ends."""
-    return line[_BOTH_WAYS], lines.normals_of(line)[_BOTH_WAYS]
-
-
-def _fit_edges(
-    grey: np.ndarray, points: np.ndarray, normals: np.ndarray, radius_px: float, criteria: Criteria
-) -> Edges | None:
-    half_px = float(np.clip(criteria.half_length * radius_px, MIN_HALF_PX, MAX_HALF_PX))
-    middle = criteria.edge_samples
-    profiles = _profiles(grey, points, normals, half_px / HALF_WIDTH, SIGMA_POINTS)
-    smooth = _smooth(profiles, 3 * SIGMA_POINTS)
-    noise = np.median((profiles - smooth).std(1) / (np.ptp(smooth, axis=1) + 1e-3))
-    rise = np.ptp(smooth[:, MAX_SHIFT + HALF_WIDTH - middle : MAX_SHIFT + HALF_WIDTH + middle + 1], axis=1)
-    sharpness = rise / (np.ptp(smooth, axis=1) + 1e-3)
-    weights = np.interp(sharpness, SHARPNESS_RAMP, (0, 1)) * rise**2 / (rise**2 + FAINT_LEVELS**2)
-    sigma = SIGMA_POINTS * max(1, float(noise / MAX_NOISE_SHARE) ** 2)
-    templates = _normalise(smooth[:, MAX_SHIFT:-MAX_SHIFT])
-    edges = Edges(_descriptors(points, normals), templates, weights, half_px / HALF_WIDTH, sigma)
-    return edges if weights.mean() > criteria.min_weight and sigma <= 3 * SIGMA_POINTS else None
-
-
 def _match_profiles(
     grey: np.ndarray, points: np.ndarray, normals: np.ndarray, edges: Edges, matches: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each point's offset along its normal to where it fits the drawing's profile in `matches`, and its weight."""
-    profiles = _profiles(grey, points, normals, edges.step_px, edges.sigma)
-    windows = sliding_window_view(profiles, 2 * HALF_WIDTH + 1, axis=1)
-    scores = np.einsum("psk,pk->ps", _normalise(windows), edges.profiles[matches])
+    scores = correlations(_smooth(profiles(grey, points, normals, edges.step_px), edges.sigma), edges.profiles[matches])
     rows, best = np.arange(POINTS), scores[:, 1:-1].argmax(1) + 1
     before, peak, after = (scores[rows, best + side] for side in (-1, 0, 1))
-    shifts = best - MAX_SHIFT + np.clip((after - before) / (2 * np.maximum(2 * peak - before - after, 1e-6)), -1, 1)
+    shifts = best - MAX_SHIFT + peak_offset(before, peak, after)
     weights = edges.weights[matches] * np.interp(peak, CORRELATION_RAMP, (0, 1))
     votes = np.c_[weights * shifts, weights]
     shift_sum, weight_sum = (_smooth(votes, SIGMA_POINTS) + DISTANT_WEIGHT * _smooth(votes, 3 * SIGMA_POINTS)).T
@@ -164,14 +112,20 @@ def _descriptors(points: np.ndarray, normals: np.ndarray) -> np.ndarray:
     return np.c_[centred @ (axes / np.sqrt(variances + 0.1)) @ axes.T, normals]
 
 
-def _profiles(grey: np.ndarray, points: np.ndarray, normals: np.ndarray, step_px: float, sigma: float) -> np.ndarray:
+def profiles(grey: np.ndarray, points: np.ndarray, normals: np.ndarray, step_px: float) -> np.ndarray:
+    """(P, samples): the brightness along each point's normal, far enough for the longest move."""
     offsets = step_px * np.arange(-HALF_WIDTH - MAX_SHIFT, HALF_WIDTH + MAX_SHIFT + 1)
     places = (points[:, None] + normals[:, None] * offsets[:, None]).astype(np.float32)
-    return _smooth(cv2.remap(grey, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), sigma)
+    return cv2.remap(grey, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE).astype(np.float32)
 
 
-def _normalise(profiles: np.ndarray) -> np.ndarray:
-    centred = profiles - profiles.mean(-1, keepdims=True)
+def correlations(seen: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+    """(P, shifts): of each profile with its drawn one, which is normalised, at each shift."""
+    return np.einsum("psk,pk->ps", normalised(sliding_window_view(seen, 2 * HALF_WIDTH + 1, axis=1)), drawn)
+
+
+def normalised(values: np.ndarray) -> np.ndarray:
+    centred = values - values.mean(-1, keepdims=True)
     return centred / (np.linalg.norm(centred, axis=-1, keepdims=True) + 1e-3)
 
 

@@ -219,3 +219,8 @@ def warp_points(points: np.ndarray, warp: np.ndarray, size: Size) -> np.ndarray:
 
 def sample_at(warp: np.ndarray, points: np.ndarray) -> np.ndarray:
     return cv2.remap(warp, points[None].astype(np.float32), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
+
+
+def regridded_points(points: np.ndarray, source: tuple[int, ...], target: tuple[int, ...]) -> np.ndarray:
+    """Points (..., 2) of x and y, on another grid of the same picture."""
+    return (points + 0.5) * np.divide(target[1::-1], source[1::-1]) - 0.5

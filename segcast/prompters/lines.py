@@ -1,15 +1,17 @@
-"""Polylines as points (P, 2) of x and y: resampling, smoothing, a shape's centre line, and a curve's thin mask."""
+"""Polylines as points (P, 2) of x and y: resampling, smoothing, and the masks of a curve and of a landmark."""
 
 import cv2
 import numpy as np
 
+from segcast.prompters.geometry import SDF_LIMIT_PX
+
 POINTS = 96
-"""The number of points of a centre line or a curve. `segcast measure --points` writes this many."""
-MAX_BAND_ROUNDNESS = 0.04
-"""Above this area over perimeter squared (a 4:1 rectangle's), a shape is no band, and gets a straight centre line."""
+"""The number of points of a centre line or a curve."""
 BAND_SHARE, MIN_BAND_PX = 0.012, 3.0
 """A curve's mask is as wide as this share of the picture's longer side, and at least this many of its pixels.
 A narrower band would break up on the sdf's grid."""
+DOT_PX, SURROUNDINGS_PX = 1.6, 10.0
+"""The radius of a landmark's mask, which hides next to nothing of a layer, and on the sdf's grid, of its track's."""
 
 
 def length_along(points: np.ndarray) -> np.ndarray:
@@ -42,56 +44,6 @@ def smooth_line(points: np.ndarray, sigma: float, closed: bool = False) -> np.nd
 def normals_of(line: np.ndarray) -> np.ndarray:
     normals = np.gradient(smooth_line(line, 3), axis=0)[:, ::-1] * (-1, 1)
     return normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-9)
-
-
-def centre_line(outline: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The centre line of a closed outline, from its left or top end, and the shape's thickness at each point."""
-    ring = resample(outline, 8 * POINTS, closed=True)
-    roundness = cv2.contourArea(ring.astype(np.float32)) / (length_along(np.r_[ring, ring[:1]])[-1] + 1e-9) ** 2
-    line = _long_axis(ring) if roundness > MAX_BAND_ROUNDNESS else _midline(ring, roundness)
-    span = line[-1] - line[0]
-    line = line if span[abs(span).argmax()] > 0 else line[::-1]
-    inward = line + (np.r_[line[1:2], line[1:-1], line[-2:-1]] - line) / 2  # The ends themselves are on the outline.
-    behind, ahead = _crossings(ring, inward, normals_of(line))
-    return line, ahead - behind
-
-
-def _long_axis(ring: np.ndarray) -> np.ndarray:
-    moments = cv2.moments(ring.astype(np.float32))
-    centre = np.array([moments["m10"], moments["m01"]]) / moments["m00"]
-    angle = np.arctan2(2 * moments["mu11"], moments["mu20"] - moments["mu02"]) / 2
-    along = (ring - centre) @ (axis := np.array([np.cos(angle), np.sin(angle)]))
-    return centre + np.linspace(along.min(), along.max(), POINTS)[:, None] * axis
-
-
-def _midline(ring: np.ndarray, roundness: float) -> np.ndarray:
-    """The line midway between a band's two sides. Its ends are where the outline folds back on itself."""
-    count = len(ring)
-    steps = range(1, int(max(4 * roundness, 0.02) * count) + 1)
-    apart = np.sum([np.linalg.norm(np.roll(ring, step, 0) - np.roll(ring, -step, 0), axis=1) for step in steps], 0)
-    ring, apart = np.roll(ring, -apart.argmin(), 0), np.roll(apart, -apart.argmin())
-    far = count // 3 + int(apart[count // 3 : -count // 3].argmin())
-    line = (resample(ring[: far + 1], POINTS) + resample(np.r_[ring[far:], ring[:1]][::-1], POINTS)) / 2
-    sigma = max(2.0, 2 * roundness * POINTS)  # Half the thickness. Finer bends would cross their own normals.
-    line = resample(smooth_line(resample(line, POINTS), 2 * sigma), POINTS)
-    for _ in range(2):
-        normals = normals_of(line)
-        behind, ahead = _crossings(ring, line, normals)
-        line = resample(smooth_line(line + normals * ((behind + ahead) / 2)[:, None], sigma), POINTS)
-    return line
-
-
-def _crossings(ring: np.ndarray, points: np.ndarray, normals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How far along each normal the nearest outline is, backwards and forwards. 0 unless there is one on both sides."""
-    offsets = np.r_[ring, ring[:1]][None] - points[:, None]
-    along = np.einsum("prk,pk->pr", offsets, normals)
-    beside = np.einsum("prk,pk->pr", offsets, normals[:, ::-1] * (1, -1))
-    crosses = (beside[:, :-1] > 0) != (beside[:, 1:] > 0)
-    hits = along[:, :-1] - beside[:, :-1] * np.diff(along) / np.where(crosses, np.diff(beside), 1)
-    behind = np.where(crosses & (hits < 0), hits, -np.inf).max(1)
-    ahead = np.where(crosses & (hits >= 0), hits, np.inf).min(1)
-    both = np.isfinite(ahead - behind)
-    return np.where(both, behind, 0), np.where(both, ahead, 0)
 
 
 def band_sdf(line: np.ndarray, size: tuple[int, ...], width_px: float, limit_px: float) -> np.ndarray:
@@ -129,3 +81,26 @@ def band_width_px(size: tuple[int, ...]) -> float:
 def band(points: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     """The mask of a curve: a thin band along its points."""
     return band_sdf(np.asarray(points, float), size, band_width_px(size), 1) > 0
+
+
+def dot(point: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """The mask of a landmark. It is smaller at the picture's edge, so that its centroid stays on the point."""
+    last = np.array(size[1::-1]) - 1
+    point, mask = np.clip(point, 0, last), np.zeros(size[:2], bool)
+    pixels = point.round().astype(int) + np.mgrid[-2:3, -2:3].reshape(2, -1).T
+    room = np.minimum(point, last - point) + 0.5
+    near = (np.hypot(*(pixels - point).T) <= DOT_PX) & (abs(pixels - point) <= room).all(1)
+    mask[tuple(np.clip(pixels[near], 0, last).T[::-1])] = True
+    return mask
+
+
+def place_of(mask: np.ndarray) -> np.ndarray:
+    """x and y of a landmark, from its mask."""
+    return cv2.findNonZero(mask.view(np.uint8)).reshape(-1, 2).mean(0)
+
+
+def surroundings(point: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """The SDF of a disc around a landmark, which flow cannot wipe out as it would the dot."""
+    rows, columns = (np.arange(side, dtype=np.float32) for side in size[:2])
+    distances = np.hypot(rows[:, None] - np.float32(point[1]), columns - np.float32(point[0]))
+    return np.maximum(SURROUNDINGS_PX - distances, -SDF_LIMIT_PX)

@@ -27,7 +27,8 @@ GRADIENT_FLOOR = 0.3
 SQRT_LUT = (255 * np.sqrt(np.arange(256) / 255)).astype(np.float32)
 """A square root of the grey levels, so that a faint wall counts nearly as much as a bright one."""
 MAX_SHARE = 0.5
-"""The correction is at most this share of flow's own deformation, or a gain change or a passing valve would count."""
+"""The correction is at most this share of flow's own scale change. A passing valve would else count as contraction,
+which inflates a weak heart that rocks more than it shrinks."""
 
 
 def missed_scale_change(
@@ -61,16 +62,12 @@ def missed_scale_change(
         band_weights = np.exp(-0.5 * ((sdf.take(band) - BAND_DEPTH_PX) / BAND_SIGMA_PX) ** 2)
         weighted = jacobian * (weights.take(band) * band_weights)
         change = np.linalg.solve(weighted @ jacobian.T + 1e-3 * np.eye(3), weighted @ residuals.take(band))[0]
-        limit = MAX_SHARE * STRIDE * np.sqrt(_variance(steps) / (_variance(offsets) + 1e-9))
+        limit = MAX_SHARE * STRIDE * abs((offsets * (steps - steps.mean(0))).sum()) / ((offsets**2).sum() + 1e-9)
         change = np.clip(change, -limit, limit)
         nearness = np.exp(np.minimum(sdf, 0) / NEIGHBOUR_PX)
         sums += np.array([change, *(-change * centre), 1], np.float32)[:, None, None] * nearness
     added = sums[0, ..., None] * STRIDE * pixel_grid(first.shape) + np.moveaxis(sums[1:3], 0, 2)
     return cv2.resize(added / (sums[3, ..., None] + np.float32(1e-9)), warp.shape[1::-1])
-
-
-def _variance(points: np.ndarray) -> float:
-    return sum(float(np.var(axis)) for axis in points.T)
 
 
 def _downsample(image: np.ndarray) -> np.ndarray:

@@ -6,9 +6,12 @@ import threading
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
+import numpy as np
+
 from segcast import labels
 from segcast.errors import InputError
 from segcast.formats.output_folder import OutputFolder
+from segcast.labels import LabelledPicture
 from segcast.measures.hearts import Hearts
 from segcast.modes.loading import Models
 from segcast.project.drawings import Drawings
@@ -47,7 +50,7 @@ def assemble(
     drawings, first = (_teach if plan.settings.mode == "scene" else _check_objects)(plan, session, progress)
 
     hearts = Hearts(endless=source.live or plan.loop or not plan.attended) if plan.settings.beats else None
-    sink = Sink(waiting, publisher, hearts, source.fps)
+    sink = Sink(waiting, publisher, hearts, source.fps, plan.settings.at)
     review = None if source.live else Review(feed, session, drawings, first, sink, stop, plan.waits, plan.attended)
     if plan.simulated_delay_s is None:
         executor, pacing = Executor(models, stop), Pacing(source.fps, source.pushed)
@@ -68,7 +71,7 @@ def assemble(
 
     savers = [plan.save] if plan.save else []
     if plan.out:
-        folder = OutputFolder(plan.out, plan.saved if plan.reopens else None, source.fingerprint)
+        folder = OutputFolder(plan.out, plan.saved if plan.reopens else None, source.fingerprint, plan.settings.at)
         sink.recorder = recorder = Recorder(folder, plan.waits, plan.filming, loop.summary, hearts)
         savers.append(recorder.save)
         recorder.save(drawings)
@@ -106,7 +109,10 @@ def _teach(plan: Plan, session: TrackingSession, progress: Progress) -> tuple[Dr
     from segcast.modes.scene.teaching import taught
 
     drawings = plan.drawings
-    references = [*plan.references, *drawings.references(lambda position: plan.source.frame_at(position).rgb)]
+    landmarks = [label for label in drawings.registry.serials if drawings.registry.kind(label) == "landmark"]
+    drawings = drawings.removed(landmarks)  # A point is no class.
+    given = [LabelledPicture(rgb, image * ~np.isin(image, landmarks)) for rgb, image in plan.references]
+    references = [*given, *drawings.references(lambda position: plan.source.frame_at(position).rgb)]
     if plan.profile:
         profile = Profile.load(plan.profile)
     elif references:

@@ -108,5 +108,5 @@ class Commands:
 
 def _reference(rgb: np.ndarray, result: Result) -> Reply:
     picture = cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes()
-    names, curves = {found.id: found.name for found in result.objects}, [o.id for o in result.objects if o.curve]
-    return Reply(result=result, picture_png=picture, mask_png=png_of(result.labels, names, curves))
+    names, kinds = {found.id: found.name for found in result.objects}, {o.id: o.kind for o in result.objects}
+    return Reply(result=result, picture_png=picture, mask_png=png_of(result.labels, names, kinds))

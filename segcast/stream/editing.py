@@ -19,6 +19,7 @@ from segcast.project.drawings import Calibration, Drawings, PlacedCaliper
 from segcast.project.marking import Canvas
 from segcast.project.registry import Registry
 from segcast.project.session import Changes
+from segcast.project.stepping import check_classes
 from segcast.stream.control import Handling
 from segcast.stream.history import CachedFrame
 from segcast.stream.loop import Loop
@@ -166,6 +167,7 @@ class Editor:
     def _draw(self, cached: CachedFrame, masks: Mapping[int, np.ndarray], registry: Registry) -> Handling:
         loop, position = self._loop, cached.captured.position
         self._session.check_crop(masks)
+        check_classes(self._session.models.settings, registry)
         tracked = [serial for serial, wanted in loop.review.propagation.wanted.items() if wanted] if loop.review else []
         drawings = loop.drawings.drawn(position, masks, registry, tracked)
         drawings = self.teacher.kept(cached, drawings) if self.teacher and masks else drawings

@@ -132,7 +132,7 @@ class Loop:
                 raise InputError("the feed is disconnected" if self.sink.current else "no frame has come yet")
             frame = self.sink.current.captured.index
         cached = self.sink.history.pin(frame)
-        cached.revise(self.sink.with_hearts(self._amended(cached)))
+        cached.revise(self.sink.completed(self._amended(cached)))
         return cached
 
     def republish(self, edited: CachedFrame | None = None) -> None:

@@ -89,6 +89,8 @@ class Plan:
             Profile.load(self.profile)
         if self.every_frame and not self.marked:
             raise InputError(f"--every-frame needs --annotation{' or --profile' * scene}")
+        if self.settings.at and self.every_frame and "landmark" not in self.drawings.registry.kinds.values():
+            raise InputError("--at needs a landmark to measure from: add a point to the annotation")
         if scene and not (self.marked or self.attended):
             raise InputError("scene mode needs --annotation or --profile, or --view to draw its references in")
         if self.address and source.pushed and source.label.rpartition(":")[2] in self.address.ports:

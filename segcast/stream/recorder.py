@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from segcast.formats.journal import Record
 from segcast.formats.output_folder import OutputFolder
-from segcast.measures import beats
+from segcast.measures import ejection
 from segcast.measures.hearts import Hearts
 from segcast.project.drawings import Drawings
 from segcast.stream.feed import Captured
@@ -115,7 +115,7 @@ class Recorder:
 
     def _summarise(self, closed: bool, error: str | None) -> None:
         if self._hearts:
-            self._folder.tabulate("beats.csv", [beats.COLUMNS, *self._hearts.rows()])
+            self._folder.tabulate("beats.csv", [ejection.COLUMNS, *self._hearts.rows()])
         error = error or (str(self._failure) if self._failure else None)
         counts = {"recorded": self._recorded, "unrecorded": self._refused + self._failed}
         self._folder.summarise({"complete": closed and not error, "error": error, **counts, **self._summary()})

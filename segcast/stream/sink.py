@@ -1,13 +1,14 @@
 """Where results go: to subscribers, to the output folder, to the beats, and to the history that requests refer to."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
 from segcast.errors import InputError
 from segcast.formats.journal import Record
 from segcast.measures.hearts import Hearts
+from segcast.measures.sections import with_sections
 from segcast.project.store import MaskStore
 from segcast.stream.feed import Captured
 from segcast.stream.history import CachedFrame, History
@@ -22,8 +23,11 @@ HEARTBEAT_S = 0.5
 
 
 class Sink:
-    def __init__(self, waiting: Result, publisher: Publisher | None, hearts: Hearts | None, fps: float) -> None:
-        """`waiting` is what subscribers hear until the first frame."""
+    def __init__(
+        self, waiting: Result, publisher: Publisher | None, hearts: Hearts | None, fps: float, at: Sequence[float]
+    ) -> None:
+        """`waiting` is what subscribers hear until the first frame. Layers are measured `at` these distances."""
+        self._at = at
         self.last, self.publisher, self.hearts, self._fps = waiting, publisher, hearts, fps
         self.history, self.stats, self._sent_at = History(), Stats(), time.monotonic()
         self.recorder: Recorder | None = None
@@ -43,7 +47,7 @@ class Sink:
     def deliver(self, captured: Captured, result: Result, interpolated: bool = False) -> None:
         """A new frame."""
         self.count_beats(result, captured.number, captured.clock_s)
-        self.current = self.history.add(captured, result := self.with_hearts(result))
+        self.current = self.history.add(captured, result := self.completed(result))
         self._publish(self.current, result)
         self.stats.count(time.time() - captured.at)
         self.stats.interpolated += interpolated
@@ -55,7 +59,7 @@ class Sink:
         captured = cached.captured
         if cached is self.current:
             self.count_beats(result, captured.number, captured.clock_s)
-        cached.revise(result := self.with_hearts(result))
+        cached.revise(result := self.completed(result))
         if cached.recorded != (now := (result.objects, result.spacing)):
             cached.recorded = now
             if cached is self.current:
@@ -67,7 +71,7 @@ class Sink:
         """A result that was derived from a file's mask store. Its `frame` is its number in the output folder."""
         self.count_beats(result, result.frame or 0)
         if self.recorder:
-            self.recorder.revise(self.record_of(result, result.frame or 0, name))
+            self.recorder.revise(self.record_of(with_sections(result, self._at), result.frame or 0, name))
 
     def count_beats(self, result: Result, number: int, clock_s: float = 0) -> None:
         """A file's beats go by its own times, in whatever order it is played."""
@@ -79,7 +83,9 @@ class Sink:
         elif self.hearts:
             self.hearts.note(result, number, clock_s)
 
-    def with_hearts(self, result: Result) -> Result:
+    def completed(self, result: Result) -> Result:
+        """With what depends on other objects or frames: the thickness from a landmark, and the beats."""
+        result = with_sections(result, self._at)
         return self.hearts.shown(result) if self.hearts else result
 
     def record_of(self, result: Result, number: int, name: str | None) -> Record:

@@ -26,9 +26,10 @@ from segcast.formats.saved_project import SavedProject
 from segcast.stream.plan import Plan
 from segcast.stream.sources import open_source
 from segcast.stream.startup import open_run
+from segcast.study.figures import plot_areas, plot_lines, plot_thickness, plot_volumes
 from segcast.study.locating import drawings_for
 from segcast.study.manifest import Clip, project_folder
-from segcast.study.report import plot_areas, plot_volumes, summarise
+from segcast.study.report import summarise
 from segcast.wire import Spacing
 
 if TYPE_CHECKING:
@@ -62,8 +63,9 @@ def run_batch(
             errors[clip.name] = (
                 None if same else f"{done} was made from other inputs or settings; move it away to redo it"
             )
-            if same and (done / "masks.json").exists() and _is_newer(done / "masks.json", done / "area.png"):
-                _plot(done, clip.name, settings)  # It was mended in the viewer.
+            mended = (done / "masks.json").exists() and _is_newer(done / "masks.json", done / "area.png")
+            if same and (mended or settings.at):
+                _plot(done, clip, settings)
             if same:
                 log.info("%s was done already, and is kept", clip.name)
             yield clip, errors[clip.name]
@@ -76,7 +78,7 @@ def run_batch(
     )
     for clip, errors[clip.name] in outcomes:
         yield clip, errors[clip.name]
-    summarise(clips, errors, out)
+    summarise(clips, errors, out, settings.at)
     shutil.rmtree(out / ".unfinished", ignore_errors=True)
 
 
@@ -93,16 +95,20 @@ def run_clip(clip: Clip, settings: Settings, out: Path, record: bool, cores: int
     except Exception as error:  # One odd file among thousands must not end the batch.
         return str(error) if isinstance(error, InputError) else repr(error)
     (scratch / "inputs.json").write_text(_inputs(clip, settings))
-    _plot(scratch, clip.name, settings)
+    _plot(scratch, clip, settings)
     if not done.exists():  # A cluster may run a clip twice, when it loses a node just as that finishes.
         scratch.rename(done)
     return None
 
 
-def _plot(folder: Path, title: str, settings: Settings) -> None:
-    plot_areas(folder, title)
+def _plot(folder: Path, clip: Clip, settings: Settings) -> None:
+    plot_areas(folder, clip.name)
+    if (folder / "frames.jsonl").exists():
+        plot_lines(folder / "lines.png", clip.name, (record.result for record in Journal.read(folder)))
+    if settings.at:
+        plot_thickness(folder, clip, settings.at)
     if settings.beats:
-        plot_volumes(folder, title)
+        plot_volumes(folder, clip.name)
 
 
 def _is_newer(file: Path, other: Path) -> bool:
@@ -175,7 +181,8 @@ def _same_inputs(stored: str, clip: Clip, settings: Settings) -> bool:
     if then and now and "confidence" not in then[4] and then[4]["model"]["size"] == 384:
         then[4]["track"]["self_prompts"] = now[4]["track"]["self_prompts"]  # Migration: `endoscope` had them.
     for inputs in filter(None, (then, now)):  # Migration: 0.2.0 had fewer settings, and no zoom in a calibration.
-        inputs[4], inputs[6] = configs.restored(inputs[4]), inputs[6] and {"zoom": 1.0} | inputs[6]
+        inputs[4] = configs.restored(inputs[4] | {"at": []})  # The distances change no mask.
+        inputs[6] = inputs[6] and {"zoom": 1.0} | inputs[6]
     return then == now
 
 

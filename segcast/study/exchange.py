@@ -1,7 +1,7 @@
 """Exports a clip and its masks for 3D Slicer, and measures masks that were edited there or elsewhere."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +10,10 @@ from msgspec.structs import replace
 from segcast.errors import InputError
 from segcast.formats import coco, segmentations, table
 from segcast.formats.files import check_empty, check_new
+from segcast.measures.sections import with_sections
 from segcast.project.drawings import Drawing, Drawings
 from segcast.project.results import rescaled
+from segcast.study.figures import plot_lines
 from segcast.study.masks import FrameHeader, Masks, frame_headers, numbered_frames
 from segcast.wire import Result, Spacing, rle
 
@@ -36,20 +38,42 @@ def export_clip(clip: str, path: Path | None, out: Path, spacing: Spacing | None
     pictures = (rgb[..., 0] if grey else rgb for rgb in _pictures(clip))
     segmentations.write_nrrd(out / "clip.nrrd", pictures, shape if grey else (*shape, 3), spacing, _times(headers))
     if masks:
-        curves = {ids[found.serial] for result in results.values() for found in result.objects if found.curve}
+        kinds = {ids[found.serial]: found.kind for result in results.values() for found in result.objects}
         frames = {at: _visible(result, ids) for at, result in results.items()}
-        drawings = Drawings.named(frames, {label: names[serial] for serial, label in ids.items()}, curves)
+        drawings = Drawings.named(frames, {label: names[serial] for serial, label in ids.items()}, kinds)
         segmentations.write(out / "clip.seg.nrrd", drawings, shape, spacing)
         named = ((headers[at].name or f"{at:06d}", replace(result, frame=at)) for at, result in results.items())
         coco.write(out / "masks.json", named)
 
 
-def measure_masks(path: Path, clip: str | None, out: Path, spacing: Spacing | None, points: bool = False) -> None:
-    """Writes a table with a row for each mask, and for each object that is lost or absent on a frame."""
-    check_new(out)
-    results = _results(Masks(path, clip), clip)
-    scaled = (rescaled(result, spacing) if spacing and result.zoom == 1 else result for result in results)
-    table.write(out, scaled, points)
+def measure_masks(
+    path: Path,
+    clip: str | None,
+    out: Path,
+    spacing: Spacing | None,
+    points: int | None = None,
+    at: Sequence[float] = (),
+    plot: Path | None = None,
+) -> None:
+    """Writes a table with a row for each mask, and for each object that is lost or absent on a frame.
+
+    With a number of `points`, it has a row for each point instead.
+    """
+    for file in filter(None, (out, plot)):
+        check_new(file)
+    masks = Masks(path, clip)
+
+    def results() -> Iterator[Result]:
+        return (rescaled(found, spacing) if spacing and found.zoom == 1 else found for found in _results(masks, clip))
+
+    if at and not any(found.landmark for result in results() for found in result.objects):
+        raise InputError(f"{path} has no landmark for --at to measure from")
+    if plot and not plot_lines(plot, path.name, results()):
+        raise InputError(f"{path} has no curve or landmark to plot")
+    if points:
+        table.write_points(out, results(), points)
+    else:
+        table.write(out, (with_sections(result, at or masks.at) for result in results()), at or masks.at)
 
 
 def _results(masks: Masks, clip: str | None) -> Iterator[Result]:
@@ -99,7 +123,7 @@ def label_image(result: Result, ids: dict[int, int]) -> np.ndarray:
     """Paints each object with the value that `ids` gives its serial. Where masks overlap, the smaller is on top."""
     image = np.zeros(result.size, np.uint8)
     for found in sorted(result.objects, key=lambda found: -found.mask.area()):
-        if image[mask := found.mask.decode()].any():
+        if image[mask := found.mask.decode()].any() and not found.landmark:
             log.warning("%s overlaps another object on frame %s; the COCO file has both", found.name, result.frame)
         image[mask] = ids[found.serial]
     return image

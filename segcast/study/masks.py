@@ -64,6 +64,7 @@ class Masks:
         self.removed = self._run.removed if self._run else frozenset()
         summary = self._run.summary if self._run else {}
         self.mode: str | None = summary.get("settings", {}).get("mode")
+        self.at: list[float] = summary.get("settings", {}).get("at", [])
 
     def __iter__(self) -> Iterator[Record]:
         if self._run:

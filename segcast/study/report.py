@@ -1,24 +1,24 @@
-"""What a batch reports: a plot for each clip, and one table of them all."""
+"""What a batch reports: one table of all its clips."""
 
-import csv
 import json
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from segcast.formats import table
 from segcast.formats.files import write_whole
-from segcast.formats.journal import Journal
-from segcast.formats.plots import Series, plot
-from segcast.measures.discs import volume
+from segcast.formats.recorded_run import RecordedRun
+from segcast.measures.sections import with_sections
+from segcast.prompters.lines import length_along
 from segcast.stream.sources.source import DEFAULT_FPS
 from segcast.study.manifest import Clip
+from segcast.wire import Result
 
 COLUMNS = (
     "clip", "status", "error", "id", "name", "frames", "tracked", "unit", "min_area", "mean_area", "max_area",
-    "area_change_percent", "ejection_fraction", "beats", "ejection_fraction_reason", "mean_length",
+    "area_change_percent", "ejection_fraction", "beats", "ejection_fraction_reason", "mean_length", "path_length",
+    "ejection_fraction_low", "ejection_fraction_high",
 )  # fmt: skip
 BEAT_S = 1.5
 """The window of `area_change`. A shorter one would miss part of a slow heart's beat, and a longer one count drift."""
@@ -26,77 +26,65 @@ BEAT_S = 1.5
 Row = dict[str, str]
 
 
-def plot_areas(folder: Path, title: str) -> None:
-    lines: dict[str, Series] = {}
-    unit = "px"
-    for rows in _rows_by_object(folder).values():
-        unit = rows[0]["unit"]
-        frames, areas = [int(row["frame"]) for row in rows], [float(row["area"] or math.nan) for row in rows]
-        lines[f"{rows[0]['id']}: {rows[-1]['name']}"] = frames, areas
-    plot(folder / "area.png", title, "frame", {f"area ({unit}\u00b2)": lines})
-
-
-def plot_volumes(folder: Path, title: str) -> None:
-    curves: dict[str, dict[int, float]] = {}
-    traced, unit = [], "px\u00b3"
-    for record in Journal.read(folder):
-        unit = "mL" if record.result.spacing else unit
-        for found in (found for found in record.result.objects if not found.curve):
-            size = volume(found.mask.decode(), record.result.spacing) if found.measures else math.nan
-            curves.setdefault(f"{found.id}: {found.name}", {})[record.number] = size
-            traced += [(record.number, size)] * found.drawn
-    beats = _rows(folder / "beats.csv")
-    marks: dict[str, Series] = {
-        name: ([int(beat[f"{end}_frame"]) for beat in beats], [float(beat[f"{end}_volume"]) for beat in beats])
-        for name, end in (("end of diastole", "ed"), ("end of systole", "es"))
-    }
-    marks["traced"] = [frame for frame, _ in traced], [size for _, size in traced]
-    lines = {name: (list(curve), list(curve.values())) for name, curve in curves.items()}
-    plot(folder / "volume.png", title, "frame", {f"volume ({unit})": lines}, marks)
-
-
-def _rows(file: Path) -> list[Row]:
-    with file.open(newline="", encoding="utf-8") as stream:
-        return list(csv.DictReader(stream))
-
-
-def _rows_by_object(folder: Path) -> dict[int, list[Row]]:
+def rows_by_object(folder: Path) -> dict[int, list[Row]]:
     found: dict[int, list[Row]] = {}
-    for row in _rows(folder / "measurements.csv"):
+    for row in table.read(folder / "measurements.csv"):
         found.setdefault(int(row["id"]), []).append(row)
     return dict(sorted(found.items()))
 
 
-def summarise(clips: list[Clip], errors: dict[str, str | None], out: Path) -> None:
+def sections_of(folder: Path, at: Sequence[float]) -> Iterator[Result]:
+    """A clip's results in its first unit, measured at these distances, whichever it was tracked with."""
+    results = [record.result for record in RecordedRun(folder)] if at else []
+    return (with_sections(result, at) for result in results if bool(result.spacing) == bool(results[0].spacing))
+
+
+def summarise(clips: list[Clip], errors: dict[str, str | None], out: Path, at: Sequence[float] = ()) -> None:
     """A row for each object of each clip, and one for each bad clip."""
     rows: list[list[object]] = []
+    own = (*COLUMNS, *(table.thickness_column(distance) + end for distance in at for end in ("", "_spread")))
     for clip in clips:
         name, extra = table.as_text(clip.name), [table.as_text(cell) for cell in clip.extra_columns.values()]
         if error := errors[clip.name]:
-            rows.append([name, "skipped", table.as_text(error), *[None] * (len(COLUMNS) - 3), *extra])
+            rows.append([name, "skipped", table.as_text(error), *[None] * (len(own) - 3), *extra])
         else:
-            rows += [[name, "done", *row, *extra] for row in _object_rows(out / "clips" / clip.name)]
-    columns = [table.as_text(f"own_{name}" if name.lower() in COLUMNS else name) for name in clips[0].extra_columns]
-    write_whole(out / "summary.csv", table.encoded([[*COLUMNS, *columns], *rows]))
+            rows += [[name, "done", *row, *extra] for row in _object_rows(out / "clips" / clip.name, at)]
+    columns = [table.as_text(f"own_{name}" if name.lower() in own else name) for name in clips[0].extra_columns]
+    write_whole(out / "summary.csv", table.encoded([[*own, *columns], *rows]))
 
 
-def _object_rows(folder: Path) -> Iterator[list[object]]:
+def _object_rows(folder: Path, at: Sequence[float]) -> Iterator[list[object]]:
     summary = json.loads((folder / "summary.json").read_text())
     note = "the recording ended early" if summary["ended_early"] else None
     note = f"{summary['damaged']} frames are damaged" if summary.get("damaged") else note
-    for label, frames in _rows_by_object(folder).items():
+    layers = [found for result in sections_of(folder, at) for found in result.objects if found.thickness_at]
+    for label, frames in rows_by_object(folder).items():
         seen = [row for row in frames if row["area"] and row["unit"] == frames[0]["unit"]]
         areas = [float(row["area"]) for row in seen]
         sizes = (
             [min(areas), round(sum(areas) / len(areas), 3), max(areas), area_change(seen)] if any(areas) else [None] * 4
         )
         heart = summary.get("hearts", {}).get(str(label), {})
-        beats = sum(row["id"] == str(label) for row in _rows(folder / "beats.csv")) if heart else None
+        beats = sum(row["id"] == str(label) for row in table.read(folder / "beats.csv")) if heart else None
         length = (
             round(float(np.mean([float(row["length"]) for row in seen])), 3) if seen and "length" in seen[0] else None
         )
         ejection = heart.get("ejection_fraction"), beats, heart.get("reason")
-        yield [note, label, frames[-1]["name"], len(frames), len(areas), frames[0]["unit"], *sizes, *ejection, length]
+        places = np.array([(row["centroid_x"], row["centroid_y"]) for row in seen], float)
+        path = round(float(length_along(places)[-1]), 3) if length == 0 else None
+        readings = ([found.thickness_at[k].reading for found in layers if found.id == label] for k in range(len(at)))
+        thickness = [value for column in readings for value in _typical([one.thickness for one in column if one])]
+        limits = heart.get("limits") or (None, None)
+        counts = [len(frames), len(areas), frames[0]["unit"]]
+        yield [note, label, frames[-1]["name"], *counts, *sizes, *ejection, length or None, path, *limits, *thickness]
+
+
+def _typical(values: list[float]) -> tuple[float | None, float | None]:
+    """The median, and the range of the middle half."""
+    if not values:
+        return None, None
+    low, median, high = np.percentile(values, (25, 50, 75)).tolist()
+    return round(median, 3), round(high - low, 3)
 
 
 def area_change(rows: list[Row]) -> float:

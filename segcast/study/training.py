@@ -103,13 +103,13 @@ def _merge_classes(results: Collection[Result], mode: str | None) -> None:
 def _write_frames(name: str, clip: str, results: dict[int, Result], out: Path) -> Iterator[tuple[int, Result]]:
     names = {found.serial: found.name for result in results.values() for found in result.objects}
     ids, pictures, masks = coco.ids_for(sorted(names)), out / "JPEGImages/480p" / name, out / "Annotations/480p" / name
-    curves = {ids[found.serial] for result in results.values() for found in result.objects if found.curve}
+    kinds = {ids[found.serial]: found.kind for result in results.values() for found in result.objects}
     for position, frame in numbered_frames(clip):
         if result := results.get(position):
             for folder in (pictures, masks):
                 folder.mkdir(parents=True, exist_ok=True)
             Image.fromarray(frame.rgb).save(pictures / f"{position:05d}.jpg", "JPEG", **JPEG)
-            image = png_of(label_image(result, ids), {ids[serial]: called for serial, called in names.items()}, curves)
+            image = png_of(label_image(result, ids), {ids[serial]: called for serial, called in names.items()}, kinds)
             (masks / f"{position:05d}.png").write_bytes(image)
             yield position, result
 

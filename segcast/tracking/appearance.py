@@ -17,7 +17,7 @@ LEAST_WEIGHT = 0.15
 
 def student_weight(track: Track, trust: float, more_error_px: float = 0) -> float:
     """The student's share of the outline: more the rougher the flow has been, and the better it foresaw SAM."""
-    if track.sdf is None or (head := track.appearance.head) is None or track.is_curve:
+    if track.sdf is None or (head := track.appearance.head) is None or track.kind != "area":
         return 0.0
     weight = min(1.0, trust * (track.flow_error_px + more_error_px) / (head.error_px + LEAST_ERROR_PX))
     return weight if weight >= LEAST_WEIGHT else 0.0

@@ -46,6 +46,8 @@ def judged(track: Track, settings: ConfidenceSettings) -> Track:
     """The track with its score. It takes more to be found than to stay tracked, so that the state does not flicker."""
     if track.sdf is None:
         return replace(track, score=0.0, lost=True)
-    logit = settings.bias + sum(getattr(settings, name) * said for name, said in witnesses(track).items())
-    score = 0.5 + math.tanh(logit / 2) / 2
+    score = track.score  # A landmark has no Dice, and its score comes with its place.
+    if track.kind != "landmark":
+        logit = settings.bias + sum(getattr(settings, name) * said for name, said in witnesses(track).items())
+        score = 0.5 + math.tanh(logit / 2) / 2
     return replace(track, score=score, lost=score < (settings.found_above if track.lost else settings.lost_below))

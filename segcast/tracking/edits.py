@@ -1,6 +1,6 @@
 """What can be done to one object's track from outside: draw it, reject it, put it back, or look for it afresh."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from segcast.tracking.picture import Picture
 from segcast.tracking.student import Student
 from segcast.tracking.template_bank import TemplateBank
 from segcast.tracking.track import Evidence, Keyframe, Track
+from segcast.wire import Kind
 
 
 class Resume(NamedTuple):
@@ -34,15 +35,15 @@ Edit = Keyframe | Resume | Restore | None
 """None removes the object."""
 
 
-def keyframes_of(picture: Picture, masks: Mapping[int, np.ndarray], curves: Collection[int]) -> dict[int, Keyframe]:
+def keyframes_of(picture: Picture, masks: Mapping[int, np.ndarray], kinds: Mapping[int, Kind]) -> dict[int, Keyframe]:
     """Tracked objects compete for pixels, so an area that is drawn inside another is cut out of that one."""
-    areas, keyframes = [label for label in masks if label not in curves], {}
+    areas, keyframes = [label for label in masks if kinds[label] == "area"], {}
     for label, mask in masks.items():
         inner = frozenset(other for other in areas if other != label and is_nested(masks[other], mask))
         if inner and (rest := mask & ~np.any([masks[other] for other in inner], 0)).any():
-            keyframes[label] = Keyframe(picture, rest, label in curves, inner)
+            keyframes[label] = Keyframe(picture, rest, kinds[label], inner)
         else:
-            keyframes[label] = Keyframe(picture, mask, label in curves)
+            keyframes[label] = Keyframe(picture, mask, kinds[label])
     return keyframes
 
 
@@ -54,7 +55,7 @@ def apply(edit: Edit, track: Track | None, picture: Picture, student: Student, m
         case Keyframe():
             return track and _reject(track, picture, student)
         case Resume(mask):
-            return _place(track, picture.sdf_of(mask)) if track and mask.any() else track
+            return _place(track, Keyframe(picture, mask, track.kind).sdf) if track and mask.any() else track
         case Restore(earlier, then) if then is picture:
             return earlier
         case Restore(earlier, _) if track and track.rejected is None and earlier.rejected is not None:
@@ -97,7 +98,7 @@ def _draw(keyframe: Keyframe, track: Track, picture: Picture, most_keyframes: in
         track = Track((keyframe, *earlier))
     if not here:
         return relocate(track, picture)
-    line = track.keyframe.line if track.is_curve else None
+    line = None if track.kind == "area" else track.keyframe.line
     return replace(_place(track, track.keyframe.sdf), drawn_on=picture, line=line, rejected=None)
 
 

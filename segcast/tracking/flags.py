@@ -25,7 +25,7 @@ def flags_of(track: Track, scan: np.ndarray) -> tuple[Flag, ...]:
     mask = sdf_to_mask(track.sdf, scan.shape)
     inner = cv2.erode(scan.view(np.uint8), None, borderValue=0).view(bool)
     raised: dict[Flag, bool] = {"clipped": bool((mask & ~inner).any()), "stale": track.age_s > STALE_S}
-    if track.keyframes and not track.is_curve:
+    if track.keyframes and track.kind == "area":
         (parts, *shape), (drawn_parts, *drawn_shape) = _form(mask), _form(sdf_to_mask(track.keyframe.sdf, scan.shape))
         raised["fragmented"] = parts > drawn_parts
         raised["stretched"] = bool(abs(np.log(np.divide(shape, drawn_shape))).max() > np.log(STRETCHED))

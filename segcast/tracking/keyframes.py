@@ -55,7 +55,7 @@ def by_picture(tracks: Mapping[int, Track], most: int | None = 1) -> dict[Pictur
 
 def is_other_phase(earlier: Keyframe, later: Keyframe) -> bool:
     """Whether a later drawing is a second tracing, at another phase of a beat. If not, it corrects the earlier one."""
-    if earlier.curve != later.curve or earlier.picture.size != later.picture.size:
+    if {earlier.kind, later.kind} not in ({"area"}, {"curve"}) or earlier.picture.size != later.picture.size:
         return False
     moved = warp_sdf(earlier.sdf, register({1: earlier}, later.picture).warp) > 0
     before, seen, after = (int(mask.sum()) + 1 for mask in (earlier.sdf > 0, moved, later.sdf > 0))
@@ -112,7 +112,8 @@ class ReturnWatch:
         drifting = {
             label: track
             for label, track in tracks.items()
-            if track.rejected is None and (track.is_curve or (track.confidence and not track.on_edges))
+            if track.rejected is None
+            and (track.kind == "curve" or (track.kind == "area" and track.confidence and not track.on_edges))
         }
         groups, found = by_picture(drifting, None), {}
         self._approaches = {drawn_on: self._approaches.get(drawn_on, Approach()) for drawn_on in groups}
@@ -132,14 +133,14 @@ class ReturnWatch:
 
 
 def _on_keyframe(track: Track, keyframe: Keyframe, warp: np.ndarray, correlation: float) -> Track | None:
-    sdf, margin = warp_sdf(keyframe.sdf, warp), -CURVE_MARGIN_PX * keyframe.curve
+    sdf, margin = warp_sdf(keyframe.sdf, warp), -CURVE_MARGIN_PX * (keyframe.kind == "curve")
     if track.sdf is None or track.lost:  # SAM cannot find a lost curve, so this does.
         track = replace(track, age_s=0, unchecked=True)
     elif dice(sdf > margin, track.sdf > margin) <= SAME_OBJECT:
         return None
     if correlation <= LEAST_CORRELATION or sdf.max() <= 0:
         return None
-    line = warp_points(keyframe.line, warp, sdf.shape) if keyframe.curve else None
+    line = warp_points(keyframe.line, warp, sdf.shape) if keyframe.kind == "curve" else None
     return replace(track, sdf=sdf, line=line, error_px=0, flow_error_px=0)
 
 

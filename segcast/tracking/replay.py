@@ -65,7 +65,7 @@ class Replay:
 def _reconcile(replayed: Track, present: Track, registered: bool) -> Track:
     """The replayed mask stands, unless a key frame or the edges have placed the object since."""
     if replayed.sdf is None or present.sdf is None:
-        return present if registered and present.is_curve else replayed
+        return present if registered and present.kind == "curve" else replayed
     if replayed.sdf is present.sdf or not (registered or present.on_edges):
         return replayed
     sdf = present.sdf if registered else np.minimum(present.sdf, replayed.sdf + np.float32(SMEAR_PX))

@@ -11,13 +11,18 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from segcast.prompters import edges, lines
+from segcast.prompters.anchors import Anchor
 from segcast.prompters.attachment import Attachment, attachments
+from segcast.prompters.centre_lines import centre_line
+from segcast.prompters.curves import Curve
 from segcast.prompters.edges import Edges
-from segcast.prompters.geometry import Window
+from segcast.prompters.geometry import Window, regridded_points
+from segcast.prompters.layers import Layer
 from segcast.tracking.memory import Memory
 from segcast.tracking.picture import Picture
 from segcast.tracking.student import FeaturePyramid, Head
 from segcast.tracking.template_bank import TemplateBank
+from segcast.wire import Kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +31,7 @@ class Keyframe:
 
     picture: Picture
     mask: np.ndarray
-    curve: bool = False
+    kind: Kind = "area"
     encloses: frozenset[int] = frozenset()
     """The ids of the objects that were drawn inside this one. They are cut out of `mask`, and tracked by themselves."""
     moved_from: "tuple[Keyframe, np.ndarray] | None" = None
@@ -34,6 +39,8 @@ class Keyframe:
 
     @cached_property
     def sdf(self) -> np.ndarray:
+        if self.kind == "landmark":
+            return lines.surroundings(self.line[0], self.picture.sdf_size)
         return self.picture.sdf_of(self.mask)
 
     @cached_property
@@ -41,20 +48,36 @@ class Keyframe:
         return Window.around(self.sdf > 0)
 
     @cached_property
-    def edges(self) -> Edges | None:
-        return edges.along(self.picture.fine, self.line) if self.curve else edges.around(self.picture.fine, self.sdf)
+    def edges(self) -> Layer | Edges | None:
+        return Layer.of(self.picture.fine, self.sdf) or edges.around(self.picture.fine, self.sdf)
+
+    @cached_property
+    def curve(self) -> Curve:
+        return Curve.of(self.picture.fine, self.line)
+
+    @cached_property
+    def anchor(self) -> Anchor:
+        return Anchor.at(self.picture.fine, self.line[0])
 
     @cached_property
     def attachments(self) -> list[Attachment]:
-        return [] if self.curve else attachments(self.picture.fine, self.sdf)
+        return attachments(self.picture.fine, self.sdf) if self.kind == "area" else []
 
     @cached_property
     def line(self) -> np.ndarray:
-        return line_of(self.sdf)
+        if self.kind == "landmark":
+            return regridded_points(lines.place_of(self.mask)[None], self.picture.size, self.picture.sdf_size)
+        return centre_line(self.sdf > 0).points
 
 
-def line_of(sdf: np.ndarray) -> np.ndarray:
-    return lines.centre_line(edges.outline(sdf, 8 * lines.POINTS)[0])[0]
+class Seat(NamedTuple):
+    """Where a landmark lies at the end of a layer."""
+
+    layer: Keyframe
+    end: int
+    share: float
+    """Of the way across that end."""
+    offset: np.ndarray
 
 
 class Appearance(NamedTuple):
@@ -116,7 +139,11 @@ class Track:
     on_edges: bool = False
     """Whether most of the outline lies on the edges that it was drawn along. Nothing else then places it better."""
     line: np.ndarray | None = None
-    """A curve's own points, from which its mask is drawn. None until they are taken from a new mask."""
+    """A curve's or a landmark's own points, or a layer's two sides, from which its mask is drawn. None until they are
+    taken from a new mask."""
+    anchor: Anchor | None = None
+    """What has lately been around a landmark."""
+    seat: Seat | None = None
     trail: np.ndarray | None = None
     """The student's distances to where the object was lately."""
     distractor: np.ndarray | None = None
@@ -134,8 +161,16 @@ class Track:
         return self.keyframes[0]
 
     @property
-    def is_curve(self) -> bool:
-        return bool(self.keyframes) and self.keyframe.curve
+    def kind(self) -> Kind:
+        return self.keyframe.kind if self.keyframes else "area"
+
+    @property
+    def points(self) -> np.ndarray:
+        """Of a curve or a landmark that has a mask: its own, or else those of that mask."""
+        assert self.sdf is not None
+        if self.line is not None:
+            return self.line
+        return lines.place_of(self.sdf > 0)[None] if self.kind == "landmark" else centre_line(self.sdf > 0).points
 
     @property
     def confidence(self) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 from segcast.configs import Settings
 from segcast.prompters import flow
 from segcast.prompters.geometry import Size, affine_as_warp, sdfs_to_labels
-from segcast.tracking import appearance, edits, motion
+from segcast.tracking import appearance, edits, landmarks, motion
 from segcast.tracking.confidence import judged
 from segcast.tracking.edits import Edit
 from segcast.tracking.keyframes import ReturnWatch
@@ -74,8 +74,8 @@ class TrackedFrame:
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """The objects that are not lost, at the picture's size. On its own picture, a drawing is exactly as drawn."""
-        shown = {label: track for label, track in self.tracks.items() if track.confidence}
+        """The areas and curves that are shown, at the picture's size. On its own picture, a drawing is as drawn."""
+        shown = {label: track for label, track in _with_outlines(self.tracks).items() if track.confidence}
         drawn = {label: t.keyframe.mask for label, t in shown.items() if t.drawn_on is self.picture}
         labels = _label_image({label: shown[label] for label in shown if label not in drawn}, self.picture.size)
         for label, mask in drawn.items():
@@ -133,6 +133,8 @@ class Tracker:
             label: t if t is before.get(label) or t.drawn_on is self._picture else judged(t, self._confidence)
             for label, t in self._tracks.items()
         }
+        if any(track is not before.get(label) for label, track in self._tracks.items()):
+            self._tracks = landmarks.seated(self._tracks, self._picture)
         return self.present, self._ask(budget.model_every, budget.model_objects)
 
     @property
@@ -144,12 +146,12 @@ class Tracker:
         if self.warp is None:
             return self.present, None
         warp = self.warp * np.float32(share)
-        tracks = {label: replace(t, sdf=motion.move(t.sdf, warp), drawn_on=None) for label, t in self._before.items()}
+        tracks = {label: motion.moved(track, warp) for label, track in self._before.items()}
         return replace(self.present, tracks=tracks), warp
 
     def unfitted(self) -> dict[int, Track]:
         """The objects whose annotation has no adapter yet. Adapters of annotations that are gone are dropped."""
-        drawn = {label: track for label, track in self._tracks.items() if track.keyframes}
+        drawn = {label: track for label, track in _with_outlines(self._tracks).items() if track.keyframes}
         self.adapters = {t.keyframe: self.adapters[t.keyframe] for t in drawn.values() if t.keyframe in self.adapters}
         return {label: track for label, track in drawn.items() if track.keyframe not in self.adapters}
 
@@ -246,9 +248,9 @@ class Tracker:
 
     def _ask(self, every: int, most: int | None) -> Request | None:
         due = self._edited or not self._request or self._number - self._request.frame >= every
-        if not (every and self._tracks and due):
+        now_s, tracks = self._picture.clock_s, _with_outlines(self._tracks)
+        if not (every and tracks and due):
             return None
-        now_s, tracks = self._picture.clock_s, self._tracks
         if most and len(tracks) > most:
             needs = {label: _model_need(t, now_s - self._asked_s.get(label, now_s)) for label, t in tracks.items()}
             least = sorted(needs.values())[-most]
@@ -262,8 +264,13 @@ class Tracker:
         return {label: motion.snap(track, self._picture, self._settings.edges) for label, track in tracks.items()}
 
 
+def _with_outlines(tracks: Mapping[int, Track]) -> dict[int, Track]:
+    """A landmark takes no pixels from the others, and the model has nothing to say of it."""
+    return {label: track for label, track in tracks.items() if track.kind != "landmark"}
+
+
 def _label_image(tracks: Mapping[int, Track], size: Size) -> np.ndarray:
-    return sdfs_to_labels({label: track.sdf for label, track in tracks.items() if track.sdf is not None}, size)
+    return sdfs_to_labels({label: t.sdf for label, t in _with_outlines(tracks).items() if t.sdf is not None}, size)
 
 
 def _model_need(track: Track, waited_s: float) -> float:

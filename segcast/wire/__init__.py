@@ -2,7 +2,21 @@
 
 from segcast.wire.control import Control
 from segcast.wire.marks import Mark, Remove
-from segcast.wire.results import Beat, FeedState, Flag, Heart, Jpeg, Measures, Object, Origin, Reading, Result, Spacing
+from segcast.wire.results import (
+    Beat,
+    FeedState,
+    Flag,
+    Heart,
+    Jpeg,
+    Kind,
+    Measures,
+    Object,
+    Origin,
+    Reading,
+    Result,
+    Section,
+    Spacing,
+)
 from segcast.wire.rle import Rle
 from segcast.wire.sender import Sender
 from segcast.wire.subscriber import Subscriber
@@ -14,6 +28,7 @@ __all__ = [
     "Flag",
     "Heart",
     "Jpeg",
+    "Kind",
     "Mark",
     "Measures",
     "Object",
@@ -22,6 +37,7 @@ __all__ = [
     "Remove",
     "Result",
     "Rle",
+    "Section",
     "Sender",
     "Spacing",
     "Subscriber",

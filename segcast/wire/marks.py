@@ -12,7 +12,7 @@ Point = tuple[float, float]
 
 
 class Mark(Struct, frozen=True, forbid_unknown_fields=True):
-    """Adds or corrects an object: by a mask, by the points of a curve, or by a box or clicks for SAM."""
+    """Adds or corrects an object: by a mask, a curve's points, a landmark's point, or a box or clicks for SAM."""
 
     id: int | None = None
     """None for a new object, which gets an id that the run has not used."""
@@ -25,6 +25,7 @@ class Mark(Struct, frozen=True, forbid_unknown_fields=True):
     curve: tuple[Point, ...] = ()
     choice: int = 0
     """Which of the things that one click can mean, the likeliest first."""
+    point: Point | None = None
 
 
 class Remove(Struct, frozen=True):

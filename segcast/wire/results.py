@@ -6,11 +6,13 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta, Struct
 
+from segcast.wire.marks import Point
 from segcast.wire.rle import Rle
 
 VERSION = 1
 FeedState = Literal["live", "frozen", "disconnected", "ended"]
 Origin = Literal["drawn", "imported", "tracked", "interpolated"]
+Kind = Literal["area", "curve", "landmark"]
 Flag = Literal["clipped", "stale", "fragmented", "stretched", "unlike", "scale_changed"]
 FrameId = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | Annotated[str, Meta(max_length=100)]
 Millimetres = Annotated[float, Meta(gt=0, lt=1000)]
@@ -45,6 +47,13 @@ class Reading(Struct, frozen=True):
     thickness: float
 
 
+class Section(Struct, frozen=True):
+    """A layer's thickness at a distance along it from a landmark. There is no reading past the layer's end."""
+
+    distance: float
+    reading: Reading | None
+
+
 class Beat(Struct, frozen=True):
     """From the end of diastole to the end of systole. Frames are numbered as in the output folder."""
 
@@ -62,6 +71,9 @@ class Heart(Struct, frozen=True):
     ejection_fraction: float | None
     reason: str | None
     beats: tuple[Beat, ...]
+    limits: tuple[float, float] | None = None
+    trace_at: int | None = None
+    """The end of systole at which a second tracing would settle the figure, numbered as a beat's frames are."""
 
 
 class Object(Struct, frozen=True):
@@ -79,6 +91,14 @@ class Object(Struct, frozen=True):
     origin: Origin = "tracked"
     """`drawn` is true exactly where this is "drawn"."""
     flags: tuple[Flag, ...] = ()
+    landmark: bool = False
+    points: tuple[Point, ...] = ()
+    """A curve's points, or a landmark's one."""
+    thickness_at: tuple[Section, ...] = ()
+
+    @property
+    def kind(self) -> Kind:
+        return "landmark" if self.landmark else "curve" if self.curve else "area"
 
 
 class Result(Struct, kw_only=True, dict=True):

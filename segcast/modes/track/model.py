@@ -61,7 +61,7 @@ class TrackModel:
         if due:
             features = request.features or self.student.features(picture)
             due = {label: appearance.examine(t, features) for label, t in self._expect(due, picture, features).items()}
-            no_sam = [label for label, t in due.items() if t.is_curve or self.settings.track.method == "flow"]
+            no_sam = [label for label, t in due.items() if t.kind == "curve" or self.settings.track.method == "flow"]
             tracks |= {label: self._confirm(due.pop(label), picture, features) for label in no_sam}
             for window, group in self._windows(due, picture).items():
                 tracks |= self._run_sam(group, window, request, features)

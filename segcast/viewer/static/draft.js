@@ -22,10 +22,15 @@ export class Draft {
     this.id = object?.id ?? null;
     this.base = object?.mask ?? null;
     this.correctsCurve = Boolean(object?.curve);
+    this.correctsLandmark = Boolean(object?.landmark);
   }
 
   // Why a tool cannot be used on this mark, if it cannot.
   refusal(tool) {
+    const isLandmark = this.correctsLandmark || this.stepsOf("landmark").length > 0;
+    if (isLandmark && tool !== "landmark") return "A landmark is one point. Accept it before you use another tool.";
+    if (!isLandmark && tool === "landmark" && (this.id || this.steps.length))
+      return "A landmark is an object of its own. Accept or cancel this mark first.";
     if (tool === "brush" && this.isCurve) return "Accept the curve before you use the brush on it.";
     const drawsArea = this.correctsCurve && ["click", "box", "polygon"].includes(tool);
     return drawsArea ? "This tool would turn the curve into an area. Use Curve or Adjust." : "";
@@ -65,6 +70,7 @@ export class Draft {
 
   // What Accept sends, or null if the mark is not finished.
   get shape() {
+    if (this.stepsOf("landmark").length) return { point: this.pointsOf("landmark").at(-1) };
     if (this.isCurve) return this.line.length > 1 ? { curve: this.line } : null;
     return this.mask ? { mask: this.mask } : null;
   }
@@ -104,6 +110,7 @@ export class Draft {
     for (const point of withHandles ? this.handles : []) stage.dot(point, "#fff", 4);
     for (const { points, negative } of this.stepsOf("click")) stage.dot(points[0], negative ? "#ff6b6b" : "#fff");
     for (const { points } of this.stepsOf("box").slice(-1)) stage.box(points[0], points[1]);
+    for (const point of this.pointsOf("landmark").slice(-1)) stage.landmark(point, colour);
     stage.line(this.pointsOf("polygon"));
     stage.line(this.isCurve ? this.line : this.pointsOf("curve"));
   }

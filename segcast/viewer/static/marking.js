@@ -46,12 +46,13 @@ function cancel() {
   return ui.draft || ui.measurePoints.length ? endInteraction() : unfreeze();
 }
 
-async function correct({ id, curve }) {
+export async function correct({ id, curve, landmark }) {
   await freeze().then(refreshFrozen); // The result on screen can predate a mark that was accepted a moment ago.
   const { size, objects } = await freeze();
   const object = objects.find((object) => object.id === id);
   ui.draft = new Draft(size, object);
-  selectTool(curve ? "curve" : ["scale", "caliper", "curve"].includes(ui.tool) ? "click" : ui.tool);
+  if (landmark) return selectTool("landmark");
+  selectTool(curve ? "curve" : ["scale", "caliper", "curve", "landmark"].includes(ui.tool) ? "click" : ui.tool);
   if (curve) setHint("Click along the line to draw it again, or choose Adjust to drag it. Enter accepts.");
   else setHint("Mend it with clicks, the brush or Adjust, or draw it afresh with a box or a polygon. Enter accepts.");
 }

@@ -15,17 +15,21 @@ const FLAG_TEXTS = {
   scale_changed: "The scale has changed",
 };
 
-function heartText(/** @type {Heart} */ { ejection_fraction: fraction, reason, beats }) {
+function heartText(/** @type {Heart} */ { ejection_fraction: fraction, reason, beats, limits }) {
   if (reason) return `No ejection fraction: ${reason}`;
   const last = beats.map((beat) => beat.ejection_fraction.toFixed(0)).join(", ");
-  return `Ejection fraction ${fraction.toFixed(0)}% · last beats ${last}`;
+  return `Ejection fraction ${fraction.toFixed(0)}% (${limits.map(Math.round).join(" to ")}) · last beats ${last}`;
 }
 
-function measuresText(/** @type {TrackedObject} */ { measures, caliper, curve }) {
+function measuresText(/** @type {TrackedObject} */ { measures, caliper, curve, landmark, thickness_at: sections }) {
   if (!measures) return "–";
   const { unit, area, long_axis: axis, length } = measures;
   if (curve) return `length ${length.toFixed(1)} ${unit}`;
-  const thickness = caliper ? `\ncaliper ${caliper.thickness.toFixed(2)} ${unit}` : "";
+  if (landmark) return `x ${measures.centroid_x.toFixed(2)} · y ${measures.centroid_y.toFixed(2)} ${unit}`;
+  const lines = sections.map(
+    ({ distance, reading }) => `\nat ${distance} ${unit}: ${reading ? `${reading.thickness.toFixed(2)} ${unit}` : "–"}`,
+  );
+  const thickness = (caliper ? `\ncaliper ${caliper.thickness.toFixed(2)} ${unit}` : "") + lines.join("");
   return `${area.toFixed(unit === "mm" ? 1 : 0)} ${unit}² · long axis ${axis.toFixed(1)} ${unit}${thickness}`;
 }
 
@@ -65,6 +69,7 @@ export function renderObjects(/** @type {Result | undefined} */ result, noFeed, 
     row.querySelector(".values").textContent = noFeed ? "–" : measuresText(object);
     row.querySelector(".heart").hidden = noFeed || !heart;
     row.querySelector(".heart").textContent = heart ? heartText(heart) : "";
+    row.querySelector(".systole").hidden = noFeed || typeof heart?.trace_at !== "number";
     row.querySelector(".flags").hidden = noFeed || !flags.length;
     row.querySelector(".flags").textContent = flags.map((flag) => FLAG_TEXTS[flag]).join(" · ");
     row.querySelector(".erase").hidden = noFeed || !["drawn", "imported"].includes(origin);

@@ -14,7 +14,15 @@ import { Zoom } from "./zoom.js";
 const NEW_COLOUR = "#ffd166";
 const HANDLE_HIT_PX = 14;
 const ZOOM_STEP = 1.5;
-const STEP_NAMES = { click: "click", box: "box", polygon: "corner", curve: "point", brush: "stroke", handle: "drag" };
+const STEP_NAMES = {
+  click: "click",
+  box: "box",
+  polygon: "corner",
+  curve: "point",
+  landmark: "point",
+  brush: "stroke",
+  handle: "drag",
+};
 
 const canvas = canvasOf("picture");
 const zoom = new Zoom(canvas, render);

@@ -41,12 +41,19 @@ export class Stage {
     ctx.lineCap = ctx.lineJoin = "round";
     ctx.lineWidth = LINE_PX * this.unit;
     for (const object of result.objects.filter((object) => !hidden(object))) {
-      this.mask(object.mask, colourOf(object.id));
+      if (!object.landmark) this.mask(object.mask, colourOf(object.id));
+      else for (const point of object.points) this.landmark(point, colourOf(object.id));
+      for (const { reading } of object.thickness_at) if (reading) this.line([reading.start, reading.end]);
       if (!object.caliper) continue;
       const { start, end, thickness } = object.caliper;
       this.line([start, end]);
       this.label(`${thickness.toFixed(2)} ${object.measures?.unit}`, end);
     }
+  }
+
+  landmark(/** @type {Point} */ point, colour) {
+    this.circle(point, 9 * this.unit, colour);
+    this.dot(point, colour, 2);
   }
 
   // Dims all of the image but one part.

@@ -4,6 +4,7 @@ import { objectActions } from "./marking.js";
 import { $, renderers } from "./page.js";
 import { renderObjects } from "./panel.js";
 import { displayed, ui } from "./state.js";
+import { traceSystole } from "./systole.js";
 
 const MODEL_LATE_S = 3;
 const SCALE_ORIGINS = { user: "as given", calibration: "as calibrated" };
@@ -55,7 +56,7 @@ function renderPanel() {
   $("standing").textContent = noFeed ? "no feed" : still && result ? frameLabel(result) : "live";
   $("scale-origin").textContent = noFeed || !result ? "" : scaleOf(result);
   $("plot-panel").hidden = Boolean(live.stale || state?.paused);
-  renderObjects(result, noFeed, objectActions);
+  renderObjects(result, noFeed, { ...objectActions, systole: traceSystole });
 }
 
 renderers.push(renderHeader, renderProgress, renderPanel);

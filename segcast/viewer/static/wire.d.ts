@@ -2,18 +2,35 @@
 
 export type Point = number[];
 export type Mask = { size: number[]; counts: string };
-export type Heart = { ejection_fraction: number; reason: string | null; beats: { ejection_fraction: number }[] };
+export type Heart = {
+  ejection_fraction: number;
+  reason: string | null;
+  beats: { ejection_fraction: number }[];
+  limits: number[];
+  trace_at: number | null;
+};
+export type Reading = { start: Point; end: Point; thickness: number };
 export type TrackedObject = {
   id: number;
   name: string;
   state: "tracked" | "lost";
   confidence: number;
   mask: Mask;
-  measures: { unit: string; area: number; long_axis: number; length: number } | null;
-  caliper: { start: Point; end: Point; thickness: number } | null;
+  measures: {
+    unit: string;
+    area: number;
+    long_axis: number;
+    length: number;
+    centroid_x: number;
+    centroid_y: number;
+  } | null;
+  caliper: Reading | null;
+  thickness_at: { distance: number; reading: Reading | null }[];
   origin: "drawn" | "imported" | "tracked" | "interpolated";
   flags: ("clipped" | "stale" | "fragmented" | "stretched" | "unlike" | "scale_changed")[];
   curve: boolean;
+  landmark: boolean;
+  points: Point[];
   heart: Heart | null;
 };
 export type Result = {

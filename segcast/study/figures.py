@@ -1,0 +1,79 @@
+"""A clip's plots and pictures."""
+
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from segcast.formats import table
+from segcast.formats.journal import Journal
+from segcast.formats.plots import Series, plot, plot_over_time, plot_sections
+from segcast.formats.videos import overlay
+from segcast.measures.discs import volume
+from segcast.measures.profiles import shape_of
+from segcast.stream.sources import open_source
+from segcast.study.manifest import Clip
+from segcast.study.report import rows_by_object, sections_of
+from segcast.wire import Result
+
+
+def plot_areas(folder: Path, title: str) -> None:
+    lines: dict[str, Series] = {}
+    unit = "px"
+    for rows in (rows for rows in rows_by_object(folder).values() if any(float(row["area"] or 0) for row in rows)):
+        unit = rows[0]["unit"]
+        frames, areas = [int(row["frame"]) for row in rows], [float(row["area"] or math.nan) for row in rows]
+        lines[f"{rows[0]['id']}: {rows[-1]['name']}"] = frames, areas
+    plot(folder / "area.png", title, "frame", {f"area ({unit}\u00b2)": lines})
+
+
+def plot_volumes(folder: Path, title: str) -> None:
+    curves: dict[str, dict[int, float]] = {}
+    traced, unit = [], "px\u00b3"
+    for record in Journal.read(folder):
+        unit = "mL" if record.result.spacing else unit
+        for found in (found for found in record.result.objects if found.kind == "area"):
+            size = volume(found.mask.decode(), record.result.spacing) if found.measures else math.nan
+            curves.setdefault(f"{found.id}: {found.name}", {})[record.number] = size
+            traced += [(record.number, size)] * found.drawn
+    beats = table.read(folder / "beats.csv")
+    marks: dict[str, Series] = {
+        name: ([int(beat[f"{end}_frame"]) for beat in beats], [float(beat[f"{end}_volume"]) for beat in beats])
+        for name, end in (("end of diastole", "ed"), ("end of systole", "es"))
+    }
+    marks["traced"] = [frame for frame, _ in traced], [size for _, size in traced]
+    lines = {name: (list(curve), list(curve.values())) for name, curve in curves.items()}
+    plot(folder / "volume.png", title, "frame", {f"volume ({unit})": lines}, marks)
+
+
+def plot_lines(file: Path, title: str, results: Iterable[Result]) -> bool:
+    """Where each curve and landmark was on each frame. Says whether there was any."""
+    lines: dict[str, dict[int, np.ndarray]] = {}
+    unit = None
+    for result in results:
+        for found in (found for found in result.objects if found.kind != "area" and found.measures):
+            assert found.measures is not None
+            if (unit := unit or found.measures.unit) == found.measures.unit and (shape := shape_of(result, found.id)):
+                lines.setdefault(f"{found.id}: {found.name}", {})[result.frame or 0] = shape.centre_line
+    if unit:
+        plot_over_time(file, title, unit, lines)
+    return bool(lines)
+
+
+def plot_thickness(folder: Path, clip: Clip, at: Sequence[float]) -> None:
+    """The readings over time, and where they were taken on the frame whose readings are nearest to their medians."""
+    results = [*sections_of(folder, at)]
+    lines: dict[str, dict[int, float]] = {}
+    for row, result in enumerate(results):
+        for found in result.objects:
+            for section in (section for section in found.thickness_at if section.reading):
+                assert section.reading is not None
+                lines.setdefault(f"{found.name} at {section.distance:g}", {})[row] = section.reading.thickness
+    if lines:
+        values = np.array([[line.get(row, np.nan) for row in range(len(results))] for line in lines.values()])
+        off = np.nan_to_num(abs(values / np.nanmedian(values, axis=1, keepdims=True) - 1), nan=1)
+        typical, frames = results[off.sum(0).argmin()], [result.frame or 0 for result in results]
+        picture = overlay(open_source(str(clip.source)).frame_at(typical.position or 0).rgb, typical)
+        series = {name: (frames, row) for name, row in zip(lines, values.tolist(), strict=True)}
+        plot_sections(folder / "thickness.png", clip.name, picture, typical, series)
