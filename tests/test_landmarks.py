@@ -42,6 +42,11 @@ def test_a_wedge_reads_the_same_whichever_way_it_faces(turn):
     assert found == [pytest.approx(0.2 * mm, abs=0.04) for mm in (1, 3, 8.9)] + [None]
 
 
+def test_the_landmarks_own_place_is_read_and_one_in_the_middle_gives_no_direction():
+    assert readings(WEDGE, lines.dot((351, 150), X.shape), at=(0,)) == [pytest.approx(1.8, abs=0.04)]
+    assert readings(WEDGE, lines.dot((200, 150), X.shape), at=(0, 1)) == [pytest.approx(0.9, abs=0.04), None]
+
+
 def test_there_is_no_reading_while_a_landmark_is_lost():
     assert readings(WEDGE, lines.dot((390, 20), X.shape), X < 0) == [None] * 3
 
@@ -77,7 +82,7 @@ def test_a_layer_is_followed_as_its_thickness_changes_with_no_motion(segmenter, 
 
 def test_a_layer_that_swells_in_one_place_is_followed_there(fake):
     truths = [
-        (abs(X - 200) < 170) & (Y >= 120) & (Y < 150 + at / 2 * np.exp(-(((X - 200) / 50) ** 2))) for at in range(30)
+        (abs(X - 200) < 170) & (Y >= 120) & (150 + at / 2 * np.exp(-(((X - 200) / 50) ** 2)) > Y) for at in range(30)
     ]
     frames = [
         phantoms.shown(np.where(truth, 55, 130), s)
@@ -146,7 +151,12 @@ def test_a_batch_gives_each_clips_thickness_and_shows_where(study, tmp_path):
         pairs = zip(rows[::2], rows_of(again)[::2], strict=True)
         assert all(abs(float(old["thickness_at_2.5"]) - float(new["thickness_at_2.5"])) < 0.02 for old, new in pairs)
     assert "kept" in segcast("batch", study / "all.csv", "--at", "4", "--out", out).stdout
-    assert float(rows_of(out / "summary.csv")[0]["thickness_at_4"]) == pytest.approx(1, abs=0.06)
+    segcast("batch", study / "all.csv", "--out", out)
+    for table in (out / "summary.csv", out / "clips/gum/measurements.csv"):
+        assert float(rows_of(table)[0]["thickness_at_4"]) == pytest.approx(1, abs=0.06)
+    assert rows_of(out / "summary.csv")[0]["thickness_at_4_frames"] == "8"
+    with pytest.raises(InputError, match="one clip's folder"):
+        measure_masks(out, None, tmp_path / "all.csv", None)
 
 
 def test_a_slip_is_undone_and_a_take_keeps_the_thickness_after_reopening(study, endpoint, tmp_path):
@@ -156,8 +166,8 @@ def test_a_slip_is_undone_and_a_take_keeps_the_thickness_after_reopening(study, 
         control.send(requests.Track(0))
         idle(control)
         before = on_screen(control, 5).objects
-        control.send(requests.Correct(go_to(control, 5), Mark(2, point=(300, 220))))
-        assert on_screen(control, 5).objects[0].thickness_at[0].reading.start[0] > 320
+        control.send(requests.Correct(go_to(control, 5), Mark(2, point=(220, 220))))
+        assert on_screen(control, 5).objects[0].thickness_at[0].reading.start[0] > 240
         control.send(requests.Undo())
         idle(control)
     with viewing(video, fake, endpoint, out):
@@ -165,6 +175,10 @@ def test_a_slip_is_undone_and_a_take_keeps_the_thickness_after_reopening(study, 
         control.send(requests.Take("first", go_to(control, 5)))
     taken = float(rows_of(out / "takes.csv")[0]["thickness_at_1"])
     assert taken == before[0].thickness_at[0].reading.thickness == pytest.approx(1, abs=0.08)
+    with viewing(video, fakes.fake(at=(2,)), endpoint, out):
+        control.send(requests.Correct(go_to(control, 0), Mark(polygon=((10, 10), (90, 10), (90, 40)))))
+        control.send(requests.Take("second", go_to(control, 0)))
+    assert [row["thickness_at_1"] for row in rows_of(out / "takes.csv") if row["take"] == "second"] == [""]
 
 
 def test_distances_need_a_landmark(study, tmp_path):

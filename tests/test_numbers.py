@@ -108,6 +108,15 @@ def test_a_tracing_corrects_the_tracked_volume_of_its_own_frame(frame, times, fr
     assert [beat.ejection_fraction for beat in pulse.beats] == pytest.approx([fraction] * 3, abs=2.5)
 
 
+@pytest.mark.parametrize("wobble", [-3, 3])
+def test_a_wobble_before_a_tracing_changes_neither_the_figure_nor_that_beat(wobble):
+    volumes = 88 + 12 * np.cos(np.arange(150) * np.pi / 20)
+    volumes[19] += wobble
+    pulse = pulse_of(volumes, drawn=[0, 20])
+    assert pulse.heart.ejection_fraction == pytest.approx(24, abs=0.5)
+    assert (pulse.beats[0].ed_volume, pulse.beats[0].es_volume) == (100, pytest.approx(76, abs=0.2))
+
+
 @pytest.mark.parametrize("least", [40, 85])
 def test_two_tracings_are_a_beat_in_either_order(least):
     for volumes in (np.linspace(100, least, 18), np.linspace(least, 100, 18)):

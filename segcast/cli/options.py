@@ -43,7 +43,10 @@ MmPerPixel = Annotated[
 ]
 At = Annotated[
     str | None,
-    Option(help="Give each layer's thickness at these distances from its nearest landmark, in mm.", metavar="1,2,3"),
+    Option(
+        help="Give each layer's thickness at these distances from a landmark: in mm, or with no scale in pixels.",
+        metavar="1,2,3",
+    ),
 ]
 Annotations = Annotated[
     list[Path] | None,

@@ -54,18 +54,22 @@ def plot_over_time(file: Path, title: str, unit: str, lines: Mapping[str, Mappin
 
 
 def plot_sections(file: Path, title: str, picture: np.ndarray, result: Result, lines: Mapping[str, Series]) -> None:
-    """A frame's picture with its sections' readings written on it, above the readings of all frames."""
+    """A frame's picture with its sections drawn on it, above the readings of all frames in the same colours."""
     figure, unit = Figure(figsize=(8, 8), layout="constrained"), "mm" if result.spacing else "px"
     shown, axis = figure.subplots(2, height_ratios=(2, 1))
     shown.imshow(picture)
-    for section in (section for found in result.objects for section in found.thickness_at):
-        if reading := section.reading:
-            top = min(reading.start, reading.end, key=lambda point: point[1])
-            text = f" {section.distance:g}: {reading.thickness:.2f} {unit}"
-            shown.text(*top, text, color="yellow", rotation=90, ha="center", va="bottom", fontsize="small")
+    for found in (found for found in result.objects if found.landmark and found.points):
+        name = shown.annotate(found.name, found.points[0], (0, -14), textcoords="offset points", color="white")
+        name.set(ha="center", fontsize="small", parse_math=False)
+    readings = {f"{o.name} at {s.distance:g}": s.reading for o in result.objects for s in o.thickness_at if s.reading}
+    handles, names = [axis.plot(*series)[0] for series in lines.values()], []
+    for name, handle in zip(lines, handles, strict=True):
+        if reading := readings.get(name):
+            shown.plot(*zip(reading.start, reading.end, strict=True), color=handle.get_color(), linewidth=2.5)
+        names.append(f"{name}: {reading.thickness:.2f} {unit}" if reading else name)
     shown.set_title(f"{title}, frame {result.frame}", parse_math=False)
     shown.set_axis_off()
-    for text in axis.legend([axis.plot(*series)[0] for series in lines.values()], [*lines]).get_texts():
+    for text in figure.legend(handles, names, fontsize="small", loc="outside lower center", ncols=3).get_texts():
         text.set_parse_math(False)
     axis.set(xlabel="frame", ylabel=f"thickness ({unit})")
     axis.grid(alpha=0.3)

@@ -116,7 +116,9 @@ def add_new_columns(file: Path, columns: Sequence[str]) -> None:
 
 
 def append(file: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Adds rows to a CSV file, with the header first if the file is new."""
-    header = [] if file.exists() and file.stat().st_size else [columns]
-    with closing(Log(file)) as log, log.adding(encoded([*header, *rows])):
+    """Adds rows to a CSV file, with the header first if the file is new. Any further columns are left blank."""
+    header = next(csv.reader(io.StringIO(file.read_text("utf-8-sig"))), None) if file.exists() else None
+    blanks = [None] * (len(header or columns) - len(columns))
+    lines = [*([] if header else [columns]), *([*row, *blanks] for row in rows)]
+    with closing(Log(file)) as log, log.adding(encoded(lines)):
         pass

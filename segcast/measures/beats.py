@@ -15,6 +15,8 @@ WHOLE_S, ONSET_S, ONSET_SHARE = 0.21, 0.045, 0.15
 """With no rise before it, a systole must last this long, and lose no more than this share of its stroke this early."""
 JITTER_S = 0.035
 """Jitter is a volume's distance from the mean of those this long before and after it. A heart moves more slowly."""
+TREND_S = 0.07
+"""The volume goes on as it has for this long. The last two frames alone would double their jitter."""
 
 
 class Sample(NamedTuple):
@@ -43,7 +45,9 @@ class Curve:
 
     def expected(self) -> float:
         """The next volume, if the last ones go on as they have."""
-        return 2 * self.last.volume - self._recent[max(-2, -len(self._recent))].volume
+        count = max(2, sum(self.last.clock_s - sample.clock_s < TREND_S for sample in self._recent))
+        volumes = [sample.volume for sample in self._recent][-count:]
+        return float(np.polyval(np.polyfit(range(len(volumes)), volumes, min(1, len(volumes) - 1)), len(volumes)))
 
     def jitter(self) -> float:
         """Of the last seconds, as a share of their range. It is large where flow follows clutter and not a wall."""

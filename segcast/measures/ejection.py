@@ -100,7 +100,7 @@ class Pulse:
         doubts = (curve.last.doubts if curve else 0) + doubt
         now = Sample(frame, clock_s, tracked, size if drawn else None, doubts, ventricular)
         self._traced = [*self._traced[-3:], now] if drawn else self._traced
-        if drawn and len(self._traced) > 1 and not self.found:  # They are a beat, though the clip may hold no more.
+        if drawn and len(self._traced) > 1:  # They are a beat, until the tracked one that holds them is whole.
             traced = (sample._replace(volume=sample.traced or 0, doubts=0) for sample in self._traced[-2:])
             least, full = sorted(traced, key=lambda sample: sample.volume)
             if least.volume < (1 - LEAST_TRACED) * full.volume:
@@ -149,7 +149,7 @@ class Pulse:
         return Heart(figure, None, tuple(map(self._beat, fitting[-SHOWN:])), limits, None if tracings else asked)
 
     def _beat(self, found: Systole) -> Beat:
-        full, least = found.full.volume * self._gains[0], found.least.volume * self._gains[1]
+        full, least = (end.traced or end.volume * gain for end, gain in zip(found[:2], self._gains, strict=True))
         volumes = float(f"{full:.5g}"), float(f"{least:.5g}")
         return Beat(found.full.frame, found.least.frame, *volumes, round(100 * (1 - least / full), 1), found.unit)
 
@@ -185,9 +185,10 @@ def _traced_end(found: list[Systole], traced: list[Sample], end: int) -> tuple[S
     """
     best: tuple[Sample | None, float] = None, 0.5
     for beat in found:
-        extreme, stroke = (beat.full, beat.least)[end], beat.full.volume - beat.least.volume
+        extreme, other = (beat.full, beat.least)[end], (beat.least, beat.full)[end]
         for sample in (sample for sample in traced if abs(sample.clock_s - extreme.clock_s) < AT_END_S):
-            if (share := abs(sample.volume - extreme.volume) / stroke) <= best[1] and sample.traced:
+            short = (sample.volume - extreme.volume) / (other.volume - extreme.volume)
+            if (share := max(0, short) * (sample.frame != extreme.frame)) <= best[1] and sample.traced:
                 volume = sample.traced * (1 if share < AT_END_SHARE else extreme.volume / sample.volume)
                 best = extreme._replace(volume=volume), share
     return best

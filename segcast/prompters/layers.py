@@ -21,7 +21,7 @@ BROAD_SIGMA, DETAIL_SIGMA = 30.0, 6.0
 DETAIL_PX = 1.0
 """A change at the second scale has half its say at this size."""
 GENTLE_SLOPE = 0.15
-"""A layer whose thickness anywhere changes this steeply needs twice that size, since a shift along it looks the same."""
+"""A layer whose thickness changes this steeply needs twice that size, since a shift along it looks the same."""
 GAIN = 0.7
 """The share of the way to its edge that a side goes on each frame. The rest evens out speckle over time."""
 VISIBLE = 0.85

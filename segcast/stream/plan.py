@@ -1,5 +1,6 @@
 """What a run is asked to do, and whether that can be done."""
 
+import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,8 @@ from segcast.stream.sources import Frame, Source
 from segcast.wire import Spacing
 from segcast.wire.address import Address
 from segcast.wire.requests import Entry
+
+log = logging.getLogger(__name__)
 
 Saver = Callable[[Drawings], Future]
 
@@ -110,6 +113,8 @@ class Plan:
         drawings = self.drawings.resized(size, lambda mask: self._at_size(mask, size))
         if self.spacing:
             drawings = replace(drawings, calibration=Calibration(self.spacing, size, first.spacing))
+        if self.settings.at and self.every_frame and not (drawings.calibration or first.spacing):
+            log.warning("%s has no scale, so --at is in pixels", self.source.label)
         return replace(self, drawings=drawings)
 
     def _at_size(self, mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:

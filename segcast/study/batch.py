@@ -7,7 +7,7 @@ import re
 import shutil
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import count
@@ -19,10 +19,13 @@ import msgspec
 from segcast import configs
 from segcast.configs import Settings, values
 from segcast.errors import InputError
+from segcast.formats import table
 from segcast.formats.annotations import read_drawings
-from segcast.formats.files import check_empty
+from segcast.formats.files import check_empty, write_whole
 from segcast.formats.journal import Journal
+from segcast.formats.recorded_run import RecordedRun
 from segcast.formats.saved_project import SavedProject
+from segcast.measures.sections import with_sections
 from segcast.stream.plan import Plan
 from segcast.stream.sources import open_source
 from segcast.stream.startup import open_run
@@ -55,6 +58,8 @@ def run_batch(
     for name in ("clips", ".unfinished"):
         (out / name).mkdir(parents=True, exist_ok=True)
     errors, waiting = {}, []
+    earlier = (distance for file in sorted(out.glob("clips/*/summary.json")) for distance in _distances_in(file))
+    settings = msgspec.structs.replace(settings, at=settings.at or tuple(dict.fromkeys(earlier)))
     for clip in clips:
         if (done := out / "clips" / clip.name).exists() and is_outdated(done, clip):
             log.info("%s has changed, and is done again. Its earlier results are in %s", clip.name, _set_aside(done))
@@ -64,7 +69,7 @@ def run_batch(
                 None if same else f"{done} was made from other inputs or settings; move it away to redo it"
             )
             mended = (done / "masks.json").exists() and _is_newer(done / "masks.json", done / "area.png")
-            if same and (mended or settings.at):
+            if same and (_measure_again(done, settings.at) or mended):
                 _plot(done, clip, settings)
             if same:
                 log.info("%s was done already, and is kept", clip.name)
@@ -109,6 +114,21 @@ def _plot(folder: Path, clip: Clip, settings: Settings) -> None:
         plot_thickness(folder, clip, settings.at)
     if settings.beats:
         plot_volumes(folder, clip.name)
+
+
+def _distances_in(summary: Path) -> list[float]:
+    return json.loads(summary.read_bytes()).get("settings", {}).get("at", [])
+
+
+def _measure_again(done: Path, at: Sequence[float]) -> bool:
+    """Gives a finished clip's table these distances, and says whether it had others."""
+    if _distances_in(done / "summary.json") == [*at]:
+        return False
+    run = RecordedRun(done)
+    table.write(done / "measurements.csv", (with_sections(record.result, at) for record in run), at)
+    summary = run.summary | {"settings": run.summary.get("settings", {}) | {"at": at}}
+    write_whole(done / "summary.json", json.dumps(summary, indent=2).encode())
+    return True
 
 
 def _is_newer(file: Path, other: Path) -> bool:

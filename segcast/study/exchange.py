@@ -68,6 +68,8 @@ def measure_masks(
 
     if at and not any(found.landmark for result in results() for found in result.objects):
         raise InputError(f"{path} has no landmark for --at to measure from")
+    if at and not any(result.spacing for result in results()):
+        log.warning("%s has no scale, so --at is in pixels", path)
     if plot and not plot_lines(plot, path.name, results()):
         raise InputError(f"{path} has no curve or landmark to plot")
     if points:

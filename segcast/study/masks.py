@@ -58,6 +58,8 @@ class Masks:
     """The stored masks of a run or an annotation. Only frames that were played or drawn have any."""
 
     def __init__(self, path: Path, clip: str | None = None) -> None:
+        if (path / "summary.csv").exists() and (path / "clips").is_dir():
+            raise InputError(f"{path} is a whole batch; give one clip's folder in {path / 'clips'}")
         self.path, self._run = path, RecordedRun(path) if (path / "summary.json").exists() else None
         locate = partial(position_in, open_source(clip), path) if clip and not self._run else by_number
         self._drawings = Drawings() if self._run else read_drawings(path, locate)

@@ -20,6 +20,7 @@ COLUMNS = (
     "area_change_percent", "ejection_fraction", "beats", "ejection_fraction_reason", "mean_length", "path_length",
     "ejection_fraction_low", "ejection_fraction_high",
 )  # fmt: skip
+SECTION_COLUMNS = "", "_spread", "_frames"
 BEAT_S = 1.5
 """The window of `area_change`. A shorter one would miss part of a slow heart's beat, and a longer one count drift."""
 
@@ -42,7 +43,7 @@ def sections_of(folder: Path, at: Sequence[float]) -> Iterator[Result]:
 def summarise(clips: list[Clip], errors: dict[str, str | None], out: Path, at: Sequence[float] = ()) -> None:
     """A row for each object of each clip, and one for each bad clip."""
     rows: list[list[object]] = []
-    own = (*COLUMNS, *(table.thickness_column(distance) + end for distance in at for end in ("", "_spread")))
+    own = (*COLUMNS, *(table.thickness_column(distance) + end for distance in at for end in SECTION_COLUMNS))
     for clip in clips:
         name, extra = table.as_text(clip.name), [table.as_text(cell) for cell in clip.extra_columns.values()]
         if error := errors[clip.name]:
@@ -79,12 +80,12 @@ def _object_rows(folder: Path, at: Sequence[float]) -> Iterator[list[object]]:
         yield [note, label, frames[-1]["name"], *counts, *sizes, *ejection, length or None, path, *limits, *thickness]
 
 
-def _typical(values: list[float]) -> tuple[float | None, float | None]:
-    """The median, and the range of the middle half."""
+def _typical(values: list[float]) -> tuple[float | None, float | None, int | None]:
+    """The median, the range of the middle half, and how many there are."""
     if not values:
-        return None, None
+        return None, None, None
     low, median, high = np.percentile(values, (25, 50, 75)).tolist()
-    return round(median, 3), round(high - low, 3)
+    return round(median, 3), round(high - low, 3), len(values)
 
 
 def area_change(rows: list[Row]) -> float:
