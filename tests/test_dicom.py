@@ -1,11 +1,12 @@
 """DICOM as scanners, towers and de-identifiers leave it."""
 
+import imagecodecs
 import numpy as np
 import pydicom
 import pytest
 from pydicom import examples, uid
 from pydicom.data import get_testdata_file
-from pydicom.encaps import encapsulate, generate_frames
+from pydicom.encaps import encapsulate, generate_fragments, generate_frames
 
 from segcast.stream.sources import EndedEarly, open_source
 from tests.test_sources import card, close, encode, frames_of
@@ -70,6 +71,24 @@ def test_fewer_frames_than_declared_end_early(tmp_path):
     dataset.save_as(tmp_path / "a.dcm")
     with pytest.raises(EndedEarly, match="after 7 frames of 30"):
         list(open_source(str(tmp_path / "a.dcm")).frames(0))
+
+
+@pytest.mark.parametrize("has_table", [False, True])
+@pytest.mark.parametrize("declared", [1, 4])
+def test_a_lossless_cine_is_split_into_its_frames_whatever_its_fragments_start_with(tmp_path, has_table, declared):
+    pictures = [np.pad(card(index)[:8], ((0, 40), (0, 0), (0, 0))) for index in range(4)]
+    packed = [imagecodecs.jpeg8_encode(rgb, lossless=True) for rgb in pictures]
+    data = encapsulate(packed, 3, has_table)
+    assert any(fragment.startswith(bytes(3)) for fragment in list(generate_fragments(data))[1:])
+    file = saved(tmp_path / "a.dcm", uid.JPEGLosslessSV1, data, declared)
+    assert np.array_equal([frame.rgb for frame in frames_of(file)], pictures)
+    assert np.array_equal(frames_of(file, 3)[0].rgb, pictures[3])
+
+
+def test_a_cine_that_is_cut_off_gives_its_whole_frames(tmp_path):
+    (tmp_path / "a.dcm").write_bytes(examples.get_path("ybr_color").read_bytes()[:-20000])
+    with pytest.raises(EndedEarly, match="after 26 frames of 30"):
+        frames_of(tmp_path / "a.dcm")
 
 
 def test_three_full_channels_that_say_422(tmp_path):

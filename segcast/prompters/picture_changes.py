@@ -55,8 +55,8 @@ def _match(before: Detailed, after: Detailed, scan: Window, across: float, down:
     matrix[:2, 2] = (size - 1) / 2 - matrix[:2, :2] @ (scan.x + (scan.width - 1) / 2, scan.y + (scan.height - 1) / 2)
     middle = cv2.warpAffine(before[1], matrix[:2], size)
     matrix[:2, 2] += _peak(cv2.matchTemplate(after[1], middle, cv2.TM_CCOEFF_NORMED))
-    flags, size = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, before[0].shape[::-1]
-    brought_back = cv2.warpAffine(after[0], matrix[:2], size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    flags, whole = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, before[0].shape[::-1]
+    brought_back = cv2.warpAffine(after[0], matrix[:2], whole, flags=flags, borderMode=cv2.BORDER_REPLICATE)
     inner = scan.grown(-min(2 * DETAIL_PX, min(scan[2:]) // 4), before[0].shape).slices  # The scan's edge may not move.
     return correlation(before[1][inner], detail(brought_back)[inner]), matrix
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,6 @@ SHORTEST_SCALE_PX = 10
 UNDO_STEPS = 30
 """Each holds a frame or two in memory."""
 
-T = TypeVar("T")
 Steps = Generator[Future, Any, None]
 
 
@@ -72,7 +71,7 @@ class Editor:
             if self._loop.zooms.since_start(self._loop.drawings.frames):
                 list(self._save(self._loop.drawings))
 
-    def in_turn(self, edit: Generator[Future, Any, T]) -> Generator[Future, Any, T]:
+    def in_turn[T](self, edit: Generator[Future, Any, T]) -> Generator[Future, Any, T]:
         while self._editing:
             yield self._editing
         turn: Future[None] = Future()

@@ -5,15 +5,13 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from segcast.errors import InputError
 from segcast.stream.executor import POLL_S
 from segcast.stream.loop import Loop
 from segcast.stream.sources import Frame, Source
 from segcast.wire import Result
-
-T = TypeVar("T")
 
 
 class Embedded:
@@ -53,12 +51,12 @@ class Embedded:
         self._frames.put(frame)
         return self._outcome(result)
 
-    def call(self, work: Callable[[], T]) -> T:
+    def call[T](self, work: Callable[[], T]) -> T:
         """Does it on the loop's thread."""
         self._calls.put((work, outcome := Future[T]()))
         return self._outcome(outcome)
 
-    def carry_out(self, handling: Generator[Future, Any, T]) -> T:
+    def carry_out[T](self, handling: Generator[Future, Any, T]) -> T:
         """As the control socket does with a request."""
         resume: Callable[[], Future] = partial(next, handling)
         while True:
@@ -70,7 +68,7 @@ class Embedded:
             failure = slow.exception()
             resume = partial(handling.throw, failure) if failure else partial(handling.send, slow.result())
 
-    def _outcome(self, future: Future[T]) -> T:
+    def _outcome[T](self, future: Future[T]) -> T:
         either: list[Future] = [future, self._run]
         while not future.done():
             self.check()

@@ -35,7 +35,7 @@ class Template:
     def prototype(self) -> np.ndarray:
         """(C + 1,): the direction of the object's mean feature (OralSAM, Eq. 2)."""
         mean = np.tensordot(self.raw, self.coverage, 2) / (self.coverage.sum() + 5e-4)
-        return unit(np.append(self._standardise(mean[:, None, None]), PLAIN * len(mean) ** 0.5))
+        return unit(np.r_[self._standardise(mean[:, None, None]).ravel(), PLAIN * len(mean) ** 0.5])
 
     @cached_property
     def mask(self) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The client's end of the control channel."""
 
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -13,8 +12,6 @@ from segcast.wire.address import DEFAULT_ENDPOINT, Address
 from segcast.wire.marks import Mark, Point
 from segcast.wire.results import Result
 from segcast.wire.sockets import connected, ready
-
-T = TypeVar("T")
 
 
 class Control:
@@ -93,6 +90,6 @@ class Control:
         return _given(self.send(requests.Take(name, frame)).result)
 
 
-def _given(value: T | None) -> T:
+def _given[T](value: T | None) -> T:
     assert value is not None
     return value

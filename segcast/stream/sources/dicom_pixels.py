@@ -3,23 +3,21 @@
 import bisect
 import io
 import itertools
-import re
 import struct
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import av
+import imagecodecs
 import numpy as np
 import pydicom
 from pydicom import uid
-from pydicom.encaps import encapsulate
+from pydicom.encaps import encapsulate, generate_frames
 from pydicom.pixels import as_pixel_options, convert_color_space, get_decoder, pixel_array
 
-FFMPEG_SYNTAXES = (uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGExtended12Bit)
-"""The transfer syntaxes that FFmpeg decodes, because pydicom's own decoders lack them."""
-FRAME_STARTS = (b"\xff\xd8\xff", b"\xff\x4f\xff", b"\0\0\0")
-"""The first bytes of a JPEG, of a JPEG 2000 stream and of its container. Other fragments continue a frame."""
+IMAGECODECS_SYNTAXES = (uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGExtended12Bit, *uid.JPEGLSTransferSyntaxes)
+"""The transfer syntaxes that pydicom's own decoders lack."""
 ITEM_TAG = b"\xfe\xff\x00\xe0"
 
 Reader = Callable[[int], np.ndarray]
@@ -28,7 +26,6 @@ Reader = Callable[[int], np.ndarray]
 class Fragment(NamedTuple):
     offset: int
     length: int
-    first_bytes: bytes
 
 
 def fragments_of(path: Path, offset: int) -> list[Fragment]:
@@ -36,8 +33,8 @@ def fragments_of(path: Path, offset: int) -> list[Fragment]:
     found = []
     with path.open("rb") as file:
         file.seek(offset + 12)
-        while (head := file.read(11)).startswith(ITEM_TAG) and len(head) >= 8:
-            found.append(Fragment(file.tell() - len(head) + 8, struct.unpack("<I", head[4:8])[0], head[8:]))
+        while (head := file.read(8)).startswith(ITEM_TAG) and len(head) == 8:
+            found.append(Fragment(file.tell(), struct.unpack("<I", head[4:])[0]))
             file.seek(found[-1].offset + found[-1].length)
     return found[1:]
 
@@ -77,20 +74,23 @@ def open_pixels(path: Path, header: pydicom.Dataset, offset: int, declared: int)
     syntax = header.file_meta.TransferSyntaxUID
     if not syntax.is_encapsulated:
         return _open_native(path, header, offset, declared)
-    frames: list[list[Fragment]] = []
-    for fragment in fragments_of(path, offset):
-        starts_frame = not frames or syntax == uid.RLELossless or fragment.first_bytes in FRAME_STARTS
-        frames.append([fragment]) if starts_frame else frames[-1].append(fragment)
+    fragments = fragments_of(path, offset)
+    # A header's count can be wrong. Given a smaller one, pydicom splits at the offset table or at each end marker.
+    count = len(fragments) if syntax == uid.RLELossless or declared == len(fragments) else min(2, len(fragments) - 1)
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        file.seek(offset + 12)
+        starts = [0, *itertools.accumulate(map(len, generate_frames(file, number_of_frames=count)))]
 
     def read(index: int) -> np.ndarray:
-        with FragmentFile(path, frames[index]) as joined:
-            data = joined.readall()
-        if syntax in FFMPEG_SYNTAXES:
-            return _decode_with_ffmpeg(data, header)
+        with io.BufferedReader(FragmentFile(path, fragments)) as joined:
+            joined.seek(starts[index])
+            data = joined.read(starts[index + 1] - starts[index])
+        if syntax in IMAGECODECS_SYNTAXES:
+            return _decode(data, header)
         options = as_pixel_options(header, number_of_frames=1, extended_offsets=None)
         return get_decoder(syntax).as_array(encapsulate([data]), **options)[0]
 
-    return read, len(frames)
+    return read, len(starts) - 1
 
 
 def _open_native(path: Path, header: pydicom.Dataset, offset: int, declared: int) -> tuple[Reader, int]:
@@ -111,19 +111,14 @@ def _open_native(path: Path, header: pydicom.Dataset, offset: int, declared: int
     ), count
 
 
-def _decode_with_ffmpeg(data: bytes, header: pydicom.Dataset) -> np.ndarray:
-    (frame,) = av.CodecContext.create("mjpeg", "r").decode(av.Packet(data))
-    if header.SamplesPerPixel == 3 and "444" in frame.format.name:  # FFmpeg takes any three channels for YUV.
-        pixels = np.moveaxis(frame.to_ndarray(), 0, 2)
-    elif header.SamplesPerPixel == 3:
-        pixels = frame.to_ndarray(format="rgb24")
+def _decode(data: bytes, header: pydicom.Dataset) -> np.ndarray:
+    """The channels are taken as they are stored, since it is the header that says what they mean."""
+    if header.file_meta.TransferSyntaxUID in uid.JPEGLSTransferSyntaxes:
+        pixels = imagecodecs.jpegls_decode(data)
     else:
-        pixels, start = frame.to_ndarray(), re.search(rb"\xff[\xc1\xc3]\0\x0b(.)", data, re.DOTALL)
-        # FFmpeg puts the values in the top bits.
-        pixels = np.right_shift(pixels, 8 * pixels.itemsize - start[1][0]) if start else pixels
-        if header.PixelRepresentation:
-            pixels = (pixels.astype(np.int32) ^ (sign := 1 << header.BitsStored - 1)) % (2 * sign) - sign
-        return pixels
-    converted = frame.format.name.startswith("yuv") and "444" not in frame.format.name
-    is_ybr = header.PhotometricInterpretation.startswith("YBR") and not converted
+        stored = "RGB" if header.SamplesPerPixel == 3 else "GRAY"
+        pixels = imagecodecs.jpeg8_decode(data, colorspace=stored, outcolorspace=stored)
+    if header.PixelRepresentation:
+        return (pixels.astype(np.int32) ^ (sign := 1 << header.BitsStored - 1)) % (2 * sign) - sign
+    is_ybr = header.PhotometricInterpretation.startswith("YBR")
     return convert_color_space(pixels, "YBR_FULL", "RGB") if is_ybr else pixels

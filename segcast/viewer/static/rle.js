@@ -2,7 +2,7 @@
 
 export function decode({ size: [height, width], counts }) {
   const runs = [];
-  for (let at = 0; at < counts.length; ) {
+  for (let at = 0; at < counts.length;) {
     let value = 0,
       shift = 0,
       digit;

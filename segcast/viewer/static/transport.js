@@ -18,7 +18,7 @@ export const seek = acceptMarkThen(async (wanted) => {
   const position = clamp(wanted, state?.start ?? 0, (state?.count ?? Infinity) - 1);
   if (position === state?.position && position === currentPosition()) return;
   await send("seek", { position });
-  for (const deadline = Date.now() + SEEK_TIMEOUT_MS; currentPosition() !== position && Date.now() < deadline; ) {
+  for (const deadline = Date.now() + SEEK_TIMEOUT_MS; currentPosition() !== position && Date.now() < deadline;) {
     await new Promise((resolve) => setTimeout(resolve, 10));
   }
 });
