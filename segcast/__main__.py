@@ -5,7 +5,7 @@ import signal
 
 
 def main(arguments: list[str] | None = None) -> None:
-    signal.signal(signal.SIGINT, lambda *_: os._exit(0))  # Until the command line is imported and sets its own.
+    signal.signal(signal.SIGINT, lambda *_: os._exit(130))  # Until the command line is imported and sets its own.
     from segcast import cli
 
     cli.main(arguments)

@@ -7,6 +7,14 @@ class InputError(ValueError):
     """Something that the user gave cannot be used. The message is one line, and names the cause."""
 
 
+class Stopped(BaseException):
+    """A signal has ended work that was not finished."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__("it was stopped before the end")
+        self.status = 128 + signal_number
+
+
 def without_secrets(url: str) -> str:
     """A URL's scheme, host and port. Cameras take passwords before the host, and also in the path or the query."""
     scheme, _, rest = url.partition("://")

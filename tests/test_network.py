@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import av
+import cv2
 import numpy as np
 import pytest
 
@@ -132,6 +133,14 @@ def test_a_sender_that_stops_and_returns(segmenter, phantom, frames, endpoint, s
             assert first(subscriber, tracked).frame > gone.frame
 
 
+def test_a_1080p_stream_opens_wherever_it_is_joined():
+    url, random = f"udp://127.0.0.1:{free_port()}", np.random.default_rng(0)
+    with camera(url, [cv2.resize(rgb, (1920, 1080)) for rgb in random.integers(0, 255, (4, 54, 96, 3), np.uint8)]):
+        for wait_s in random.uniform(0, 0.2, 12):
+            time.sleep(wait_s)
+            assert next(open_source(f"{url}?localaddr=127.0.0.1").frames(0)).rgb.shape == (1080, 1920, 3)
+
+
 def test_a_password_is_never_printed():
     process = segcast("run", f"rtsp://ann:hun@ter2@127.0.0.1:{(port := free_port())}/a?key=hunter2")
     assert (process.returncode, process.stdout) == (2, "")
@@ -194,6 +203,24 @@ def test_the_only_image_is_taken_and_a_placeholder_is_no_scale(pyigtl, frames, m
     with plus(pyigtl, port := free_port(), frames, ["Image_Reference"], np.diag([0.2, 0.2, 0.2, 1]), **metadata):
         spacing = next(open_source(f"igtl://127.0.0.1:{port}").frames(0)).spacing
     assert (spacing and spacing.x_mm) == x_mm
+
+
+def test_a_server_that_waits_for_version_2_gives_its_scale_from_the_first_frame(pyigtl, frames):
+    """PLUS answers in the newest version that it has heard from the client."""
+
+    def serve(server):
+        client, version = server.accept()[0], 1
+        with client, suppress(OSError):
+            for count in itertools.count():
+                if count == 2:
+                    version = pyigtl.MessageBase.parse_header(client.recv(58, socket.MSG_WAITALL))["header_version"]
+                message = pyigtl.ImageMessage(frames[0][None, ..., 0], device_name="Image_Image")
+                message.header_version, message.metadata = version, {"micronsPerPixel": "62.5"} if version > 1 else {}
+                client.sendall(message.pack())
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=serve, args=[server], daemon=True).start()
+        assert next(open_source(f"igtl://127.0.0.1:{server.getsockname()[1]}").frames(0)).spacing.x_mm == 0.0625
 
 
 def test_of_several_images_one_must_be_named(pyigtl, frames):

@@ -266,6 +266,10 @@ def test_scene_modes_reference_is_drawn_and_learnt_in_the_page(page, phantom, en
         page.locator("#scrub").fill("10")
         expect(page.locator("#objects li")).to_contain_text("tracked")
         until(lambda: 10 in (masks := masks_in(out)) and dice(masks[10] == 1, phantom.frame(10)[1] == 1) > 0.8)
+        for button, count in (("#reset", 0), ("#forward", 0), ("#undo", 1)):
+            page.locator(button).click()
+            page.wait_for_timeout(500)
+            expect(page.locator("#objects li")).to_have_count(count)
     assert read_drawings(out / "drawings.json").positions(1) == [0]
 
 

@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-import signal
 import sys
 import traceback
 from collections.abc import Callable
@@ -14,9 +13,9 @@ import rich
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from segcast.cli import bench, evaluate, prepare, run, study, watch
+from segcast.cli import bench, evaluate, prepare, run, signals, study, watch
 from segcast.cli.display import Lines
-from segcast.errors import InputError, without_secrets
+from segcast.errors import InputError, Stopped, without_secrets
 
 
 class PlainFlags:
@@ -61,16 +60,17 @@ def about(version: Annotated[bool, typer.Option("--version", help="Print the ver
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
-    """Exits with 0 when done or stopped, 2 on bad input, and 1 on any other failure."""
+    """Exits with 0 when done, 2 on bad input, 1 on any other failure, and as a shell does if a signal cuts it short."""
     arguments = sys.argv[1:] if arguments is None else arguments
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     logging.getLogger("segcast").addHandler(Lines())
     logging.getLogger("segcast").setLevel(logging.INFO)
     logging.getLogger("segcast").propagate = False
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, lambda *_: _leave(0))
     try:
+        signals.on_stop(signals.abandon)
         _leave(app(arguments or ["--help"], prog_name="segcast", standalone_mode=False) or 0)
+    except Stopped as stopped:
+        _leave(stopped.status, str(stopped))
     except InputError as error:
         _leave(2, str(error))
     except typer.TyperException as error:

@@ -56,9 +56,8 @@ def showing(loop: "Loop") -> Iterator[None]:
         else Progress(TextColumn("{task.description}", markup=False), transient=True, refresh_per_second=1)
     )
     source = loop.feed.source
-    task = progress.add_task(
-        "starting", total=source.count and min(source.count, source.stop or source.count) - source.start
-    )
+    count = source.count and min(source.count, source.stop or source.count) - source.start
+    task = progress.add_task("starting", total=count)
     since, published, answers = time.monotonic(), 0, 0
 
     def refresh() -> None:
@@ -78,9 +77,10 @@ def showing(loop: "Loop") -> Iterator[None]:
             ]
         if (fitted := loop.review.fitted if loop.review and loop.waits else loop.executor.fitted) is not None:
             parts.append(f"fitting {fitted:.0%}")
-        if loop.review and loop.waits and stats.published == published:
-            parts.append(f"tracking ahead, {loop.review.answers} model answers so far")
-        progress.update(task, description=" | ".join(parts), completed=stats.published)
+        done, total = stats.published, count
+        if ahead := loop.review.ahead if loop.review and loop.waits else None:
+            (done, total), parts = ahead, ["tracking back, {} of {} frames".format(*ahead)]
+        progress.update(task, description=" | ".join(parts), completed=done, total=total)
         if not progress.console.is_terminal:
             last = loop.sink.last
             frame = last.frame if last.position is None else last.position

@@ -1,5 +1,6 @@
 """`segcast eval`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -21,7 +22,7 @@ def evaluate(
     backend: options.Backend = None,
 ) -> None:
     """Score segcast on your labelled clips: Dice, IoU, HD95 and area error."""
-    from segcast.formats.files import check_empty
+    from segcast.formats.files import filling
     from segcast.formats.plots import plot
     from segcast.formats.table import append, as_text
     from segcast.stream.executor import load_models
@@ -29,24 +30,22 @@ def evaluate(
     from segcast.study.metrics import Scores
 
     settings, clips = options.settings(preset, config, backend), evaluation.find_clips(folder)
-    if out:
-        check_empty(out)
-        out.mkdir(parents=True, exist_ok=True)
-    models, means = load_models(settings, None), []
+    means = []
     table = Table("clip", "Dice", "IoU", "HD95 (px)", "absolute area error (%)", box=None)
-    with bar() as progress:
+    with filling(out) if out else nullcontext() as draft, bar() as progress:
+        models = load_models(settings, None)
         for clip in progress.track(clips, description="Scoring"):
             rows = np.array([(frame, label, *scores) for frame, label, scores in evaluation.evaluate(clip, models)])
             means.append(abs(rows[:, 2:]).mean(0))
             table.add_row(Text(clip.name), *(f"{value:.3f}" for value in means[-1]))
-            if out:
+            if draft:
                 cells = ([as_text(clip.name), *(f"{value:g}" for value in row)] for row in rows)
-                append(out / "scores.csv", ("clip", "frame", "id", *Scores._fields), cells)
+                append(draft / "scores.csv", ("clip", "frame", "id", *Scores._fields), cells)
                 objects = {f"object {label:g}": rows[rows[:, 1] == label] for label in np.unique(rows[:, 1])}
                 panels = {
                     name: {key: (scores[:, 0], scores[:, column]) for key, scores in objects.items()}
                     for column, name in enumerate(Scores._fields, 2)
                 }
-                plot(out / f"{clip.name}.png", clip.name, "frame", panels)
+                plot(draft / f"{clip.name}.png", clip.name, "frame", panels)
     table.add_row("mean", *(f"{value:.3f}" for value in np.mean(means, 0)), style="bold")
     rich.print(table)

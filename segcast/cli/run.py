@@ -2,7 +2,6 @@
 
 import logging
 import math
-import signal
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -12,10 +11,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from segcast.cli import options
+from segcast.cli import options, signals
 from segcast.cli.display import fitting_bar, showing
 from segcast.configs import values
-from segcast.errors import InputError
+from segcast.errors import InputError, Stopped
 from segcast.viewer.process import viewer_process
 from segcast.wire.address import DEFAULT_ENDPOINT, DEFAULT_STREAM, Address
 
@@ -91,6 +90,8 @@ def run(
     from segcast.stream.startup import open_run
     from segcast.study.locating import drawings_for
 
+    if not (finite := every_frame and not loop):
+        signals.on_stop(signals.leave)
     for name, value in (("--duration", duration), ("--fps", fps)):
         if value is not None and not 0 < value < math.inf:
             raise InputError(f"{name} must be more than 0, not {value:g}")
@@ -102,7 +103,7 @@ def run(
     reviewed = view and not opened.live  # The viewer then tracks as `batch` does.
     settings = options.settings(preset, config, backend, at, live=not (every_frame or reviewed))
     opened = opened.part(*values.frames(frames)) if frames else opened
-    references, registry = read_references(reference, files) if reference else ([], Drawings().registry)
+    references, registry = read_references(reference or [], files if reference else [], settings.mode == "scene")
     drawings = drawings_for(files[0], opened) if files and not reference else Drawings(registry)
     cropped, spacing = values.crop(crop) if crop else None, options.spacing(mm_per_pixel)
     if saved := SavedProject.read(out) if out and reviewed and not every_frame else None:
@@ -140,7 +141,7 @@ def run(
     with ExitStack() as stack:
         with fitting_bar() as progress:
             running = stack.enter_context(open_run(plan, progress=progress))
-        stop_on_signals(running)
+        received = stop_on_signals(running)
         if opened.pushed:
             log.info("Taking frames at %s", opened.label)
         if address:
@@ -151,13 +152,20 @@ def run(
                 log.info("Nothing is marked yet: `segcast view` opens a page to mark it in")
         with showing(running):
             running.run(duration)
+        if received and finite and not running.finished:
+            raise Stopped(received[0])
 
 
-def stop_on_signals(running: "Loop") -> None:
-    """SIGHUP is a terminal that closes."""
-    for stop in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
-        if stop in (signal.SIGINT, signal.SIGTERM) or signal.getsignal(stop) != signal.SIG_IGN:  # As under nohup.
-            signal.signal(stop, lambda *_: running.stop.set())
+def stop_on_signals(running: "Loop") -> list[int]:
+    """Returns a list that gets the number of each signal that comes."""
+    received: list[int] = []
+
+    def stop(number: int) -> None:
+        received.append(number)
+        running.stop.set()
+
+    signals.on_stop(stop)
+    return received
 
 
 def demo(context: typer.Context, view: Annotated[bool, Option(help="Open the viewer.")] = True) -> None:

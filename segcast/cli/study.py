@@ -2,14 +2,14 @@
 
 import logging
 import shutil
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from segcast.cli import options
+from segcast.cli import options, signals
 from segcast.cli.display import bar
 from segcast.cli.run import stop_on_signals
 from segcast.configs import values
@@ -40,6 +40,7 @@ def annotate(
     from segcast.study import annotating
     from segcast.study.manifest import project_folder, read_folder
 
+    signals.on_stop(signals.leave)
     clips, address = read_folder(folder), Address(publish)
     settings = options.settings_of_work(context, (project_folder(c.source) for c in clips), preset, config, backend, at)
     if settings.mode != "track":
@@ -66,7 +67,7 @@ def annotate(
             log.info("  %s", f"Drawn frames: {entry.frames}, in {entry.file}" if entry.file else "Nothing is drawn")
     if last is None:
         raise InputError(f"no clip in {folder} could be opened")
-    if unmarked := [entry.name for entry in playlist.entries if entry.frames == 0]:
+    if unmarked := [entry.name for entry in playlist.entries if entry.frames == 0 and not entry.problem]:
         log.info("Not marked: %s", ", ".join(unmarked))
 
 
@@ -87,9 +88,8 @@ def batch(
 
     found, failed = read_folder(clips) if clips.is_dir() else read_manifest(clips), 0
     settings = options.settings_of_work(context, (project_folder(c.source) for c in found), preset, config, backend, at)
-    with bar() as progress:
-        outcomes = progress.track(run_batch(found, settings, out, ray, record), len(found), description="Clips")
-        for number, (clip, error) in enumerate(outcomes, 1):
+    with bar() as progress, closing(run_batch(found, settings, out, ray, record)) as outcomes:
+        for number, (clip, error) in enumerate(progress.track(outcomes, len(found), description="Clips"), 1):
             if not progress.console.is_terminal:
                 log.info("Clip %d of %d is %s: %s", number, len(found), "skipped" if error else "done", clip.name)
             if error:
@@ -100,7 +100,13 @@ def batch(
 
 
 def export(
-    source: Annotated[str, Argument(help="The clip, or the folder or manifest of a batch's clips.", metavar="SOURCE")],
+    source: Annotated[
+        str,
+        Argument(
+            help="The clip; the folder or manifest of a batch's clips; or a run's output folder, for its COCO file.",
+            metavar="SOURCE",
+        ),
+    ],
     out: Out,
     masks: Annotated[
         Path | None, Option(help="A run's or a batch's output folder, or an annotation.", metavar="PATH")
@@ -108,6 +114,12 @@ def export(
     mm_per_pixel: options.MmPerPixel = None,
     training_set: Annotated[
         bool, Option("--training-set", help="Write pictures and masks as DAVIS folders and COCO JSON instead.")
+    ] = False,
+    validation: Annotated[
+        float, Option(min=0, max=0.9, help="The share of a training set's patients to keep apart.", metavar="SHARE")
+    ] = 0.2,
+    margins: Annotated[
+        bool, Option("--margins", help="Keep what is around the scan in a training set. It may name the patient.")
     ] = False,
 ) -> None:
     """Write a clip with its masks for 3D Slicer, or a training set from a clip or from a batch's clips."""
@@ -118,7 +130,8 @@ def export(
         export_clip(source, masks, out, options.spacing(mm_per_pixel))
         print(f"Wrote {out}")
     elif masks:
-        print("Wrote {drawn} drawn and {tracked} tracked frames to".format(**export_set(source, masks, out)), out)
+        counts = export_set(source, masks, out, validation, margins)
+        print("Wrote {drawn} drawn and {tracked} tracked frames to".format(**counts), out)
     else:
         raise InputError("a training set needs --masks")
 

@@ -9,7 +9,7 @@ from typing import Annotated
 import msgspec
 from typer import Option
 
-from segcast.cli import options
+from segcast.cli import options, signals
 from segcast.wire import Subscriber
 from segcast.wire.address import DEFAULT_ENDPOINT, DEFAULT_STREAM, Address
 
@@ -18,6 +18,7 @@ def listen(
     endpoint: options.Endpoint = DEFAULT_ENDPOINT, stream: options.Stream = DEFAULT_STREAM, keys: options.Keys = None
 ) -> None:
     """Print a stream's results, one JSON line each, until it ends."""
+    signals.on_stop(signals.leave)
     with Subscriber(endpoint, stream, keys=keys) as subscriber:
         try:
             for result in subscriber:
@@ -39,6 +40,7 @@ def view(
     """Watch, mark and measure a stream in the browser."""
     from segcast.viewer.server import Viewer
 
+    signals.on_stop(signals.leave)
     with Viewer(Address(endpoint, stream, keys)) as viewer:
         print(f"Viewer: {viewer.url}", flush=True)
         if browser:

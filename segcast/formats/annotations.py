@@ -23,13 +23,18 @@ EXPORTS = ("annotations.xml", "annotations/instances_*.json", "masks.json")
 """In a folder that CVAT or segcast wrote, one of these files holds the whole annotation."""
 
 
-def read_drawings(path: Path, locate: Locate = by_number, colours: dict[Colour, int] | None = None) -> Drawings:
-    """Reads an annotation, which must have a mask. If it is in colour, `colours` is filled with each colour's id."""
+def read_drawings(
+    path: Path, locate: Locate = by_number, colours: dict[Colour, int] | None = None, clip: str | None = None
+) -> Drawings:
+    """Reads an annotation, which must have a mask. If it is in colour, `colours` is filled with each colour's id.
+
+    A label volume is placed on the `clip` that it is for.
+    """
     colours = {} if colours is None else colours
     if path.is_dir():
         drawings = _read_folder(path, locate, colours)
     elif is_volume(path):
-        drawings = segmentations.read(path)
+        drawings = segmentations.read(path, clip)
     elif path.suffix.lower() in (".json", ".xml"):
         drawings = read_document(path, locate)
     else:
@@ -43,21 +48,30 @@ def _first_marked(drawings: Drawings) -> int | None:
     return next((at for at in drawings.frames if any(drawn.mask.area() for drawn in drawings.on(at).values())), None)
 
 
-def read_references(pictures: list[Path], annotations: list[Path]) -> tuple[list[LabelledPicture], Registry]:
-    """Returns the labelled pictures and their classes. One name or one colour is one class in all of them."""
+def read_references(
+    pictures: list[Path], annotations: list[Path], classes: bool = True
+) -> tuple[list[LabelledPicture], Registry]:
+    """Returns the labelled pictures and their objects. One name or one colour is one object in all of them.
+
+    Several of one name on one picture stay apart, unless they are `classes`.
+    """
     if len(pictures) != len(annotations):
         raise InputError("each --reference needs one --annotation, of one picture")
     references: list[LabelledPicture] = []
     names: dict[int, str] = {}
     kinds: dict[int, Kind] = {}
-    ids: dict[str | Colour, int] = {}
+    ids: dict[tuple[str | Colour, int], int] = {}
     for picture, annotation in zip(pictures, annotations, strict=True):
         colours: dict[Colour, int] = {}
         drawings, rgb = read_drawings(annotation, colours=colours), read_picture(picture)
         given = drawings.registry.given
         table = np.arange(256, dtype=np.uint8)
-        for label, meaning in ({label: colour for colour, label in colours.items()} | given).items():
-            table[label] = ids.setdefault(meaning, max(ids.values()) + 1 if label in ids.values() else label)
+        meanings: dict[int, str | Colour] = {label: colour for colour, label in colours.items()} | given
+        for label, meaning in meanings.items():
+            instance = 0 if classes else sum(other < label and meanings[other] == meaning for other in meanings)
+            table[label] = ids.setdefault(
+                (meaning, instance), max(ids.values()) + 1 if label in ids.values() else label
+            )
         number = by_number(PictureName(picture.name)) if PictureName(picture.name).is_frame else None
         image = drawings.image(number if number in drawings.frames else _first_marked(drawings))
         image = table[labels.padded(image, rgb.shape) if drawings.cropped else image]
@@ -65,9 +79,9 @@ def read_references(pictures: list[Path], annotations: list[Path]) -> tuple[list
         references.append(LabelledPicture(rgb, image))
         kinds |= {int(table[label]): kind for label, kind in drawings.registry.kinds.items()}
         names |= {int(table[label]): name for label, name in given.items()}
-    classes = sorted({label for _, image in references for label in labels.ids(image)})
-    limits.check_count(len(classes))
-    return references, Registry().including({label: names.get(label) for label in classes}, kinds)
+    used = sorted({label for _, image in references for label in labels.ids(image)})
+    limits.check_count(len(used))
+    return references, Registry().including({label: names.get(label) for label in used}, kinds)
 
 
 def read_document(path: Path, locate: Locate = by_number) -> Drawings:

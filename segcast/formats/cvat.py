@@ -1,6 +1,7 @@
 """Reads CVAT's XML, for video and for images."""
 
 import math
+import re
 from collections import Counter
 from pathlib import Path
 from xml.etree.ElementTree import Element
@@ -28,7 +29,8 @@ def read(root: Element, path: Path, locate: Locate) -> Drawings:
             raise InputError(f"{path} does not give its video's size")
         size = int(original.findtext("height", "")), int(original.findtext("width", ""))
         limits.check_size(*size, str(path))
-        _add_tracks(sketch, tracks, size, int(last) + 1)
+        step = re.search(r"step\s*=\s*(\d+)", root.findtext(".//frame_filter") or "")
+        _add_tracks(sketch, tracks, size, int(last) + 1, int(step[1]) if step else 1)
     for image in (images := [image for image in root.findall("image") if len(image)]):
         position = sketch.place(locate(PictureName(name := image.attrib["name"], len(images) > 1)), name)
         size = int(image.attrib["height"]), int(image.attrib["width"])
@@ -38,18 +40,18 @@ def read(root: Element, path: Path, locate: Locate) -> Drawings:
     return sketch.drawings()
 
 
-def _add_tracks(sketch: Sketch, tracks: list[Element], size: Size, end: int) -> None:
+def _add_tracks(sketch: Sketch, tracks: list[Element], size: Size, end: int, step: int) -> None:
     """Adds the tracks' key frames, and not the shapes that CVAT interpolated between them.
 
-    A shape that was drawn on one frame is exported as a track that goes outside on the next. That is no absence.
-    Tracks with one label are one object, unless they are drawn at the same time.
+    A shape that was drawn on one frame is exported as a track that goes outside on the task's next, which is a `step`
+    later. That is no absence. Tracks with one label are one object, unless they are drawn at the same time.
     """
     shown = Counter((track.get("label"), s.get("frame")) for track in tracks for s in track if s.get("outside") != "1")
     together, seen = {label for (label, _), count in shown.items() if count > 1}, Counter[str]()
     shapes, gone = [], []
     for track in tracks:
         label, keys = track.attrib["label"], [shape for shape in track if shape.get("keyframe", "1") == "1"]
-        single = len(keys) == 2 and keys[1].get("outside") == "1" and _frame(keys[1]) == _frame(keys[0]) + 1
+        single = len(keys) == 2 and keys[1].get("outside") == "1" and _frame(keys[1]) - _frame(keys[0]) <= step
         seen[label] += not single
         name = f"{label} {seen[label]}" if label in together and seen[label] > 1 and not single else label
         shapes += [(name, shape) for shape in keys if shape.get("outside") != "1"]

@@ -3,10 +3,11 @@
 import hashlib
 import logging
 import os
+import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -44,7 +45,28 @@ def locked(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
+        with suppress(OSError):  # Windows deletes it itself.
+            Path(lock.lock_file).unlink()
         lock.release()
+
+
+@contextmanager
+def filling(folder: Path) -> Iterator[Path]:
+    """Yields a draft of a new or empty folder. What it holds moves there only if the block succeeds."""
+    draft = folder / ".part"
+    if draft.is_dir() and [*folder.iterdir()] == [draft]:  # An earlier try was killed.
+        shutil.rmtree(draft)
+    check_empty(folder)
+    created = not folder.exists()
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        for path in [*draft.iterdir()]:
+            path.rename(folder / path.name)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+        if created and not any(folder.iterdir()):
+            folder.rmdir()
 
 
 def fingerprint(path: Path, is_picture: Callable[[Path], bool]) -> str:

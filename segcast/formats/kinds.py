@@ -20,6 +20,14 @@ SIGNATURES = {
 }
 
 
+def is_dicom(path: Path) -> bool:
+    """By its content, since scanners give their files any name."""
+    if not path.is_file() or path.name.startswith("."):
+        return False
+    with path.open("rb") as file:
+        return file.read(132)[128:] == b"DICM"
+
+
 def refuse_other_kinds(path: Path, wanted: str) -> None:
     """Raises an error that says what the file is, if its signature is that of a known kind other than `wanted`."""
     with path.open("rb") as file:

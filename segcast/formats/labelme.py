@@ -31,20 +31,20 @@ def add(sketch: Sketch, document: dict, path: Path, locate: Locate, several: boo
     limits.check_size(*size, str(path))
     for shape in document["shapes"]:
         name, kind = str(shape["label"] or ""), shape.get("shape_type") or "polygon"
-        points = np.array(shape["points"], float)
+        points, group = np.array(shape["points"], float), shape.get("group_id")
         if kind == "mask":
             part = open_image(io.BytesIO(base64.b64decode(shape["mask"])), str(path), least_px=1).convert("L")
             shift = np.c_[np.eye(2), points.min(0).astype(int)]
             mask = cv2.warpAffine(np.asarray(part), shift, size[::-1], flags=cv2.INTER_NEAREST)
-            sketch.paint(position, name, Rle.of(mask))
+            sketch.paint(position, name, Rle.of(mask), group)
         elif kind in ("line", "linestrip"):
-            sketch.curve(position, name, points, size)
+            sketch.curve(position, name, points, size, group)
         elif kind == "point":
             sketch.landmark(position, name, points[0], size)
         elif kind == "circle":
-            sketch.paint(position, name, filled([ellipse(points[0], math.dist(*points)).tolist()], size))
+            sketch.paint(position, name, filled([ellipse(points[0], math.dist(*points)).tolist()], size), group)
         elif kind in ("polygon", "rectangle", "oriented_rectangle"):
             corners = box(*points) if kind == "rectangle" and len(points) == 2 else points
-            sketch.paint(position, name, filled([corners.tolist()], size))
+            sketch.paint(position, name, filled([corners.tolist()], size), group)
         else:
             sketch.skip(name, kind)

@@ -11,10 +11,17 @@ from segcast.errors import InputError
 from segcast.formats.images import count_pages
 from segcast.formats.label_images import Colour, read_labels, read_names_and_kinds
 from segcast.formats.naming import Locate, PictureName
+from segcast.formats.sketch import Sketch
 from segcast.project.drawings import Drawings
+from segcast.wire import Rle
+
+LABEL_STUDIO = re.compile(r"(task-\d+-annotation-\d+)-by-(?:\d+-[^-]+|.*)-(.+)-(\d+)")
+"""The name of a brush region's PNG: its task and annotation, who drew it with which tool, its label and its index."""
 
 
 def read(files: list[Path], locate: Locate, colours: dict[Colour, int]) -> Drawings:
+    if regions := {file: match for file in files if (match := LABEL_STUDIO.fullmatch(file.stem))}:
+        return _read_regions(regions, locate)
     names, kinds = read_names_and_kinds(files[0])
     if listed := _label_map(files[0]):
         colours |= {colour: label for label, colour in enumerate(listed, 1)}
@@ -35,6 +42,17 @@ def read(files: list[Path], locate: Locate, colours: dict[Colour, int]) -> Drawi
                 )  # That refuses an empty one.
 
     return Drawings.named(Drawings.of(images()).frames, names, kinds)
+
+
+def _read_regions(regions: dict[Path, re.Match[str]], locate: Locate) -> Drawings:
+    """Each of Label Studio's regions is an object. Their names do not say which frame they were drawn on."""
+    folder = next(iter(regions)).parent
+    if len({match[1] for match in regions.values()}) > 1:
+        raise InputError(f"{folder} holds Label Studio's masks of several tasks or annotations; keep those of one")
+    sketch, position = Sketch(folder), locate(PictureName(""))
+    for file, match in regions.items():
+        sketch.paint(position, match[2], Rle.of(read_labels(file, {}) > 0), match[3])
+    return sketch.drawings()
 
 
 def _label_map(mask: Path) -> dict[Colour, str]:

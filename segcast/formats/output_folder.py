@@ -1,5 +1,6 @@
 """A run's output folder as it is written. A frame is in all of its files, or in none."""
 
+import errno
 import json
 import os
 import tempfile
@@ -51,11 +52,22 @@ class OutputFolder:
             (path / "masks").mkdir(parents=True, exist_ok=True)
             table.write(path / "measurements.csv", (result for _, result in self._standing()) if saved else (), at)
             self._lines, self._rows = Log(self._journal.path), Log(path / "measurements.csv")
+            self._identity = self._journal.path.open("rb")
+            """While it is open, no other file can take its number on the disk."""
             self._reserve = tempfile.TemporaryFile(dir=path, buffering=0)  # noqa: SIM115
             self._reserve.write(os.urandom(RESERVE_BYTES))
         except OSError as error:
             raise InputError(f"cannot write to {path}: {error.strerror}") from None
         self.videos = {kind: VideoWriter(path / f"{kind}.mkv", kind == "feed") for kind in VIDEOS}
+
+    def check(self) -> None:
+        """Raises OSError if the folder has gone. Another of its name belongs to another run."""
+        journal = self._journal.path
+        if not (journal.exists() and os.path.samestat(journal.stat(), os.fstat(self._identity.fileno()))):
+            raise OSError(errno.ENOENT, "it has been deleted or moved")
+
+    def close(self) -> None:
+        self._identity.close()
 
     def film(self, kinds: Collection[str], rgb: np.ndarray, result: Result, clock_s: float) -> dict[str, int]:
         return dict(

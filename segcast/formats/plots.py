@@ -7,7 +7,10 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
+from segcast.formats.files import replacing
+from segcast.formats.fonts import USUAL_FONT, lettered
 from segcast.wire import Result
 
 Series = tuple[Sequence[float], Sequence[float]]
@@ -26,12 +29,10 @@ def plot(
         axis.grid(alpha=0.3)
     styled = zip(marks.values(), MARKER_STYLES, strict=False)
     handles += [axes[0].plot(*series, style, fillstyle="none")[0] for series, style in styled]
-    legend = figure.legend(handles, [*lines, *marks], fontsize="small", loc="outside lower center", ncols=4)
-    for text in legend.get_texts():
-        text.set_parse_math(False)
-    axes[0].set_title(title, parse_math=False)
+    figure.legend(handles, [*lines, *marks], fontsize="small", loc="outside lower center", ncols=4)
+    axes[0].set_title(title)
     axes[-1].set_xlabel(x_label)
-    figure.savefig(file, dpi=110)
+    _save(figure, file)
 
 
 def plot_over_time(file: Path, title: str, unit: str, lines: Mapping[str, Mapping[int, np.ndarray]]) -> None:
@@ -46,11 +47,11 @@ def plot_over_time(file: Path, title: str, unit: str, lines: Mapping[str, Mappin
         drawn = LineCollection(shapes, array=frames, norm=Normalize(frames[0], frames[-1]), linewidths=0.8)
         axis.add_collection(drawn)
         axis.set(xlabel=f"x ({unit})", ylabel=f"y ({unit})", aspect="equal", adjustable="datalim")
-        axis.set_title(f"{title}, {name}", parse_math=False)
+        axis.set_title(f"{title}, {name}")
         axis.autoscale()
         axis.invert_yaxis()
         figure.colorbar(drawn, label="frame")
-    figure.savefig(file, dpi=110, format="png")
+    _save(figure, file)
 
 
 def plot_sections(file: Path, title: str, picture: np.ndarray, result: Result, lines: Mapping[str, Series]) -> None:
@@ -60,17 +61,25 @@ def plot_sections(file: Path, title: str, picture: np.ndarray, result: Result, l
     shown.imshow(picture)
     for found in (found for found in result.objects if found.landmark and found.points):
         name = shown.annotate(found.name, found.points[0], (0, -14), textcoords="offset points", color="white")
-        name.set(ha="center", fontsize="small", parse_math=False)
+        name.set(ha="center", fontsize="small")
     readings = {f"{o.name} at {s.distance:g}": s.reading for o in result.objects for s in o.thickness_at if s.reading}
     handles, names = [axis.plot(*series)[0] for series in lines.values()], []
     for name, handle in zip(lines, handles, strict=True):
         if reading := readings.get(name):
             shown.plot(*zip(reading.start, reading.end, strict=True), color=handle.get_color(), linewidth=2.5)
         names.append(f"{name}: {reading.thickness:.2f} {unit}" if reading else name)
-    shown.set_title(f"{title}, frame {result.frame}", parse_math=False)
+    shown.set_title(f"{title}, frame {result.frame}")
     shown.set_axis_off()
-    for text in figure.legend(handles, names, fontsize="small", loc="outside lower center", ncols=3).get_texts():
-        text.set_parse_math(False)
+    figure.legend(handles, names, fontsize="small", loc="outside lower center", ncols=3)
     axis.set(xlabel="frame", ylabel=f"thickness ({unit})")
     axis.grid(alpha=0.3)
-    figure.savefig(file, dpi=110)
+    _save(figure, file)
+
+
+def _save(figure: Figure, file: Path) -> None:
+    """Names are never read as formulas, and are set in fonts that have their letters."""
+    for text in figure.findobj(Text):
+        shown, fallbacks = lettered(text.get_text())
+        text.set(text=shown, parse_math=False, fontfamily=[USUAL_FONT, *fallbacks])
+    with replacing(file) as stream:
+        figure.savefig(stream, dpi=110, format="png")

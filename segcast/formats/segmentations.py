@@ -15,7 +15,7 @@ import numpy as np
 from segcast import labels, limits
 from segcast.errors import InputError
 from segcast.formats.coco import UNKNOWN_SCORE
-from segcast.formats.volumes import read_volume
+from segcast.formats.placement import read_placed
 from segcast.project.drawings import Drawing, Drawings
 from segcast.wire import Kind, Rle, Spacing
 
@@ -56,17 +56,14 @@ class Segment(NamedTuple):
         return None if checksum is None else Drawing(Rle.of(mask))
 
 
-def read(path: Path) -> Drawings:
-    volume = read_volume(path)
+def read(path: Path, clip: str | None = None) -> Drawings:
+    volume, (left, top, first) = read_placed(path, clip)
     try:
         segments = _segments(volume.fields)
-        left, top, first = map(int, volume.fields.get("Segmentation_ReferenceImageExtentOffset", "0 0 0").split())
     except (ValueError, msgspec.DecodeError) as error:
         raise InputError(f"the segments of {path} are damaged or cannot be used: {error}") from None
     if not segments and volume.pixels.ndim > 3:
         raise InputError(f"{path} has {volume.pixels.shape[3]} values a pixel, and a label map has one")
-    if min(left, top, first) < 0:
-        raise InputError(f"{path} reaches outside the volume that it segments")
 
     slices = {at: stored for at, stored in enumerate(volume.pixels, first) if stored.any()}
     frames: dict[int, Mapping[int, Drawing]] = {}

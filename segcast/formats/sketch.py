@@ -3,7 +3,7 @@
 import json
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -31,10 +31,11 @@ NO_OBJECT = {"_background_": 0, "__ignore__": labels.UNLABELLED}
 
 
 class Sketch:
-    """Collects a file's named shapes into drawings. Shapes of one name are one object."""
+    """Collects a file's named shapes into drawings. Shapes of one name and one `instance` are one object."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._ids = path, dict(NO_OBJECT)
+        self._path = path
+        self._ids: dict[tuple[str, Hashable], int] = {(name, None): label for name, label in NO_OBJECT.items()}
         self._shapes: dict[int, list[tuple[int, Rle]]] = {}
         self._absent: list[tuple[str, range, Size]] = []
         self._landmarks: dict[str, dict[int, Drawing]] = {}
@@ -49,16 +50,16 @@ class Sketch:
             raise InputError(f"{self._path} has {other} and {picture}, and does not say which frame each is")
         return position
 
-    def paint(self, position: int, name: str, mask: Rle) -> None:
-        label = self._id(name)
+    def paint(self, position: int, name: str, mask: Rle, instance: Hashable = None) -> None:
+        label = self._id(name, instance)
         if mask.area():
             self._shapes.setdefault(position, []).append((label, mask))
 
-    def curve(self, position: int, name: str, points: np.ndarray, size: Size) -> None:
+    def curve(self, position: int, name: str, points: np.ndarray, size: Size, instance: Hashable = None) -> None:
         if len(points) < 2 or not np.isfinite(points).all():
             raise ValueError("a line needs two points")
-        self._kinds[self._id(name)] = "curve"
-        self.paint(position, name, Rle.of(lines.band(points - 0.5, size)))
+        self._kinds[self._id(name, instance)] = "curve"
+        self.paint(position, name, Rle.of(lines.band(points - 0.5, size)), instance)
 
     def landmark(self, position: int, name: str, point: np.ndarray, size: Size) -> None:
         """Points of one name on one frame are several landmarks, which are numbered from the second on."""
@@ -80,12 +81,12 @@ class Sketch:
         frames: dict[int, dict[int, Drawing]] = {}
         for name, positions, size in self._absent:
             absences = dict.fromkeys(positions, Drawing(Rle.empty(size)))
-            if name in self._landmarks and name not in self._ids:
+            if name in self._landmarks and (name, None) not in self._ids:
                 self._landmarks[name] = absences | self._landmarks[name]
             else:
                 _add(frames, self._id(name), absences)
         frames |= {at: frames.get(at, {}) | _flattened(shapes) for at, shapes in self._shapes.items()}
-        names, kinds = {label: name for name, label in self._ids.items()}, dict(self._kinds)
+        names, kinds = {label: name for (name, _), label in self._ids.items()}, dict(self._kinds)
         for label, (name, drawn) in enumerate(self._landmarks.items(), len(self._ids) - len(NO_OBJECT) + 1):
             limits.check_count(label)
             names[label], kinds[label] = name, "landmark"
@@ -94,8 +95,9 @@ class Sketch:
         report_skipped(self._path, list(self._skipped), bool(drawings.registry.serials))
         return drawings
 
-    def _id(self, name: str) -> int:
-        label = self._ids.setdefault(name.strip(), len(self._ids) - len(NO_OBJECT) + 1)
+    def _id(self, name: str, instance: Hashable = None) -> int:
+        key = name.strip(), None if name.strip() in NO_OBJECT else instance
+        label = self._ids.setdefault(key, len(self._ids) - len(NO_OBJECT) + 1)
         limits.check_count(len(self._ids) - len(NO_OBJECT))
         return label
 

@@ -54,6 +54,10 @@ class Calibration:
     zoom: float = 1.0
 
 
+def _scale(spacing: Spacing | None) -> tuple[float, float] | None:
+    return (spacing.x_mm, spacing.y_mm) if spacing else None
+
+
 @dataclass(frozen=True)
 class Drawings:
     """A frame says nothing of an object that is not drawn on it."""
@@ -138,7 +142,7 @@ class Drawings:
 
     def _calibration_for(self, size: tuple[int, ...], announced: Spacing | None) -> Calibration | None:
         given = self.calibration
-        return given if given and (given.size, given.announced) == (size[:2], announced) else None
+        return given if given and (given.size, _scale(given.announced)) == (size[:2], _scale(announced)) else None
 
     def drawn(
         self, position: int, masks: Mapping[int, np.ndarray], registry: Registry, tracked: Container[int] = ()

@@ -61,21 +61,27 @@ def listed(label: int, registry: Registry, scored: ScoredMask, measures: Measure
     return replace(lost, state="tracked", **tracked) if measures else lost
 
 
+def renamed(result: Result, registry: Registry) -> Result:
+    """With only the objects that are present, under their present names."""
+    present = [found for found in result.objects if registry.serials.get(found.id) == found.serial]
+    named = tuple(replace(found, name=registry.name(found.id)) for found in sorted(present, key=lambda found: found.id))
+    return result if named == result.objects else replace(result, objects=named)
+
+
 def amended(
     result: Result, drawings: Drawings, position: int, announced: Spacing | None, masks: Mapping[int, ScoredMask] = {}
 ) -> Result:
     """A frame's tracked objects under the present names, scale, drawings and calipers, and with any other `masks`."""
     registry, spacing = drawings.registry, drawings.spacing(result.size, announced, result.zoom)
-    present = [found for found in result.objects if registry.serials.get(found.id) == found.serial]
-    named = tuple(replace(found, name=registry.name(found.id)) for found in sorted(present, key=lambda found: found.id))
-    result = rescaled(result if named == result.objects else replace(result, objects=named), spacing)
+    result = rescaled(renamed(result, registry), spacing)
     result = with_masks(result, {**masks, **drawn_masks(drawings, position)}, registry)
+    result = rescaled(result, spacing)  # The new masks may lie on a strip.
     result = with_scale_flag(result, drawings.is_rescaled(result.size, announced, result.zoom))
 
     def calipered(found: Object) -> Object:
         placed = drawings.calipers.get(found.serial)
         if placed and placed.position == position and found.measures:
-            return with_caliper(found, placed, None, spacing)
+            return with_caliper(found, placed, None, result.spacing)
         return found if placed else replace(found, caliper=None)
 
     objects = tuple(map(calipered, result.objects))
@@ -143,4 +149,8 @@ def measured(result: Result, spacing: Spacing | None) -> Result:
 
 
 def rescaled(result: Result, spacing: Spacing | None) -> Result:
+    """A frame is measured in pixels if any of its objects lies on a strip that has another scale."""
+    if spacing and spacing.strips:
+        masks = [found.mask.decode() for found in result.objects]
+        spacing = None if any(m[Window(*strip).slices].any() for m in masks for strip in spacing.strips) else spacing
     return result if spacing == result.spacing else measured(result, spacing)

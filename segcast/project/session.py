@@ -62,15 +62,21 @@ class TrackingSession:
     ) -> Request | None:
         """`Tracker.step`, for a caller who runs the model. The masks are then in `present`."""
         changes, before = [*changes], self.present.picture
-        frame = self._seen(frame, [edit.mask for _, edit in changes if isinstance(edit, Keyframe)])
+        keyframes = [edit for _, edit in changes if isinstance(edit, Keyframe)]
+        frame = self._seen(frame, [one.mask for drawn in keyframes for one in (drawn, *drawn.alternatives)])
 
         @cache
         def cut(picture: Picture) -> Picture:
             return self.view.picture if self._whole and picture is self._whole.picture else self.screen.cut(picture)
 
+        def cut_keyframe(label: int, drawn: Keyframe) -> Keyframe:
+            mask = self.framing.cut_masks({label: drawn.mask})[label]
+            others = tuple(cut_keyframe(label, other) for other in drawn.alternatives)
+            return replace(drawn, picture=cut(drawn.picture), mask=mask, alternatives=others)
+
         def cropped(label: int, edit: Edit) -> Edit:
             if isinstance(edit, Keyframe):
-                return replace(edit, picture=cut(edit.picture), mask=self.framing.cut_masks({label: edit.mask})[label])
+                return cut_keyframe(label, edit)
             return Resume(edit.mask[self.framing.window.slices]) if isinstance(edit, Resume) else edit
 
         edits = [(label, cropped(label, edit)) for label, edit in changes]

@@ -3,19 +3,20 @@
 import ctypes
 import platform
 import threading
+from collections import defaultdict
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
 import numpy as np
 
 from segcast import labels
-from segcast.errors import InputError
+from segcast.errors import InputError, Stopped
 from segcast.formats.output_folder import OutputFolder
 from segcast.labels import LabelledPicture
 from segcast.measures.hearts import Hearts
 from segcast.modes.loading import Models
 from segcast.project.drawings import Drawings
-from segcast.project.session import Changes, TrackingSession, drawing
+from segcast.project.session import Changes, TrackingSession
 from segcast.stream.editing import Editor
 from segcast.stream.executor import Executor, SimulatedExecutor
 from segcast.stream.feed import Feed
@@ -27,8 +28,9 @@ from segcast.stream.recorder import Recorder
 from segcast.stream.review import Review
 from segcast.stream.sink import Sink
 from segcast.stream.sources import Frame
+from segcast.tracking.edits import keyframes_of
 from segcast.tracking.picture import Picture
-from segcast.tracking.track import Progress
+from segcast.tracking.track import Keyframe, Progress
 from segcast.tracking.tracker import NewFrame
 from segcast.wire import Result
 
@@ -72,7 +74,8 @@ def assemble(
     savers = [plan.save] if plan.save else []
     if plan.out:
         folder = OutputFolder(plan.out, plan.saved if plan.reopens else None, source.fingerprint, plan.settings.at)
-        sink.recorder = recorder = Recorder(folder, plan.waits, plan.filming, loop.summary, hearts)
+        reviewed = plan.attended and not source.live
+        sink.recorder = recorder = Recorder(folder, plan.waits, plan.filming, loop.summary, hearts, reviewed)
         savers.append(recorder.save)
         recorder.save(drawings)
     stack.push(lambda _, failure, __: sink.close(failure and _cause(failure)))
@@ -93,14 +96,16 @@ def assemble(
 
 def _check_objects(plan: Plan, session: TrackingSession, _: Progress) -> tuple[Drawings, Changes]:
     """Track mode: refuses a mask outside the crop, and returns the edits for the reference pictures."""
-    drawings, first = plan.drawings, []
+    drawings, found = plan.drawings, defaultdict[int, list[Keyframe]](list)
     for position in drawings.frames if plan.crop else ():
         session.check_crop(drawings.masks(position))
     for rgb, image in plan.references:
         masks = {label: mask for label, mask in labels.masks(image).items() if label in drawings.registry.serials}
         session.check_crop(masks)
-        first += drawing(masks, Picture(rgb), drawings.registry)
-    return drawings, first
+        kinds = {label: drawings.registry.kind(label) for label in masks}
+        for label, keyframe in keyframes_of(Picture(rgb), masks, kinds).items():
+            found[label].append(keyframe)
+    return drawings, [(label, replace(first, alternatives=tuple(others))) for label, (first, *others) in found.items()]
 
 
 def _teach(plan: Plan, session: TrackingSession, progress: Progress) -> tuple[Drawings, Changes]:
@@ -144,4 +149,5 @@ def _fit_late(loop: Loop, plan: Plan, first: Frame) -> None:
 
 def _cause(failure: BaseException) -> str:
     """Only segcast's own messages are known to hold no password."""
-    return str(failure) if isinstance(failure, InputError) or type(failure) is OSError else type(failure).__name__
+    own = isinstance(failure, InputError | Stopped) or type(failure) is OSError
+    return str(failure) if own else type(failure).__name__

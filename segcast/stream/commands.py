@@ -102,6 +102,7 @@ class Commands:
             clips=tuple(playlist.entries) if playlist else (),
             clip=playlist.at if playlist else None,
             crop=loop.session.crop,
+            disk_error=str(failure) if sink.recorder and (failure := sink.recorder.failure) else None,
             picture=sink.current.captured.frame.name if sink.current else None,
         )
 

@@ -18,6 +18,7 @@ from segcast.measures.hearts import VolumeCurve
 from segcast.project.drawings import Calibration, Drawings, PlacedCaliper
 from segcast.project.marking import Canvas
 from segcast.project.registry import Registry
+from segcast.project.results import renamed
 from segcast.project.session import Changes
 from segcast.project.stepping import check_classes
 from segcast.stream.control import Handling
@@ -116,7 +117,7 @@ class Editor:
             case requests.Drop(label):
                 yield from self.change(f"removing {registry.name(label)}", drawings.removed([label]))
             case requests.Reset():
-                yield from self._clear(drawings.removed(registry.serials))
+                yield from self.change("removing all objects", drawings.removed(registry.serials))
             case requests.Calibrate(start, end, mm, frame):
                 yield from self.change(
                     "the calibration", replace(drawings, calibration=self._scale(start, end, mm, frame))
@@ -212,6 +213,7 @@ class Editor:
             raise InputError(
                 "this frame's numbers have changed since they were shown; check them, and end the take again"
             )
+        shown = renamed(shown, loop.drawings.registry)
         if not any(found.measures for found in shown.objects):
             raise InputError(f"frame {captured.position} has no tracked object to accept")
         if loop.review:
@@ -219,7 +221,10 @@ class Editor:
         ending = () if self.teacher else tuple(loop.drawings.registry.serials.values())
         yield recorder.take(name, loop.sink.record_of(shown, captured.number, captured.frame.name), ending)
         self.takes.append(name)
-        yield from self._clear(loop.drawings.ended())
+        if self.teacher and self._session.present.tracks:  # Its classes stay, and only their masks are forgotten.
+            self.teacher.search(afresh=True)
+        else:
+            yield from self.change("ending the take", loop.drawings.ended())
         self.done.clear()
         self.undone.clear()
         loop.republish()
@@ -233,13 +238,6 @@ class Editor:
         shown, zoom = (held.captured.frame, held.result.zoom) if held else (loop.feed.first, 1.0)
         spacing = Spacing(mm / length_px, mm / length_px, "calibration")
         return Calibration(spacing, shown.rgb.shape[:2], shown.spacing, zoom)
-
-    def _clear(self, emptied: Drawings) -> Steps:
-        """Classes that scene mode has learnt stay, and only their masks are forgotten."""
-        if self.teacher and self._session.present.tracks:
-            self.teacher.search(afresh=True)
-        else:
-            yield from self.change("removing all objects", emptied)
 
     def _go_back(self, source: deque[Snapshot], target: deque[Snapshot], verb: str) -> Handling:
         """Undo and redo are one move, from one pile to the other."""
@@ -279,5 +277,5 @@ def _describe(drawings: Drawings, position: int, ids: list[int]) -> str:
 
 
 def _edited_parts(result: Result) -> object:
-    """All of a result that a person sets, and that a later measurement does not change."""
-    return result.spacing, [(found.serial, found.name, found.drawn and found.mask) for found in result.objects]
+    """All that a person sets of a result's numbers, and that a later measurement does not change."""
+    return result.spacing, [(found.serial, found.drawn and found.mask) for found in result.objects]

@@ -48,10 +48,10 @@ def load_models(settings: Settings, fps: float | None, reserved: int | None = No
     """
     count = min(cores(), reserved or cores())
     threads = max(1, count - (fps is not None and fps > BUSY_FPS))
-    with background("loading") as loading:
-        loaded = loading.submit(Models.load, settings, threads)
-        while not wait([loaded], POLL_S).done:  # On Windows, Ctrl-C does not end a wait that has no time limit.
-            pass
+    loaded = (loading := background("loading")).submit(Models.load, settings, threads)
+    loading.shutdown(wait=False)
+    while not wait([loaded], POLL_S).done:  # On Windows, Ctrl-C does not end a wait that has no time limit.
+        pass
     cv2.setNumThreads(1)
     torch.set_num_threads(max(1, count - (fps is not None)))
     sys.setswitchinterval(SWITCH_S)

@@ -23,6 +23,8 @@ DEFAULT_PORT, IMAGE_NAME, MASK_NAME = 18944, "Image_Image", "Prediction"
 HEADER_BYTES, MAX_BODY_BYTES = 58, 8 * limits.MAX_SIDE_PX**2
 TIMEOUT_S = 3.0
 """The connection is given up if it cannot be made in this long, or brings no wanted image for this long."""
+GREETING_S = 0.3
+"""PLUS sends metadata only once it has read a message of version 2. Images without are passed over for this long."""
 PLACEHOLDER_MM = 0.2
 """An unrotated image with this spacing has none: it is the default in PLUS's configuration for frame grabbers."""
 
@@ -53,6 +55,8 @@ def open_igtl(url: str, mode: CaptureMode) -> Source:
         heard_at = time.monotonic()
         try:
             with socket.create_connection(address, TIMEOUT_S) as connection, connection.makefile("rb") as stream:
+                connection.sendall(_greeting(pyigtl))
+                greeted_at = time.monotonic()
                 while (
                     time.monotonic() - heard_at < TIMEOUT_S and len(start := stream.read(HEADER_BYTES)) == HEADER_BYTES
                 ):
@@ -63,7 +67,8 @@ def open_igtl(url: str, mode: CaptureMode) -> Source:
                     if header["message_type"] == "IMAGE" and len(body) == header["body_size"]:
                         wanted = wanted or _choose_image(header["device_name"], seen)
                         seen.add(header["device_name"])
-                        if header["device_name"] == wanted:
+                        early = header["header_version"] < 2 and time.monotonic() - greeted_at < GREETING_S
+                        if header["device_name"] == wanted and not early:
                             message = pyigtl.ImageMessage()
                             message.unpack(header, body)
                             yield _frame(message)
@@ -83,6 +88,18 @@ def open_igtl(url: str, mode: CaptureMode) -> Source:
             raise InputError(f"{label} sends no images")
 
     return Source(label, frames, live=True, fps=mode.fps or DEFAULT_FPS)
+
+
+def _greeting(pyigtl: ModuleType) -> bytes:
+    """A request for the server's status, which changes nothing there."""
+
+    class GetStatus(pyigtl.MessageBase):  # type: ignore[name-defined]
+        def _pack_content(self) -> bytes:
+            return b""
+
+    message = GetStatus()
+    message._message_type, message.header_version = "GET_STATUS", 2
+    return message.pack()
 
 
 def _choose_image(name: str, seen: set[str]) -> str:

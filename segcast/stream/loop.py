@@ -44,6 +44,8 @@ BEATS_EVERY_S = 0.5
 
 class Loop:
     editor: "Editor"
+    finished = False
+    """Whether it has come to the end of its source."""
 
     def __init__(
         self,
@@ -81,6 +83,7 @@ class Loop:
             while not (self.stop.is_set() or self.feed.ended or time.monotonic() > deadline):
                 self._work(self.feed.take(IDLE_S))
                 self._tick()
+            self.finished = self.feed.ended
             if self.feed.ended and not self.feed.ended_early and (length := self.feed.length) is not None:
                 self._check_undrawn(range(length, max(self.drawings.frames, default=0) + 1), f"has {length} frames")
         except CancelledError:  # It was stopped while a frame waited for a long pass or a fit.

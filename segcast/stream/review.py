@@ -83,6 +83,14 @@ class Review:
         left = sum(abs(min(job.last, last) - job.runner.next) + 1 for job in jobs)
         return self._done, self._done + max(1, left, len(self.store.changed))
 
+    @property
+    def ahead(self) -> tuple[int, int] | None:
+        """While a run on every frame waits for a pass that goes back: the frames that it has done, and all of them."""
+        job = self._running[0] if self._running else None
+        if not (job and job.runner.direction < 0):
+            return None
+        return job.runner.origin - job.runner.next, job.runner.origin - job.last + 1
+
     def track(self, position: int, back: bool) -> None:
         """Asks for every object to be tracked from a frame to the end, or back to the start."""
         if self._scene_mode:
@@ -238,7 +246,11 @@ class Review:
             captured_at=0,
         )
         self._done, self._farthest = self._done + 1, max(self._farthest, position)
-        return self.propagation.record(job, FrameInfo(blank, frame.name, frame.spacing), found)
+        self.propagation.record(job, FrameInfo(blank, frame.name, frame.spacing), found)
+        waits = self.every_frame and self._present and position > self._present.position
+        if waits and all(self.store.is_settled(serial, position) for serial in self.store.stretches):
+            self._sink.write_ahead(self.store.result(position), frame.name)
+        return None
 
     def _report(self, share: float) -> None:
         if self._stop.is_set():

@@ -70,6 +70,10 @@ class Sink:
     def rewrite(self, result: Result, name: str | None) -> None:
         """A result that was derived from a file's mask store. Its `frame` is its number in the output folder."""
         self.count_beats(result, result.frame or 0)
+        self.write_ahead(result, name)
+
+    def write_ahead(self, result: Result, name: str | None) -> None:
+        """Such a result, of a frame that the loop may have yet to come to."""
         if self.recorder:
             self.recorder.revise(self.record_of(with_sections(result, self._at), result.frame or 0, name))
 

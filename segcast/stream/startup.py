@@ -32,7 +32,7 @@ def open_run(
     """
     plan.check()
     with ExitStack() as stack:
-        if plan.out and not (plan.waits or plan.source.live):  # Only such a folder can be opened again.
+        if plan.out and not plan.source.live:  # Only a file's folder can be opened again.
             stack.enter_context(locked(plan.out))
         unpaced, holds = plan.waits or plan.simulated_delay_s is not None, plan.attended and not plan.waits
         feed = Feed(plan.source, unpaced, plan.loop, holds, plan.saved.looped if plan.saved and plan.reopens else 0)

@@ -45,6 +45,8 @@ class Folder:
         known, picked = self.entries[self.at], self._picked
         self.entries[self.at] = Entry(known.name, known.frames, known.file, cause)
         self.turn_to(None)
+        if back_to is None and not self.turned:  # Nothing has been opened yet, and every other clip is marked.
+            back_to = next((at for at, entry in enumerate(self.entries) if not entry.problem), None)
         if (picked or not self.turned) and back_to is not None:
             self.turn_to(back_to)
 

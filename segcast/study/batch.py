@@ -7,7 +7,7 @@ import re
 import shutil
 import uuid
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import count
@@ -49,42 +49,48 @@ Outcome = tuple[Clip, str | None]
 
 def run_batch(
     clips: list[Clip], settings: Settings, out: Path, ray_address: str | None = None, record: bool = False
-) -> Iterator[Outcome]:
-    """Yields each clip as it ends, and writes summary.csv after the last."""
+) -> Generator[Outcome, None, None]:
+    """Yields each clip as it ends. However the batch ends, summary.csv then says which clips are done."""
     out = out.resolve()
     if not (out / "clips").is_dir():
         check_empty(out)
     shutil.rmtree(out / ".unfinished", ignore_errors=True)
     for name in ("clips", ".unfinished"):
         (out / name).mkdir(parents=True, exist_ok=True)
-    errors, waiting = {}, []
+    (out / "summary.csv").unlink(missing_ok=True)
+    errors: dict[str, str | None] = {}
     earlier = (distance for file in sorted(out.glob("clips/*/summary.json")) for distance in _distances_in(file))
     settings = msgspec.structs.replace(settings, at=settings.at or tuple(dict.fromkeys(earlier)))
+    try:
+        for clip, errors[clip.name] in _outcomes(clips, settings, out, ray_address, record):
+            yield clip, errors[clip.name]
+    finally:
+        summarise(clips, errors, out, settings.at)
+        shutil.rmtree(out / ".unfinished", ignore_errors=True)
+
+
+def _outcomes(
+    clips: list[Clip], settings: Settings, out: Path, ray_address: str | None, record: bool
+) -> Iterator[Outcome]:
+    waiting = []
     for clip in clips:
         if (done := out / "clips" / clip.name).exists() and is_outdated(done, clip):
             log.info("%s has changed, and is done again. Its earlier results are in %s", clip.name, _set_aside(done))
         if done.exists():
             same = _same_inputs(_stored_inputs(done), clip, settings)
-            errors[clip.name] = (
-                None if same else f"{done} was made from other inputs or settings; move it away to redo it"
-            )
             mended = (done / "masks.json").exists() and _is_newer(done / "masks.json", done / "area.png")
             if same and (_measure_again(done, settings.at) or mended):
                 _plot(done, clip, settings)
             if same:
                 log.info("%s was done already, and is kept", clip.name)
-            yield clip, errors[clip.name]
+            yield clip, None if same else f"{done} was made from other inputs or settings; move it away to redo it"
         else:
             waiting.append(clip)
-    outcomes = (
+    yield from (
         _on_ray(waiting, settings, out, record, ray_address)
         if ray_address
         else ((clip, run_clip(clip, settings, out, record)) for clip in waiting)
     )
-    for clip, errors[clip.name] in outcomes:
-        yield clip, errors[clip.name]
-    summarise(clips, errors, out, settings.at)
-    shutil.rmtree(out / ".unfinished", ignore_errors=True)
 
 
 def run_clip(clip: Clip, settings: Settings, out: Path, record: bool, cores: int | None = None) -> str | None:
@@ -158,7 +164,9 @@ def _plan(clip: Clip, settings: Settings, out: Path) -> Plan:
     if clip.annotation is None:
         raise InputError("it has no annotation")
     source = open_source(str(clip.source))
-    drawings = read_drawings(clip.annotation) if clip.frame else drawings_for(clip.annotation, source)
+    drawings = (
+        read_drawings(clip.annotation, clip=source.label) if clip.frame else drawings_for(clip.annotation, source)
+    )
     if clip.frame:
         if not (number := re.fullmatch(r"(\d+)([.,]0{0,2})?", clip.frame)):
             raise InputError(f"frame {clip.frame!r} should be a whole number, counted from 0")

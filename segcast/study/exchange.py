@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from segcast.errors import InputError
 from segcast.formats import coco, segmentations, table
-from segcast.formats.files import check_empty, check_new
+from segcast.formats.files import check_new, filling
 from segcast.measures.sections import with_sections
 from segcast.project.drawings import Drawing, Drawings
 from segcast.project.results import rescaled
+from segcast.stream.sources import open_source
 from segcast.study.figures import plot_lines
 from segcast.study.masks import FrameHeader, Masks, frame_headers, numbered_frames
 from segcast.wire import Result, Spacing, rle
@@ -21,8 +22,17 @@ log = logging.getLogger(__name__)
 
 
 def export_clip(clip: str, path: Path | None, out: Path, spacing: Spacing | None) -> None:
-    """Writes the clip and its masks as volumes, in which slice N is frame N. A damaged frame is black."""
-    check_empty(out)
+    """Writes the clip and its masks as volumes. A run's folder, or a live source, has only masks to give."""
+    run = path or Path(clip)
+    with filling(out) as draft:
+        if (run / "summary.json").is_file() and (run == Path(clip) or open_source(clip).live):
+            coco.write(draft / "masks.json", ((record.mask, record.result) for record in Masks(run)))
+        else:
+            _write_volumes(clip, path, draft, spacing)
+
+
+def _write_volumes(clip: str, path: Path | None, out: Path, spacing: Spacing | None) -> None:
+    """Slice N is frame N. A damaged frame is black."""
     masks, headers = Masks(path, clip) if path else None, frame_headers(clip)
     first = headers[min(headers)]
     if resized := [position for position, header in headers.items() if header.size != first.size]:
@@ -34,7 +44,6 @@ def export_clip(clip: str, path: Path | None, out: Path, spacing: Spacing | None
     ids, spacing = coco.ids_for(sorted(names)), _one_spacing(results, headers, spacing)
     shape, grey = (max(headers) + 1, *first.size), all(header.grey for header in headers.values())
 
-    out.mkdir(parents=True, exist_ok=True)
     pictures = (rgb[..., 0] if grey else rgb for rgb in _pictures(clip))
     segmentations.write_nrrd(out / "clip.nrrd", pictures, shape if grey else (*shape, 3), spacing, _times(headers))
     if masks:
@@ -91,7 +100,7 @@ def _results(masks: Masks, clip: str | None) -> Iterator[Result]:
 def _one_spacing(results: dict[int, Result], headers: dict[int, FrameHeader], given: Spacing | None) -> Spacing | None:
     known = [given] if given else [result.spacing for result in results.values() if result.spacing]
     known = known or [header.spacing for header in headers.values() if header.spacing]
-    stepped = any(result.zoom != 1 for result in results.values())
+    stepped = any(result.zoom != 1 for result in results.values()) or any(spacing.strips for spacing in known)
     if len({(spacing.x_mm, spacing.y_mm) for spacing in known}) > 1 or (known and stepped):
         log.warning("The spacing changes within the clip, and a volume has only one, so it is written in pixels")
         return None

@@ -25,7 +25,7 @@ SAME_FRAME_LEVELS = 6.0
 
 def drawings_for(annotation: Path, source: Source) -> Drawings:
     """Reads an annotation for the frames that are played. A run's is renumbered for its video, which may skip some."""
-    drawings = read_drawings(annotation, partial(position_in, source, annotation))
+    drawings = read_drawings(annotation, partial(position_in, source, annotation), clip=source.label)
     filmed = filmed_by_run(annotation, Path(source.label))
 
     def played(number: int) -> list[int]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from segcast.errors import InputError
-from segcast.formats.kinds import refuse_other_kinds
+from segcast.formats.kinds import is_dicom, refuse_other_kinds
 from segcast.stream.sources.folder import SUFFIXES as IMAGES
 
 KNOWN = ("source", "annotation", "frame", "crop", "spacing")
@@ -57,11 +57,11 @@ def read_folder(folder: Path) -> list[Clip]:
             given = (edited, "") if (edited := drawings_file(video[0])).exists() else (masks[0], masks[0].stem)
             clips.append(Clip(path.name, video[0], *given))
         elif not path.name.lower().endswith(NOT_CLIPS) and (
-            path.is_file() or any(file.suffix.lower() in IMAGES for file in path.iterdir())
+            path.is_file() or any(file.suffix.lower() in IMAGES or is_dicom(file) for file in path.iterdir())
         ):
             names = (f"{start}{end}".lower() for start in (path.name, stem_of(path)) for end in ANNOTATIONS)
             clips.append(Clip(stem_of(path), path, next((by_name[name] for name in names if name in by_name), None)))
-    return _make_names_unique(clips, folder)
+    return make_names_unique(clips, folder)
 
 
 def read_manifest(file: Path) -> list[Clip]:
@@ -97,14 +97,14 @@ def read_manifest(file: Path) -> list[Clip]:
             raise InputError(f"row {number} of {file} has no source")
         extra = {name: cell for name, cell in cells.items() if name.lower() not in KNOWN}
         clips.append(Clip(stem_of(source), source, annotation, **known, extra_columns=extra))
-    return _make_names_unique(clips, file)
+    return make_names_unique(clips, file)
 
 
 def _path(manifest: Path, cell: str) -> Path | None:
     return (manifest.parent / Path(cell.replace("\\", "/")).expanduser()).resolve() if cell else None
 
 
-def _make_names_unique(clips: list[Clip], where: Path) -> list[Clip]:
+def make_names_unique(clips: list[Clip], where: Path) -> list[Clip]:
     """Makes names unique, for the output folders: a repeated name gets its folder's name, and then a number."""
     if not clips:
         raise InputError(f"{where} lists no clip")

@@ -14,12 +14,14 @@ from segcast.formats import coco
 from segcast.formats.annotations import read_drawings
 from segcast.formats.journal import Record
 from segcast.formats.naming import by_number
+from segcast.formats.placement import read_placed
 from segcast.formats.recorded_run import RecordedRun, filmed_by_run
 from segcast.formats.volumes import is_volume
 from segcast.project.drawings import Drawings
 from segcast.project.results import measured, remeasured, rescaled, with_scale_flag
 from segcast.project.zooms import is_same_zoom
 from segcast.stream.sources import EndedEarly, Frame, open_source
+from segcast.stream.sources.source import spacing_of
 from segcast.study.locating import position_in
 from segcast.wire import Result, Spacing
 
@@ -62,7 +64,8 @@ class Masks:
             raise InputError(f"{path} is a whole batch; give one clip's folder in {path / 'clips'}")
         self.path, self._run = path, RecordedRun(path) if (path / "summary.json").exists() else None
         locate = partial(position_in, open_source(clip), path) if clip and not self._run else by_number
-        self._drawings = Drawings() if self._run else read_drawings(path, locate)
+        self._drawings = Drawings() if self._run else read_drawings(path, locate, clip=clip)
+        self._clip = clip
         self.removed = self._run.removed if self._run else frozenset()
         summary = self._run.summary if self._run else {}
         self.mode: str | None = summary.get("settings", {}).get("mode")
@@ -75,7 +78,8 @@ class Masks:
         given = self._drawings.calibration
         spacing, calibrated = (given.spacing, given.zoom) if given else (None, 1)
         if is_volume(self.path):
-            spacing = next(numbered_frames(str(self.path)))[1].spacing
+            x_mm, y_mm, *_ = read_placed(self.path, self._clip)[0].image.GetSpacing()
+            spacing = spacing_of(round(x_mm, 7), round(y_mm, 7), "volume header")
         for result in coco.results_of(self._drawings):
             changed = not is_same_zoom(result.zoom, calibrated)
             result = measured(result, None if changed else spacing)

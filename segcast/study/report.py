@@ -41,13 +41,21 @@ def sections_of(folder: Path, at: Sequence[float]) -> Iterator[Result]:
 
 
 def summarise(clips: list[Clip], errors: dict[str, str | None], out: Path, at: Sequence[float] = ()) -> None:
-    """A row for each object of each clip, and one for each bad clip."""
+    """A row for each object of each clip, and one for each clip that is bad, or that `errors` does not list yet."""
     rows: list[list[object]] = []
     own = (*COLUMNS, *(table.thickness_column(distance) + end for distance in at for end in SECTION_COLUMNS))
     for clip in clips:
         name, extra = table.as_text(clip.name), [table.as_text(cell) for cell in clip.extra_columns.values()]
-        if error := errors[clip.name]:
-            rows.append([name, "skipped", table.as_text(error), *[None] * (len(own) - 3), *extra])
+        if error := errors.get(clip.name, "the batch was stopped; run it again to go on"):
+            rows.append(
+                [
+                    name,
+                    "skipped" if clip.name in errors else "unfinished",
+                    table.as_text(error),
+                    *[None] * (len(own) - 3),
+                    *extra,
+                ]
+            )
         else:
             rows += [[name, "done", *row, *extra] for row in _object_rows(out / "clips" / clip.name, at)]
     columns = [table.as_text(f"own_{name}" if name.lower() in own else name) for name in clips[0].extra_columns]

@@ -1,7 +1,9 @@
 """Writes a training set: pictures with their masks, in DAVIS's folders and in one COCO file."""
 
+import dataclasses
 import json
 import logging
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -12,12 +14,14 @@ from PIL import Image
 
 from segcast.errors import InputError
 from segcast.formats import coco
-from segcast.formats.files import check_empty
+from segcast.formats.files import filling
 from segcast.formats.label_images import png_of
 from segcast.study.batch import is_outdated
 from segcast.study.exchange import label_image
-from segcast.study.manifest import read_folder, read_manifest, stem_of
+from segcast.study.manifest import Clip, make_names_unique, read_folder, read_manifest, stem_of
+from segcast.study.margins import scan_areas
 from segcast.study.masks import Masks, frame_headers, numbered_frames
+from segcast.study.splits import validation_clips
 from segcast.wire import Result
 
 log = logging.getLogger(__name__)
@@ -26,37 +30,55 @@ JPEG = {"quality": 95, "subsampling": 0}
 """Quality is of 100. It is high, and colour is at full resolution, so that speckle and thin edges survive."""
 
 
-def export_set(source: str, masks: Path, out: Path) -> dict[str, int]:
+def export_set(source: str, masks: Path, out: Path, validation: float = 0.2, margins: bool = False) -> dict[str, int]:
     """Exports one clip, or the clips of a batch. Returns how many frames are drawn, and how many tracked."""
-    check_empty(out)
-    clips = {name: (clip, _usable(clip, Masks(path, clip))) for name, clip, path in _clips(source, masks)}
-    if not any(results for _, results in clips.values()):
-        raise InputError(f"{masks} has no mask to train on")
-    images: list[dict[str, Any]] = []
-    shapes: list[dict[str, Any]] = []
-    classes: dict[str, int] = {}
-    for name, (clip, results) in clips.items():
-        for position, result in _write_frames(name, clip, results, out):
-            images.append(_image(len(images) + 1, name, position, result))
-            for found in (found for found in result.objects if found.state == "tracked"):
-                category = classes.setdefault(found.name, len(classes) + 1)
-                links = {"id": len(shapes) + 1, "image_id": len(images), "category_id": category}
-                shapes.append(links | {"track_id": found.serial} | coco.shape_of(found))
-    categories = [{"id": category, "name": name} for name, category in classes.items()]
-    document = {"info": {}, "images": images, "annotations": shapes, "categories": categories}
-    (out / "coco.json").write_text(json.dumps(document))
-    lists: dict[str, list[str]] = {"drawn": [], "tracked": []}
+    with filling(out) as draft:
+        usable = [
+            (clip, _usable(str(clip.source), Masks(path, str(clip.source)))) for clip, path in _clips(source, masks)
+        ]
+        if not (usable := [pair for pair in usable if pair[1]]):
+            raise InputError(f"{masks} has no mask to train on")
+        clips = make_names_unique([dataclasses.replace(clip, name=_plain(clip.name)) for clip, _ in usable], masks)
+        apart = validation_clips(clips, validation)
+        images: list[dict[str, Any]] = []
+        shapes: list[dict[str, Any]] = []
+        classes: dict[str, int] = {}
+        for clip, (_, results) in zip(clips, usable, strict=True):
+            for position, result in _write_frames(clip.name, str(clip.source), results, draft, margins):
+                split = "val" if clip.name in apart else "train"
+                images.append(_image(len(images) + 1, clip.name, position, result) | {"split": split})
+                for found in (found for found in result.objects if found.state == "tracked"):
+                    category = classes.setdefault(found.name, len(classes) + 1)
+                    links = {"id": len(shapes) + 1, "image_id": len(images), "category_id": category}
+                    shapes.append(links | {"track_id": found.serial} | coco.shape_of(found))
+        categories = [{"id": category, "name": name} for name, category in classes.items()]
+        document = {"info": {}, "images": images, "annotations": shapes, "categories": categories}
+        (draft / "coco.json").write_text(json.dumps(document))
+        return _write_lists(images, draft)
+
+
+def _plain(name: str) -> str:
+    """SAM 2's loader strips each name that is listed, and cuts it at its last dot."""
+    return re.sub(r"[.\s]", "_", name)
+
+
+def _write_lists(images: list[dict[str, Any]], out: Path) -> dict[str, int]:
+    lists: dict[str, list[str]] = {name: [] for name in ("drawn", "tracked", "2017/train", "2017/val", "2017/trainval")}
     for image in images:
         lists["drawn" if image["drawn"] else "tracked"].append(f"{image['video']}/{image['frame']:05d}")
+        for split in (image["split"], "trainval"):
+            lists[f"2017/{split}"].append(image["video"])
     (out / "ImageSets/2017").mkdir(parents=True)
-    for name, lines in {"2017/train": dict.fromkeys(image["video"] for image in images), **lists}.items():
-        (out / f"ImageSets/{name}.txt").write_text("".join(f"{line}\n" for line in lines), "utf-8")
-    return {kind: len(frames) for kind, frames in lists.items()}
+    for name, lines in lists.items():
+        (out / f"ImageSets/{name}.txt").write_text("".join(f"{line}\n" for line in dict.fromkeys(lines)), "utf-8")
+    return {kind: len(lists[kind]) for kind in ("drawn", "tracked")}
 
 
-def _clips(source: str, masks: Path) -> Iterator[tuple[str, str, Path]]:
+def _clips(source: str, masks: Path) -> Iterator[tuple[Clip, Path]]:
     if not (masks / "clips").is_dir():
-        yield stem_of(Path(source).resolve()), source, masks
+        if "://" in source:
+            raise InputError("a training set is made from files; record a feed with --record-feed first")
+        yield Clip(stem_of(Path(source).resolve()), Path(source), None), masks
         return
     for clip in read_folder(Path(source)) if Path(source).is_dir() else read_manifest(Path(source)):
         if not (done := masks / "clips" / clip.name).is_dir():
@@ -64,7 +86,7 @@ def _clips(source: str, masks: Path) -> Iterator[tuple[str, str, Path]]:
         elif is_outdated(done, clip):
             log.warning("Left out %s: it has changed since %s was made; run batch again", clip.name, done)
         else:
-            yield clip.name, str(clip.source), done
+            yield clip, done
 
 
 def _usable(clip: str, masks: Masks) -> dict[int, Result]:
@@ -100,17 +122,24 @@ def _merge_classes(results: Collection[Result], mode: str | None) -> None:
         result.objects = tuple(replace(found, serial=lowest.get(found.name, found.serial)) for found in result.objects)
 
 
-def _write_frames(name: str, clip: str, results: dict[int, Result], out: Path) -> Iterator[tuple[int, Result]]:
-    names = {found.serial: found.name for result in results.values() for found in result.objects}
-    ids, pictures, masks = coco.ids_for(sorted(names)), out / "JPEGImages/480p" / name, out / "Annotations/480p" / name
-    kinds = {ids[found.serial]: found.kind for result in results.values() for found in result.objects}
+def _write_frames(
+    name: str, clip: str, results: dict[int, Result], out: Path, margins: bool
+) -> Iterator[tuple[int, Result]]:
+    """DAVIS's loader takes a clip's ids to run from 1 with no gaps, so an object that is never seen gets none."""
+    seen = {found.serial: found for result in results.values() for found in result.objects if found.measures}
+    coco.ids_for([*seen])  # It refuses more than a label image holds.
+    ids = {serial: label for label, serial in enumerate(sorted(seen), 1)}
+    names, kinds = {ids[s]: found.name for s, found in seen.items()}, {ids[s]: found.kind for s, found in seen.items()}
+    scans = {} if margins else scan_areas((frame.rgb for _, frame in numbered_frames(clip)), results.values())
+    pictures, masks = out / "JPEGImages/480p" / name, out / "Annotations/480p" / name
+    for folder in (pictures, masks):
+        folder.mkdir(parents=True)
     for position, frame in numbered_frames(clip):
         if result := results.get(position):
-            for folder in (pictures, masks):
-                folder.mkdir(parents=True, exist_ok=True)
-            Image.fromarray(frame.rgb).save(pictures / f"{position:05d}.jpg", "JPEG", **JPEG)
-            image = png_of(label_image(result, ids), {ids[serial]: called for serial, called in names.items()}, kinds)
-            (masks / f"{position:05d}.png").write_bytes(image)
+            shown = frame.rgb if margins else frame.rgb * scans[result.size][..., None]
+            Image.fromarray(shown).save(pictures / f"{position:05d}.jpg", "JPEG", **JPEG)
+            image = label_image(replace(result, objects=tuple(o for o in result.objects if o.measures)), ids)
+            (masks / f"{position:05d}.png").write_bytes(png_of(image, names, kinds))
             yield position, result
 
 

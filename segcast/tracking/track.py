@@ -36,6 +36,8 @@ class Keyframe:
     """The ids of the objects that were drawn inside this one. They are cut out of `mask`, and tracked by themselves."""
     moved_from: "tuple[Keyframe, np.ndarray] | None" = None
     """If the scan has been flipped or rescaled since: the drawing as it was made, and the matrix from that to this."""
+    alternatives: "tuple[Keyframe, ...]" = ()
+    """The object on its other reference pictures."""
 
     @cached_property
     def sdf(self) -> np.ndarray:

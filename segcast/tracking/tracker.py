@@ -18,6 +18,7 @@ from segcast.tracking.edits import Edit
 from segcast.tracking.keyframes import ReturnWatch
 from segcast.tracking.motion import AccumulatedFlow
 from segcast.tracking.picture import Picture
+from segcast.tracking.references import References
 from segcast.tracking.replay import Replay, Segment
 from segcast.tracking.student import FeaturePyramid, Student
 from segcast.tracking.track import Adapters, Measurement, Request, Track
@@ -92,6 +93,7 @@ class Tracker:
         self._student, self._settings, self._confidence = student, settings.track, settings.confidence
         self._trust = 0 if settings.track.method == "flow" else settings.track.student_trust
         self._returns = ReturnWatch(settings.track.undamping)
+        self._references = References(student)
         self._picture, self._number = Picture(np.zeros((1, 1, 3), np.uint8)), -1
         self._tracks: dict[int, Track] = {}
         self._before: dict[int, Track] = {}
@@ -126,6 +128,9 @@ class Tracker:
             self._edit(label, edit)
         if measurements is not None:
             self._correct(measurements)
+        if self._edited or measurements is not None:
+            for label, reference in self._references.better(self._tracks, self._picture).items():
+                self._edit(label, reference)
         need, unchecked_s = self._student_need(), self._picture.clock_s - self._checked_s
         if need and budget.student(need, unchecked_s >= OVERDUE_S):
             self._run_student()

@@ -85,9 +85,9 @@ class Relay:
                             self._on_picture(msgspec.msgpack.decode(data[len(pictures_topic) :], type=Jpeg))
 
     def _on_result(self, result: Result) -> None:
-        key, self._heard_at = (result.run, result.frame), time.monotonic()
+        key = result.run, result.frame
         if key not in self._results and result.feed in ("live", "frozen"):
-            self._arrivals.append((self._heard_at, result.model_frame))
+            self._arrivals.append((time.monotonic(), result.model_frame))
             self._latency_ms = 1000 * (time.time() - result.captured_at)
         self._results[key] = result
         if len(self._results) > KEPT_RESULTS:
@@ -106,5 +106,6 @@ class Relay:
             self._show(result, picture)
 
     def _show(self, result: Result, picture: Jpeg) -> None:
-        self._shown, self._number = (result, picture), self._number + 1
+        """Only news of the frame on screen counts as heard. A new run's heartbeats say nothing of an old mask."""
+        self._shown, self._number, self._heard_at = (result, picture), self._number + 1, time.monotonic()
         self._changed.notify_all()

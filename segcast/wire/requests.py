@@ -217,6 +217,8 @@ class State(Struct, frozen=True):
     crop: tuple[int, int, int, int] | None = None
     picture: str | None = None
     """In a folder of images, the present one's name."""
+    disk_error: str | None = None
+    """Why the output folder lacks something, while it does."""
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):

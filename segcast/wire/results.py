@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Annotated, Literal
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from segcast.wire.marks import Point
 from segcast.wire.rle import Rle
@@ -24,6 +24,8 @@ class Spacing(Struct, frozen=True):
     x_mm: Millimetres
     y_mm: Millimetres
     origin: str = "user"
+    strips: tuple[tuple[int, int, int, int], ...] | UnsetType = UNSET
+    """The x, y, width and height of each part of the picture where it does not hold, such as an M-mode strip."""
 
 
 class Measures(Struct, frozen=True):

@@ -7,6 +7,7 @@ from pathlib import Path
 from segcast.errors import InputError
 from segcast.formats.files import fingerprint
 from segcast.formats.images import count_pages
+from segcast.formats.kinds import is_dicom
 from segcast.formats.volumes import is_volume
 from segcast.stream.sources.folder import SUFFIXES, open_folder
 from segcast.stream.sources.sent import open_sent
@@ -34,7 +35,8 @@ def open_source(name: str, mode: CaptureMode = CaptureMode(), keys: Path | None 
     if name.startswith(("/dev/video", "/dev/v4l/")):
         return capture.open_device("v4l2", name, mode)
     source = open_folder(path, mode) if name and path.is_dir() else _open_file(name, path, mode)
-    return replace(source, fingerprint=fingerprint(path, lambda file: file.suffix.lower() in SUFFIXES))
+    is_frame = (lambda file: file.suffix.lower() in SUFFIXES) if source.stills else is_dicom
+    return replace(source, fingerprint=fingerprint(path, is_frame))
 
 
 def _open_file(name: str, path: Path, mode: CaptureMode) -> Source:

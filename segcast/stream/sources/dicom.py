@@ -22,7 +22,7 @@ from segcast.wire import Spacing
 
 log = logging.getLogger(__name__)
 
-TWO_DIMENSIONAL, CENTIMETRES = 1, 3
+TWO_DIMENSIONAL, M_MODE, SPECTRAL, CENTIMETRES = 1, 2, 3, 3
 """Codes of DICOM's ultrasound region module."""
 
 
@@ -35,6 +35,9 @@ def open_dicom(path: Path, mode: CaptureMode) -> Source:
         if (spacing := plausible(claimed, (header.Rows, header.Columns))) != claimed and claimed:
             width_cm = claimed.x_mm * header.Columns / 10
             log.warning("%s claims a field %.0f cm wide, so it is measured in pixels", path, width_cm)
+        if spacing and (strips := _strips(header)):
+            log.info("%s has an M-mode or Doppler strip. A frame with an object on it is measured in pixels", path)
+            spacing = Spacing(spacing.x_mm, spacing.y_mm, spacing.origin, strips)
         if header.file_meta.TransferSyntaxUID in uid.MPEGTransferSyntaxes:
             return _open_video(path, header, offset, declared, spacing)
         read_pixels, stored = open_pixels(path, header, offset, declared)
@@ -54,6 +57,29 @@ def open_dicom(path: Path, mode: CaptureMode) -> Source:
             raise InputError(f"cannot decode {path} ({header.file_meta.TransferSyntaxUID.name}): {error}") from error
 
     return indexed(str(path), count, read, _times(header, count), mode.fps)
+
+
+def open_series(folder: Path, files: list[Path], mode: CaptureMode) -> Source:
+    """A cine that was split into one file a frame."""
+    try:
+        headers = {file: pydicom.dcmread(file, stop_before_pixels=True) for file in files}
+        headers = {file: header for file, header in headers.items() if "Rows" in header}  # A DICOMDIR has none.
+        by_number = {int(header.get("InstanceNumber") or 0): file for file, header in headers.items()}
+        cines = any(int(header.get("NumberOfFrames") or 1) > 1 for header in headers.values())
+    except (OSError, EOFError, ValueError, struct.error) as error:
+        raise InputError(f"{folder} holds a DICOM file that is damaged: {error}") from None
+    series = {header.get("SeriesInstanceUID") for header in headers.values()}
+    if cines or len(series) != 1 or len(by_number) < len(headers):
+        raise InputError(f"{folder} holds DICOM files that are not the numbered frames of one series; give one of them")
+    ordered = [file for _, file in sorted(by_number.items())]
+
+    def read(index: int) -> Frame:
+        try:
+            return next(open_dicom(ordered[index], mode).frames(0))
+        except InputError as error:
+            raise (EndedEarly(f"{folder} ended early: {error}") if index else error) from None
+
+    return indexed(str(folder), len(ordered), read, _times(headers[ordered[0]], len(ordered)), mode.fps)
 
 
 def _open_video(path: Path, header: pydicom.Dataset, offset: int, declared: int, spacing: Spacing | None) -> Source:
@@ -97,6 +123,16 @@ def _times(header: pydicom.Dataset, count: int) -> list[float] | None:
     rate = header.get("CineRate") or header.get("RecommendedDisplayFrameRate")
     step_s = float(header.get("FrameTime") or 0) / 1000 or (rate and 1 / float(rate))
     return [index * step_s for index in range(count)] if step_s else None
+
+
+def _strips(header: pydicom.Dataset) -> tuple[tuple[int, int, int, int], ...]:
+    """The regions whose x axis is time."""
+    corners = (
+        [max(0, region[f"RegionLocation{corner}"].value) for corner in ("MinX0", "MinY0", "MaxX1", "MaxY1")]
+        for region in header.get("SequenceOfUltrasoundRegions", [])
+        if region.get("RegionSpatialFormat") in (M_MODE, SPECTRAL)
+    )
+    return tuple((left, top, right + 1 - left, bottom + 1 - top) for left, top, right, bottom in corners)
 
 
 def _spacing(header: pydicom.Dataset) -> Spacing | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from segcast.errors import InputError
 from segcast.formats.images import BitDepth, read_picture
+from segcast.formats.kinds import is_dicom
 from segcast.stream.sources.source import CaptureMode, Frame, Source, indexed
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"}
@@ -20,6 +21,10 @@ def open_folder(folder: Path, mode: CaptureMode) -> Source:
             file.name,
         ),
     )
+    if not files and (series := [*filter(is_dicom, folder.iterdir())]):
+        from segcast.stream.sources.dicom import open_series
+
+        return open_series(folder, series, mode)
     if not files:
         raise InputError(f"{folder} holds no images ({', '.join(sorted(SUFFIXES))})")
     stem, count = Counter(file.stem.casefold() for file in files).most_common(1)[0]

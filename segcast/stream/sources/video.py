@@ -3,6 +3,7 @@
 import bisect
 import io
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -16,7 +17,9 @@ from segcast.formats.kinds import refuse_other_kinds
 from segcast.stream.sources.decoding import SEEKABLE, TIMEOUTS_S, frames_of, open_container
 from segcast.stream.sources.source import DEFAULT_FPS, CaptureMode, EndedEarly, Frame, Source
 
-LOW_DELAY = {"rtsp_transport": "tcp", "probesize": "32768", "analyzeduration": "200000", "flags": "low_delay"}
+LOW_DELAY = {"rtsp_transport": "tcp", "analyzeduration": "200000", "flags": "low_delay"}
+COUNTED_BYTES = 1_000_000_000
+"""A file up to this size is read through once for its number of frames, unless its index gives that."""
 
 
 def open_file(path: Path, mode: CaptureMode) -> Source:
@@ -47,7 +50,7 @@ def recording(label: str, target: Callable[[], str | io.RawIOBase], mode: Captur
         untimed = bool(av.format.Flags(container.format.flags) & av.format.Flags.no_timestamps)
         fps = (untimed and mode.fps) or float(stream.average_rate or stream.guessed_rate or mode.fps or DEFAULT_FPS)
         declared_s = _declared_s(container)
-        count = stream.frames or round(declared_s * fps) or None
+        count = (not options and _count(container)) or stream.frames or round(declared_s * fps) or None
         codec = stream.codec_context
         stored_size = (codec.height, codec.width) if (stream.sample_aspect_ratio or 1) != 1 else None
 
@@ -80,6 +83,19 @@ def recording(label: str, target: Callable[[], str | io.RawIOBase], mode: Captur
                 raise EndedEarly(f"{label} ended early, after {last_s + 1 / fps:.2f} s of {declared_s:.2f} s")
 
     return Source(label, frames, count=count, fps=fps, stored_size=stored_size)
+
+
+def _count(container: InputContainer) -> int:
+    """The number of frames, or 0 if only a header tells. That counts trimmed frames too, or assumes a steady rate."""
+    stream, name = container.streams.video[0], container.format.name
+    if name.startswith("mov") and len(stream.index_entries) == stream.frames:
+        return sum(not entry.is_discard for entry in stream.index_entries)
+    in_fields = (stream.codec_context.field_order or 0) > 1 and not name.startswith(SEEKABLE)
+    if (container.size or 0) > COUNTED_BYTES or in_fields:  # Each field may have its own packet.
+        return 0
+    with suppress(av.FFmpegError):
+        return sum(bool(packet.size) and not packet.is_discard for packet in container.demux(stream))
+    return 0
 
 
 def _declared_s(container: InputContainer) -> float:

@@ -9,7 +9,7 @@ import { clearHistory } from "./history.js";
 import { render, renderers, showMessage } from "./page.js";
 import { plotAreas } from "./panel.js";
 import { renderPicture } from "./picture.js";
-import { refreshFrozen, send, ui, unfreeze } from "./state.js";
+import { hasUnfinishedWork, refreshFrozen, send, ui, unfreeze } from "./state.js";
 
 const POLL_MS = 250;
 
@@ -28,6 +28,9 @@ async function poll() {
 
 renderers.push(renderPicture); // Last, since the other renderers may resize the canvas.
 window.onresize = render;
+window.onbeforeunload = (event) => {
+  if (hasUnfinishedWork()) event.preventDefault();
+};
 unfreeze();
 poll();
 followFeed((frame) => {

@@ -37,21 +37,26 @@ function millimetres() {
   return mm;
 }
 
+const endAndThrow = (error) => endInteraction().then(() => Promise.reject(error));
+
 async function saveReference() {
   const { frame, position } = await freeze();
-  const reply = await send("reference", { frame });
+  const reply = await send("reference", { frame }).catch(endAndThrow);
   for (const [suffix, png] of Object.entries({ "": reply.picture_png, "-mask": reply.mask_png })) {
     const href = URL.createObjectURL(new Blob([bytesOf(png)], { type: "image/png" }));
     element("a", { href, download: `reference-${position ?? frame}${suffix}.png` }).click();
   }
   await endInteraction();
+  const lost = reply.result.objects.filter(({ state }) => state === "lost").map(({ name }) => name);
+  if (lost.length)
+    showMessage(`Saved without ${lost.join(", ")}: lost on this frame. Correct it, and save again`, true);
 }
 
 async function endTake() {
   const name = $("take-name").value.trim();
   if (!name) throw new Error("Give the take a name first.");
   const { frame, revision } = await freeze();
-  await send("take", { name, frame, revision }).catch((error) => endInteraction().then(() => Promise.reject(error)));
+  await send("take", { name, frame, revision }).catch(endAndThrow);
   unfreeze();
   clearHistory();
   $("take-name").value = /\d$/.test(name) ? name.replace(/\d+$/, (number) => `${Number(number) + 1}`) : nextTakeName();

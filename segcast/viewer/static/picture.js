@@ -38,6 +38,7 @@ async function press(/** @type {Point} */ at, negative) {
   const { tool } = ui;
   if (tool === "handle" && !ui.draft) return;
   const { size } = await freeze();
+  masksHidden = false;
   const point = clampToFrame(at, size);
   if (tool === "scale" || tool === "caliper") return measure(point);
   ui.draft ??= new Draft(size);

@@ -14,6 +14,7 @@ const frameLabel = (result) => `frame ${result.position ?? result.frame}`;
 function bannerOf({ live, frozen, state, playlistFinished }) {
   if (playlistFinished) return "That was the last clip. Your drawings are saved, and segcast has ended";
   if (live.stale) return live.result?.feed === "ended" && live.reachable && state?.clips.length ? "" : live.banner;
+  if (state?.disk_error) return `Not saved: ${state.disk_error}`;
   if (state?.paused) return "";
   return frozen ? `Frozen here on ${frameLabel(frozen.result)}; the feed goes on` : live.banner;
 }

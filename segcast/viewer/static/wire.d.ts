@@ -75,6 +75,7 @@ export type State = {
   clip: number | null;
   crop: number[] | null;
   picture: string | null;
+  disk_error: string | null;
 };
 export type Reply = {
   state?: State;
