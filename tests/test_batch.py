@@ -150,7 +150,9 @@ def test_a_batch_goes_on_with_the_settings_that_the_clips_were_marked_with(archi
 
     def settings_used(*options):
         used = []
-        monkeypatch.setattr(batch, "run_batch", lambda clips, settings, *_: used.append(settings) or ())
+        monkeypatch.setattr(
+            batch, "run_batch", lambda clips, settings, *_: used.append(settings) or (outcome for outcome in ())
+        )
         app(["batch", str(archive), "--out", str(tmp_path / "out"), *options], standalone_mode=False)
         return used[0]
 

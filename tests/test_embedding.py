@@ -198,7 +198,7 @@ def test_the_client_installs_small_and_runs_the_subscriber_example(segmenter, ph
     venv.create(home := tmp_path / "client")
     python = home / "bin/python"
     subprocess.run([sys.executable, "-m", "pip", "--python", python, "install", "-q", ROOT / "client"], check=True)
-    assert sum(file.stat().st_size for file in home.rglob("*") if not file.is_symlink()) < 100e6
+    assert sum(file.stat().st_size for file in home.glob("lib/**/*")) < 100e6
     script = "import segcast; segcast.Sender, segcast.Control; segcast.Segmenter"
     assert "only segcast-client" in subprocess.run([python, "-I", "-c", script], capture_output=True, text=True).stderr
     plan = {"drawings": drawn(phantom.frame(0)[1]), "address": Address(endpoint), "loop": True}

@@ -49,7 +49,7 @@ def areas(annotation, source):
 
 
 def labelme(file, picture, name, points, **shape):
-    shapes = [{"label": name, "points": points, **shape}, {"label": "tip", "shape_type": "point", "points": [[1, 1]]}]
+    shapes = [{"label": name, "points": points, **shape}, {"label": "tip", "shape_type": "cuboid", "points": [[1, 1]]}]
     file.write_text(json.dumps({"imagePath": picture, "imageHeight": 240, "imageWidth": 320, "shapes": shapes}))
     return file
 
@@ -58,7 +58,7 @@ def labelme(file, picture, name, points, **shape):
 def test_labelme_files_go_on_the_pictures_that_they_name(pictures, tmp_path, source, caplog):
     for position, shape in SHAPES.items():
         labelme(pictures / f"{position + 1:04d}.json", f"{position + 1:04d}.jpg", *shape)
-    assert areas(pictures, tmp_path / source) == EXPECTED and "'tip' (point)" in caplog.text
+    assert areas(pictures, tmp_path / source) == EXPECTED and "'tip' (cuboid)" in caplog.text
     assert areas(pictures / "0004.json", tmp_path / source) == {(3, "large"): 800}
 
 

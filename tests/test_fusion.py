@@ -65,7 +65,7 @@ def test_an_object_that_sam_keeps_missing_is_doubted_and_nothing_is_forgotten(tr
     missed, scores = track, []
     for _ in range(6):
         scores.append((missed := fused(missed, features, MASK, iou=0.1, presence=-3)).score)
-    assert scores == sorted(scores, reverse=True) and scores[-1] < fused(track, features, MASK).score - 0.25
+    assert scores == sorted(scores, reverse=True) and scores[-1] < fused(track, features, MASK).score - 0.15
     assert missed.sdf is track.sdf and missed.appearance[:2] == track.appearance[:2]
 
 

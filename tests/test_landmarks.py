@@ -176,7 +176,7 @@ def test_a_slip_is_undone_and_a_take_keeps_the_thickness_after_reopening(study, 
     taken = float(rows_of(out / "takes.csv")[0]["thickness_at_1"])
     assert taken == before[0].thickness_at[0].reading.thickness == pytest.approx(1, abs=0.08)
     with viewing(video, fakes.fake(at=(2,)), endpoint, out):
-        control.send(requests.Correct(go_to(control, 0), Mark(polygon=((10, 10), (90, 10), (90, 40)))))
+        control.send(requests.Annotate(go_to(control, 0), (Mark(point=(90, 40)),)))
         control.send(requests.Take("second", go_to(control, 0)))
     assert [row["thickness_at_1"] for row in rows_of(out / "takes.csv") if row["take"] == "second"] == [""]
 

@@ -153,7 +153,8 @@ def random_drawings(rng):
     registry, frames, calipers = Registry(), {}, {}
     for _ in range(rng.choice([0, 2, 8, 40])):
         label = rng.choice([1, 2, 3, 254])
-        registry = registry.including({label: rng.choice([None, "gum", ' Zahn "2" '])}, [label] * rng.randrange(2))
+        name, kind = rng.choice([None, "gum", ' Zahn "2" ']), rng.choice(["area", "curve", "landmark"])
+        registry = registry.including({label: name}, {label: kind})
         serial, at = registry.serials[label], rng.randrange(6)
         if rng.random() < 0.8:
             drawing = rng.choice([Drawing(A), Drawing(B, rng.random()), Drawing(A, 0.0), LOST, NOT_HERE])
@@ -394,7 +395,7 @@ def test_a_curve_in_a_saved_reference_stays_a_curve(tmp_path):
     image = np.uint8(2 * A.decode() + block(5, 40, 60, 43).decode())
     Image.fromarray(image).save(picture := tmp_path / "picture.png")
     (first := tmp_path / "a.png").write_bytes(png_of(np.uint8(image == 2), {1: "gum"}))
-    (second := tmp_path / "b.png").write_bytes(png_of(image, {1: "needle", 2: "gum"}, {1}))
+    (second := tmp_path / "b.png").write_bytes(png_of(image, {1: "needle", 2: "gum"}, {1: "curve"}))
     assert read_drawings(first).registry.kinds == {} and read_drawings(second).registry.kinds == {1: "curve"}
     _, classes = read_references([picture] * 2, [first, second])
     assert [classes.names[serial] for serial in classes.kinds] == ["needle"]
@@ -455,7 +456,7 @@ def test_removed_objects_are_left_out_and_cost_no_frames(video, tmp_path):
 
 
 def test_imported_masks_are_trained_on_as_tracked(video, tmp_path):
-    drawings = Drawings.named({0: {1: Drawing(A)}, 1: {1: Drawing(A, 0.0)}, 2: {1: LOST}, 3: {1: NOT_HERE}}, {}, [1])
+    drawings = Drawings.named({0: {1: Drawing(A)}, 1: {1: Drawing(A, 0.0)}, 2: {1: LOST}, 3: {1: NOT_HERE}}, {})
     document = trained(video, saved(tmp_path, drawings), tmp_path / "set")
     assert [(image["frame"], image["drawn"]) for image in document["images"]] == [(0, True), (1, False), (3, True)]
     assert [shape["origin"] for shape in document["annotations"]] == ["drawn", "imported"]

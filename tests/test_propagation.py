@@ -115,10 +115,10 @@ def test_masks_that_were_played_from_a_drawing_go_and_come_with_it():
 
 def test_masks_of_different_things_are_not_mixed():
     near, beside, far = (ScoredMask(Rle.of(square(left)), 0.9) for left in (0, 4, 60))
-    mean = blend(near, beside, 0.5, False).mask
+    mean = blend(near, beside, 0.5, "area").mask
     assert dice(mean.decode(), square(2) > 0) > 0.92 and mean.area() == pytest.approx(400, rel=0.03)
-    assert blend(near, far, 0.45, False).mask == near.mask and blend(near, far, 0.45, False).confidence < 0.6
-    assert blend(near, ScoredMask(Rle.empty((40, 100)), 0), 0.9, False) == near
+    assert blend(near, far, 0.45, "area").mask == near.mask and blend(near, far, 0.45, "area").confidence < 0.6
+    assert blend(near, ScoredMask(Rle.empty((40, 100)), 0), 0.9, "area") == near
 
 
 def test_the_suggestion_lies_in_the_doubtful_stretch_and_then_moves_on():

@@ -29,7 +29,7 @@ def scan_areas(pictures: Iterable[np.ndarray], results: Iterable[Result]) -> dic
 
 
 def _tissue(least: np.ndarray, most: np.ndarray, marked: np.ndarray) -> np.ndarray:
-    """The lit parts that are too thick for text, and that move or are nearest to the masks. With no background, that is all."""
+    """The lit parts that are too thick for text, and that move or are nearest to the masks."""
     solid = cv2.morphologyEx(lit_pixels(most).view(np.uint8), cv2.MORPH_OPEN, TEXT)
     _, parts, stats, _ = cv2.connectedComponentsWithStats(solid)
     areas = stats[:, cv2.CC_STAT_AREA] * (np.arange(len(stats)) > 0)
