@@ -72,8 +72,8 @@ def test_a_picture_that_cannot_be_placed_is_refused(pictures, tmp_path):
     assert areas(labelme(tmp_path / "a.json", "..\\first.png", *SHAPES[3]), tmp_path / "clip.mp4") == {
         (0, "large"): 800
     }
-    with pytest.raises(InputError, match="no area or line"):
-        read_drawings(labelme(tmp_path / "a.json", "", "dot", [[5, 5]], shape_type="point"))
+    with pytest.raises(InputError, match="no area, line or point"):
+        read_drawings(labelme(tmp_path / "a.json", "", "dot", [[5, 5]], shape_type="cuboid"))
 
 
 def test_cvats_coco(pictures, tmp_path, caplog):

@@ -456,7 +456,9 @@ def test_removed_objects_are_left_out_and_cost_no_frames(video, tmp_path):
 
 
 def test_imported_masks_are_trained_on_as_tracked(video, tmp_path):
-    drawings = Drawings.named({0: {1: Drawing(A)}, 1: {1: Drawing(A, 0.0)}, 2: {1: LOST}, 3: {1: NOT_HERE}}, {})
+    drawings = Drawings.named(
+        {0: {1: Drawing(A)}, 1: {1: Drawing(A, 0.0)}, 2: {1: LOST}, 3: {1: NOT_HERE}}, {}, {1: "curve"}
+    )
     document = trained(video, saved(tmp_path, drawings), tmp_path / "set")
     assert [(image["frame"], image["drawn"]) for image in document["images"]] == [(0, True), (1, False), (3, True)]
     assert [shape["origin"] for shape in document["annotations"]] == ["drawn", "imported"]
