@@ -17,7 +17,7 @@ import torch
 
 from segcast import configs
 from segcast.configs import Settings
-from segcast.engine import backends, cache, tensorrt
+from segcast.engine import building, cache, tensorrt
 from segcast.engine.stage import GPU_BATCHES, Stage
 from segcast.modes.loading import cores
 
@@ -46,8 +46,8 @@ def without_a_card() -> Iterator[tensorrt.TensorRt]:
 
 @lru_cache(1)
 def stages(settings: Settings) -> dict[str, Stage]:
-    network = backends.load_network(settings.model, settings.prompt_points)
-    return {stage.name: stage for stage in (*network.stages, *backends.load_extractors(settings))}
+    network = building.load_network(settings.model, settings.prompt_points)
+    return {stage.name: stage for stage in (*network.stages, *building.load_extractors(settings))}
 
 
 def engines(presets: list[str]) -> list[tuple[list[str], Settings, str, int]]:

@@ -17,12 +17,13 @@ from transformers import Dinov2Config, Dinov2Model, Sam2VideoConfig, Sam2VideoMo
 
 from benchmarks import frames, peer
 from segcast import configs
-from segcast.engine import backbones, backends, mobilenet, probe, sam1, sam2, weights
+from segcast.engine import backbones, backends, building, mobilenet, probe, sam1, sam2, weights
 from segcast.engine.cuda import Cuda
 from segcast.engine.sam import Query, Sam
 from segcast.engine.stage import Compiler, Stage
 from segcast.engine.tensorrt import TensorRt
 from segcast.phantom import Phantom
+from segcast.prompters.geometry import resize
 from segcast.prompters.self_prompts import NO_POINTS
 
 LEAST_IOU = 0.99
@@ -44,6 +45,7 @@ def median_ms(step: Callable[[], object], device: torch.device, runs: int) -> fl
 
 def model_step(sam: Sam, rgb: np.ndarray) -> Callable[[], None]:
     """Upload, image encoder, memory attention, decoder, download and memory encoder, for one object."""
+    rgb = resize(rgb, (sam.size,) * 2)
     mask = Phantom((sam.size, sam.size)).frame(0)[1][None].astype(np.float32)
     memories = sam.encode_memory(sam.encode(rgb), mask, [torch.zeros(256, device=sam.device)]) * sam.slots
 
@@ -70,11 +72,11 @@ def compare(size: int, seeded: bool, compilers: list[Compiler], runs: int = 50) 
     network = sam2.network(ours, DEFAULT.model.memory_frames)
     reference, good = probe.Reference(network, compilers[0].batches[-1]), True
     for compiler in compilers:
-        sam = Sam(network, compiler)
+        sam = network.on(compiler)
         ms = median_ms(model_step(sam, rgb), device, runs)
         print(f"{size} px, {compiler.name}: {ms:.2f} ms, {peer_ms / ms:.1f} times the peer's {peer_ms:.1f} ms")
         try:
-            print(f"  {(parity := reference.compare(sam))}")
+            print(f"  {(parity := reference.compare(sam, compiler))}")
             good &= seeded or parity.iou >= LEAST_IOU  # Random weights draw no masks worth comparing.
         except ArithmeticError as fault:
             print(f"  {fault}")
@@ -93,12 +95,12 @@ def extractors(seeded: bool) -> dict[str, Stage]:
         backbone, first = backbones.stage(backbones.Dino(small, size), size), sam1.network(sam1.build(paper.size))
     else:
         student, backbone = mobilenet.load(), backbones.load(DEFAULT.scene.backbone, size)
-        first = backends.load_network(paper)
+        first = building.load_network(paper)
     return {"the student": student, "DINOv2": backbone, "SAM ViT-B's encoder": first.encode}
 
 
 def check(name: str, stage: Stage, compiler: Compiler, runs: int = 50) -> bool:
-    run, device = backends.compile_extractor(stage, compiler), compiler.device
+    run, device = building.compile_extractor(stage, compiler), compiler.device
     ms = median_ms(partial(run, stage.examples()[0].to(device)), device, runs)
     print(f"{name}, {compiler.name}: {ms:.2f} ms")
     try:
@@ -124,7 +126,7 @@ def outlives_another(stage: Stage, compiler: Compiler) -> bool:
 
 def overtakes_sam(student: Stage, compiler: Compiler) -> bool:
     """Whether the student answers while the default stream, which is SAM's, is still busy."""
-    run, pixels = backends.compile_extractor(student, compiler), student.examples()[0]
+    run, pixels = building.compile_extractor(student, compiler), student.examples()[0]
     run(pixels)
     torch.cuda._sleep(2 * 10**9)  # Clock cycles: about a second.
     run(pixels)

@@ -21,8 +21,8 @@ from onnxruntime import quantization
 from pydicom import examples
 
 from segcast.configs import ModelSettings
-from segcast.engine import cpu
-from segcast.engine.backends import load_network
+from segcast.engine import onnx_export
+from segcast.engine.building import load_network
 from segcast.phantom import Phantom
 from segcast.prompters.geometry import resize
 
@@ -64,9 +64,9 @@ def main() -> None:
     report("PyTorch fp32", lambda rgb: stage.module(torch.from_numpy(rgb))[0].numpy())
     with tempfile.TemporaryDirectory() as folder:
         fp32, dynamic, static = (Path(folder, f"{name}.onnx") for name in ("fp32", "dynamic", "static"))
-        cpu.export(stage, 1, False, fp32)
+        onnx_export.export(stage, 1, False, fp32)
         report("ONNX Runtime fp32", on_onnxruntime(fp32))
-        cpu.export(stage, 1, True, dynamic)
+        onnx_export.export(stage, 1, True, dynamic)
         report("ONNX Runtime int8, ranges found on each frame", on_onnxruntime(dynamic))
         how = {"op_types_to_quantize": ["MatMul"], "per_channel": True, "reduce_range": True}
         unsigned, operators = quantization.QuantType.QUInt8, quantization.QuantFormat.QOperator

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from segcast import configs
 from segcast.errors import InputError
+from segcast.formats.files import timed
 from segcast.labels import LabelledPicture
 from segcast.modes.loading import Models
 from segcast.project.marking import Annotation, Canvas
@@ -79,7 +80,9 @@ class Live(Stepper):
             Address(str(publish or DEFAULT_ENDPOINT), stream, Path(keys) if keys else None) if publish or view else None
         )
         self._thread, self._fps, self._stepping = Embedded(float(fps)), float(fps), threading.RLock()
-        plan = Plan(self._thread.source, settings, out=Path(out) if out else None, address=address, attended=True)
+        plan = Plan(
+            self._thread.source, settings, out=timed(Path(out)) if out else None, address=address, attended=True
+        )
         plan.check()
         with _loading:
             shared = _loaded.get(settings) or _loaded.setdefault(settings, load_models(settings, fps, threads))

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from segcast import configs
 from segcast.labels import LabelledPicture
 from segcast.measures.hearts import Hearts
 from segcast.measures.sections import with_sections
+from segcast.measures.velocities import Velocities
 from segcast.modes.loading import Models
 from segcast.project.marking import Annotation
 from segcast.project.registry import Registry
@@ -41,8 +41,6 @@ class Segmenter(Stepper):
         **overrides: Any,
     ) -> None:
         settings = configs.load(preset, config, **overrides) if isinstance(preset, str) else preset
-        if threads:
-            torch.set_num_threads(threads)
         super().__init__(Models.load(settings, threads))
         self.reset()
 
@@ -54,6 +52,7 @@ class Segmenter(Stepper):
         """Forgets all objects and starts a new run, with the model still loaded."""
         self.session, self._registry, self.run = TrackingSession(self.models), Registry(), uuid.uuid4().hex[:12]
         self._hearts, self._zooms = Hearts() if self.settings.beats else None, Zooms()
+        self._velocities = Velocities()
         self._start_over()
         self._clock_s = 0.0
 
@@ -85,7 +84,7 @@ class Segmenter(Stepper):
         )
         drawn = {label: ScoredMask(Rle.of(mask), 1.0, "drawn") for label, mask in masks.items() if marked is picture}
         result = with_scale_flag(with_masks(session.result(blank, registry), drawn, registry), zoom != 1)
-        result = with_sections(result, self.settings.at)
+        result = self._velocities.added(with_sections(result, self.settings.at), picture.clock_s)
         if not self._hearts:
             return result
         session.retrace(self._hearts, masks, registry, frame - 1, spacing)

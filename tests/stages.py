@@ -6,7 +6,8 @@ import torch
 from torchvision.models import resnet50
 from transformers import Dinov2Config, Dinov2Model, Sam2VideoConfig, Sam2VideoModel
 
-from segcast.engine import afc, backbones, mobilenet, sam1, sam2
+from segcast.engine import backbones, mobilenet, sam1, sam2
+from segcast.engine.network import afc_stage
 
 NAMES = [
     "sam2 encode",
@@ -33,5 +34,5 @@ def small_stages():
     size, dino = (56, 84), Dinov2Model(Dinov2Config(hidden_size=48, num_hidden_layers=2, num_attention_heads=2))
     with torch.no_grad():
         extractors = {"dino": backbones.Dino(dino, size), "resnet": backbones.ResNet(resnet50(), size)}
-    stages |= {"afc": afc.stage(4), "student": mobilenet.load()}
+    stages |= {"afc": afc_stage(4), "student": mobilenet.load()}
     return stages | {name: backbones.stage(extractor, size) for name, extractor in extractors.items()}

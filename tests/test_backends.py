@@ -20,10 +20,10 @@ from torch.utils._pytree import tree_leaves
 from benchmarks import gpu
 from benchmarks.common import save
 from segcast import InputError, configs
-from segcast.engine import backends, cache, cuda, network, probe, sam1, tensorrt
+from segcast.engine import backends, building, cache, cpu, cuda, network, probe, sam1, tensorrt
 from segcast.engine.half import for_gpu
-from segcast.engine.sam import Query, Sam
-from segcast.engine.stage import Eager, Stage, batched
+from segcast.engine.sam import Query
+from segcast.engine.stage import Eager, Stage, compiled
 from segcast.modes.loading import Models
 from segcast.phantom import Phantom
 from tests.helpers import free_endpoint
@@ -91,10 +91,35 @@ def test_an_entry_is_built_once_and_again_when_stale_or_damaged(tmp_path, monkey
 
 def test_a_damaged_verdict_is_not_believed(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "folder", lambda: tmp_path)
-    assert [cache.verdict("engines", lambda: 0.999), cache.verdict("engines", lambda: 1 / 0)] == [0.999, 0.999]
-    (file,) = tmp_path.iterdir()
-    file.write_text("0.")
-    assert cache.verdict("engines", lambda: 0.998) == 0.998
+    graph = cache.add("student-0", ".onnx", lambda file: file.write_text("engine"))
+    verdict, settings = (
+        cpu.Verdict("cpu-int8", 0.99, None, {"student": cpu.Graph(graph.name, None, True)}),
+        configs.load(),
+    )
+    for damaged in ("verdict-*", "student-*"):
+        cpu.keep(settings, verdict)
+        assert cpu.recalled(settings) == verdict and not cpu.recalled(configs.load("endoscope"))
+        next(tmp_path.glob(damaged)).write_text("0.")
+        assert not cpu.recalled(settings)
+
+
+@pytest.mark.parametrize("method", ["fused", "flow"])
+def test_a_warm_start_and_a_click_need_no_pytorch_and_flow_loads_sam_only_for_a_click(method):
+    script = f"""
+import sys, segcast
+from segcast.engine import cpu
+from segcast.phantom import Phantom
+loaded, session = [], cpu.session
+cpu.session = lambda file, threads: loaded.append(file.name.split("-")[0]) or session(file, threads)
+with segcast.Live(backend="cpu", track={{"method": "{method}"}}) as live:
+    live.step(*Phantom().frame(0))
+    print("encode" in loaded)
+    print(len(live.step(Phantom().frame(1)[0], segcast.Mark(inside=((320, 240), (330, 240)))).objects))
+print({{"torch", "transformers"}} & sys.modules.keys())
+"""
+    for _ in range(2):
+        process = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert process.stdout.split() == [str(method != "flow"), "2", "set()"], process.stderr
 
 
 def test_an_entry_goes_by_every_layers_source_and_the_libraries_and_is_removed_once_unused(tmp_path, monkeypatch):
@@ -130,7 +155,7 @@ def test_objects_are_padded_to_a_compiled_count(objects):
         batches=(1, 4, 16), compile=lambda *_: lambda *x: sizes.append(len(x[-1])) or stage.module(*x)
     )
     inputs = stage.examples(objects)
-    torch.testing.assert_close(batched(compiler, stage)(*inputs), stage.module(*inputs))
+    torch.testing.assert_close(compiled(compiler, stage)(*inputs), stage.module(*inputs))
     assert sizes == {1: [1], 3: [4], 21: [16, 16]}[objects]
 
 
@@ -139,9 +164,9 @@ def test_half_precision_is_finite_and_gives_float32s_masks():
         def compile(self, stage: Stage, objects: int):
             return for_gpu(stage)
 
-    small = backends.load_network(configs.ModelSettings(size=128))
-    exact, half = Sam(small, Eager()), Sam(small, HalfOnCpu())
-    assert probe.Reference(small, 1).compare(half).iou > 0.99
+    small = building.load_network(configs.ModelSettings(size=128))
+    exact, half = small.on(Eager()), small.on(HalfOnCpu())
+    assert probe.Reference(small, 1).compare(half, HalfOnCpu()).iou > 0.99
     centre = np.array([[0.5, 0.5, 1], [0, 0, -1]], np.float32)
     speckle = Phantom((128, 128), radius=0.4).frame(0)[0]
     for rgb in (0 * speckle, 0 * speckle + 255, np.where(speckle < 60, 255, speckle), speckle):
@@ -165,9 +190,9 @@ def test_auto_passes_over_a_wrong_engine_and_says_why(monkeypatch, caplog):
             return lambda *inputs: tuple(-output for output in stage.module(*inputs))
 
     monkeypatch.setattr(backends, "obstacle", {"tensorrt": "it is not installed"}.get)
-    monkeypatch.setattr(backends, "Cuda", Wrong)
+    monkeypatch.setattr(building, "Cuda", Wrong)
     with caplog.at_level("INFO", "segcast"):
-        assert backends.load_engines(configs.load(), 2)[0].backend == "cpu-int8"
+        assert backends.load_engines(configs.load(), 2).backend == "cpu-int8"
     assert "it is not installed; cuda failed: ArithmeticError: output 1 of the encode stage is 200% off" in caplog.text
 
 
@@ -177,7 +202,7 @@ def test_a_wrong_scene_backbone_is_passed_over_too(monkeypatch, caplog):
             return lambda *inputs: [output * (stage.name != "backbone") for output in stage.module(*inputs)]
 
     monkeypatch.setattr(backends, "obstacle", {"tensorrt": "it is not installed"}.get)
-    monkeypatch.setattr(backends, "Cuda", Wrong)
+    monkeypatch.setattr(building, "Cuda", Wrong)
     with caplog.at_level("INFO", "segcast"):
         assert Models.load(configs.load("surgery")).sam.backend == "cpu-int8"
     assert "output 1 of the backbone stage is 100% off" in caplog.text
@@ -195,6 +220,7 @@ def test_a_wrong_scene_backbone_is_passed_over_too(monkeypatch, caplog):
     ],
 )
 def test_what_keeps_a_flavour_of_tensorrt_from_a_card_is_named(monkeypatch, installed, capability, cause):
+    monkeypatch.setattr(backends, "has_driver", lambda: True)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: capability)
     monkeypatch.setattr(tensorrt, "installed", lambda: installed)
@@ -211,7 +237,7 @@ def test_the_real_library_builds_an_engine_and_takes_it_back_from_the_cache(tmp_
 
 def test_a_card_beside_a_cpu_only_torch_is_named(monkeypatch):
     monkeypatch.setattr(torch.version, "cuda", None)
-    monkeypatch.setattr(backends.shutil, "which", lambda name: name)
+    monkeypatch.setattr(backends, "has_driver", lambda: True)
     assert "built without CUDA" in backends.obstacle("cuda")
 
 
@@ -248,8 +274,8 @@ def test_on_a_gpu_only_the_student_gets_a_stream_of_its_own(monkeypatch):
     card = SimpleNamespace(
         device=torch.device("cuda"), compile=lambda *_: lambda: calls.append("run") or [torch.ones(1)]
     )
-    assert backends.compile_extractor(stages["student"], card)() == (torch.ones(1),)
-    backends.compile_extractor(stages["dino"], card)()
+    assert building.compile_extractor(stages["student"], card)() == (torch.ones(1),)
+    building.compile_extractor(stages["dino"], card)()
     assert calls == ["priority -1", "run", "wait", "run"]
 
 

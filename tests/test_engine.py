@@ -6,8 +6,9 @@ from benchmarks import peer
 from segcast import InputError
 from segcast.configs import ModelSettings
 from segcast.engine import afc, fitting, sam1, weights
-from segcast.engine.backends import load_network
-from segcast.engine.sam import Query, Sam
+from segcast.engine.building import load_network
+from segcast.engine.network import afc_stage
+from segcast.engine.sam import Query
 from segcast.engine.stage import Eager
 from segcast.phantom import Phantom
 from segcast.prompters.geometry import dice, resize
@@ -17,7 +18,7 @@ from segcast.prompters.self_prompts import NO_POINTS
 def test_our_stages_track_as_transformers_does():
     """At 224 px Hiera's windows need no change, so the two compute the same thing."""
     phantom, theirs = Phantom((224, 224)), peer.Peer(peer.load(224))
-    sam = Sam(load_network(ModelSettings(size=224, memory_frames=2)), Eager())
+    sam = load_network(ModelSettings(size=224, memory_frames=2)).on(Eager())
     rgb, labels = phantom.frame(0)
     theirs.step(rgb, labels)
     mask, features = labels.astype(np.float32), sam.encode(rgb)
@@ -34,8 +35,8 @@ def test_our_stages_track_as_transformers_does():
 
 
 def test_afc_is_the_identity_until_it_is_fitted():
-    coarse, features, support, mask, _ = afc.stage(8).examples(2)
-    assert afc.Correlation()(coarse, features, support, mask, afc.identity()[None])[0].equal(features)
+    coarse, features, support, mask, _ = afc_stage(8).examples(2)
+    assert afc.corrected(coarse, features, support, mask, torch.tensor(afc.identity())[None], torch).equal(features)
 
 
 def test_afc_matches_the_papers_equations():
@@ -43,7 +44,7 @@ def test_afc_matches_the_papers_equations():
     mask = torch.zeros(1, 1, 4, 4)
     mask[..., 1, 2] = mask[..., 3, 0] = 1
     inside = support[0, :, [1, 3], [2, 0]]
-    similarity, prototype = afc.similarity(coarse, support, mask), afc.prototype(support, mask)
+    similarity, prototype = afc.similarity(coarse, support, mask, torch), afc.prototype(support, mask)
     cosines = torch.cosine_similarity(coarse[0].flatten(1)[:, None], inside[..., None], dim=0)
     torch.testing.assert_close(similarity[0, 0], cosines.amax(0).clamp(min=0))
     torch.testing.assert_close(prototype[0, :, 0], inside.sum(1) / (2 + 5e-4))

@@ -89,6 +89,8 @@ def test_what_is_drawn_on_an_export_fits_the_clip_that_it_was_made_from(cine, tm
     for clip, offset in ((cine, "8 2 1"), (video, "8 2 1"), (video, "0 0 0")):
         file = written(part, tmp_path / "a.seg.nrrd", Segmentation_ReferenceImageExtentOffset=offset)
         assert np.array_equal(drawings_for(file, open_source(clip)).image(2), UPPER[:30, :40])
+    with pytest.raises(InputError, match="origin of its own"):
+        drawings_for(written(volume(LABELS, (0.1, 7, 3)), tmp_path / "b.seg.nrrd"), open_source(video))
     with pytest.raises(InputError, match="turned or flipped"):
         drawings_for(written(CHANGES["reoriented"](drawn), tmp_path / "b.seg.nrrd"), open_source(video))
 
@@ -133,12 +135,14 @@ def test_label_studios_regions_are_objects_of_one_frame(tmp_path, who):
 
 def test_a_cine_of_single_dicom_files_plays_by_their_numbers(tmp_path):
     (folder := tmp_path / "series").mkdir()
-    for at, name in enumerate("cab"):
+    for at, name in enumerate("413"):
         fields = {"InstanceNumber": at + 9, "PixelSpacing": [0.2, 0.2]}
         saved(folder / f"1.2.{name}", uid.ExplicitVRLittleEndian, card(at).tobytes(), 1, **fields)
     frames = frames_of(folder)
     assert np.array_equal([frame.rgb for frame in frames], [card(at) for at in range(3)])
     assert (frames[2].time, frames[2].spacing.x_mm, read_folder(tmp_path)[0].name) == (0.08, 0.2, "series")
+    common.save(np.uint8(UPPER), tmp_path / "1.2.3.png")
+    assert [*drawings_for(tmp_path / "1.2.3.png", open_source(str(folder))).frames] == [2]
     saved(folder / "cine", uid.ExplicitVRLittleEndian, 2 * card().tobytes(), 2)
     with pytest.raises(InputError, match="holds DICOM files that are not"):
         open_source(str(folder))

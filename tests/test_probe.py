@@ -1,13 +1,13 @@
 """The start-up probe refuses each kind of broken engine."""
 
+import numpy as np
 import pytest
 import torch
 from transformers import Sam2VideoConfig, Sam2VideoModel
 
 from segcast import configs
-from segcast.engine import backends, probe, sam2
-from segcast.engine.cpu import Cpu
-from segcast.engine.sam import Sam
+from segcast.engine import backends, building, probe, sam2
+from segcast.engine.onnx_export import Cpu
 from segcast.engine.stage import GPU_BATCHES, Eager
 
 
@@ -16,7 +16,7 @@ def probed(request):
     """Probes a back end with a GPU's batch sizes, on which `fault` changes the outputs of one stage's engines."""
     torch.manual_seed(0)
     if request.param == "real weights":
-        network = backends.load_network(configs.ModelSettings(size=128))
+        network = building.load_network(configs.ModelSettings(size=128))
     else:
         network = sam2.network(Sam2VideoModel(sam2.configure(Sam2VideoConfig(), 64)), memory_frames=4)
     reference = probe.Reference(network, GPU_BATCHES[-1])
@@ -29,7 +29,7 @@ def probed(request):
                 run = super().compile(stage, objects)
                 return (lambda *inputs: fault(*run(*inputs))) if stage.name == name and objects in counts else run
 
-        return reference.compare(Sam(network, Faulty()))
+        return reference.compare(network.on(Faulty()), Faulty())
 
     return probed
 
@@ -71,9 +71,9 @@ def test_the_cpus_engines_are_probed_again_only_when_one_has_changed(loaded, mon
 
     monkeypatch.setattr(probe, "Reference", refuse)
     settings = configs.load(backend="cpu")
-    assert backends.load_engines(settings, 1, *backends.load_extractors(settings))[0].backend == "cpu-int8"
+    assert backends.load_engines(settings, 1).backend == "cpu-int8"
 
-    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "another processor")
-    monkeypatch.setattr(backends, "_compilers", lambda *_: [lambda: Cpu(1)])
+    monkeypatch.setattr(np, "show_config", lambda _: {"SIMD Extensions": "another processor"})
+    monkeypatch.setattr(building.Builder, "compilers", lambda *_: [lambda: Cpu(1)])
     with pytest.raises(ValueError, match="probed"):
-        backends.load_engines(settings, 1, *backends.load_extractors(settings))
+        backends.load_engines(settings, 1)

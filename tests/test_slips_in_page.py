@@ -84,3 +84,14 @@ def test_a_mark_brings_hidden_masks_back(reviewed, page):
     until(lambda: not coloured_pixels(page))
     click(page, (20, 20))
     until(lambda: coloured_pixels(page))
+
+
+def test_esc_drops_a_typed_name_and_an_undone_removal_keeps_its_row(reviewed, page):
+    expect(page.locator("#record")).to_be_in_viewport(ratio=1)
+    page.locator("#objects input").first.fill("slip")
+    press(page, "Escape")
+    page.get_by_role("button", name="Remove").nth(1).click()
+    expect(page.locator("#objects li")).to_have_count(3)
+    press(page, "z")
+    for at in range(4):
+        expect(page.locator("#objects input").nth(at)).to_have_value(f"object {at + 1}")

@@ -23,8 +23,6 @@ def bench(
     frames: Annotated[int, Option(min=1, help="How many frames to time in each case.", metavar="N")] = 10,
 ) -> None:
     """Time each stage and the whole on this machine, for 1, 4 and 16 objects and up to 1080p."""
-    import torch
-
     from segcast import Segmenter
     from segcast.phantom import Phantom
     from segcast.tracking.picture import Picture
@@ -37,8 +35,8 @@ def bench(
     def timed(name: str, work: Callable[..., Any]) -> Callable[..., Any]:
         def run(*arguments: Any) -> Any:
             started, value = time.perf_counter(), work(*arguments)
-            if segmenter.models.sam.device.type == "cuda":
-                torch.cuda.synchronize()
+            if (sam := segmenter.models.sam).device == "cuda":
+                sam.arrays.xp.cuda.synchronize()
             times[name].append(1000 * (time.perf_counter() - started))
             return value
 

@@ -86,7 +86,7 @@ def settings_of_work(
     stored = [configs.restored(_settings_in(file)) for file in summaries]
     distances = asked.at or tuple(dict.fromkeys(distance for earlier in stored for distance in earlier.at))
     if len(used := {replace(earlier, backend=asked.backend, at=distances) for earlier in stored}) > 1:
-        raise InputError("these clips were marked with different settings; give the --preset to go on with")
+        raise InputError("these clips were marked or run with different settings; give the --preset to go on with")
     return used.pop() if used else asked
 
 

@@ -15,7 +15,8 @@ def download(preset: options.Preset = "ultrasound", config: options.Config = Non
     """Fetch the weights that a preset needs, for a machine that will be offline."""
     from segcast.engine import weights
 
-    for name in configs.load(preset, config).models:
+    settings = configs.load(preset, config)
+    for name in dict.fromkeys([settings.model.name, *settings.models]):  # A click needs SAM, whatever tracks.
         if name in weights.HUB:
             print(f"{weights.describe(name)} is in {weights.fetch(name)}")
         elif not Path(name).is_file():

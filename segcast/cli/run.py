@@ -60,7 +60,8 @@ def run(
     out: Annotated[
         Path | None,
         _output(
-            help="Write masks and measurements to this new folder. With --view, go on with a file's work in it.",
+            help="Write masks and measurements to this new folder. {time} in its name is the time of the start. "
+            "With --view, go on with a file's work in it.",
             metavar="DIR",
         ),
     ] = None,
@@ -83,6 +84,7 @@ def run(
 ) -> None:
     """Follow the marked objects through a source, and publish their masks."""
     from segcast.formats.annotations import read_references
+    from segcast.formats.files import timed
     from segcast.formats.saved_project import SavedProject
     from segcast.project.drawings import Drawings
     from segcast.stream.plan import Plan
@@ -95,6 +97,8 @@ def run(
     for name, value in (("--duration", duration), ("--fps", fps)):
         if value is not None and not 0 < value < math.inf:
             raise InputError(f"{name} must be more than 0, not {value:g}")
+    if out and out != (out := timed(out)):
+        log.info("Writing to %s", out)
     files = annotation or []
     if len(files) > 1 and not reference:
         raise InputError("several --annotation files need a --reference each")

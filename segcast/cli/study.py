@@ -87,7 +87,8 @@ def batch(
     from segcast.study.manifest import project_folder, read_folder, read_manifest
 
     found, failed = read_folder(clips) if clips.is_dir() else read_manifest(clips), 0
-    settings = options.settings_of_work(context, (project_folder(c.source) for c in found), preset, config, backend, at)
+    earlier = [*out.glob("clips/*")] or [project_folder(clip.source) for clip in found]
+    settings = options.settings_of_work(context, earlier, preset, config, backend, at)
     with bar() as progress, closing(run_batch(found, settings, out, ray, record)) as outcomes:
         for number, (clip, error) in enumerate(progress.track(outcomes, len(found), description="Clips"), 1):
             if not progress.console.is_terminal:

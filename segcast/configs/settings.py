@@ -10,6 +10,8 @@ Weight = Annotated[float, Meta(ge=-50, le=50)]
 Distances = Annotated[tuple[Annotated[float, Meta(ge=-10_000, le=10_000)], ...], Meta(max_length=16)]
 STUDENT, STUDENT_SIZE = "mobilenetv3-large", (256, 320)
 """The student's network, and the height and width that every frame is stretched to for it."""
+PATCH_PX = 14
+"""The side of a cell of scene mode's features."""
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -72,8 +74,8 @@ class FitSettings(Section, frozen=True):
 
 class SceneSettings(Section, frozen=True):
     backbone: str = "dinov2-small"
-    width: Annotated[int, Meta(ge=112, le=1400, multiple_of=14)] = 644
-    height: Annotated[int, Meta(ge=112, le=1400, multiple_of=14)] = 364
+    width: Annotated[int, Meta(ge=112, le=1400, multiple_of=PATCH_PX)] = 644
+    height: Annotated[int, Meta(ge=112, le=1400, multiple_of=PATCH_PX)] = 364
     views: Annotated[int, Meta(ge=2, le=256)] = 20
     dense: bool = True
     cycle_penalty: Annotated[float, Meta(ge=0, le=2)] = 0.3
@@ -96,7 +98,12 @@ class Settings(Section, frozen=True):
 
     @property
     def models(self) -> list[str]:
-        return [self.model.name, *([self.scene.backbone] if self.mode == "scene" else []), STUDENT]
+        return [*[self.model.name] * self.needs_sam, *[self.scene.backbone] * (self.mode == "scene"), STUDENT]
+
+    @property
+    def needs_sam(self) -> bool:
+        """Whether it is needed for more than to outline a click or a box."""
+        return self.mode == "scene" or self.track.method != "flow"
 
     @property
     def prompt_points(self) -> int:

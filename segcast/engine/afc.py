@@ -5,76 +5,77 @@ there is one picture to learn from, so that output is added to the features thro
 at zero: until it is fitted, it changes nothing. The weights are an input, so that fitting rebuilds no engine.
 """
 
-import torch
-from torch import Tensor, nn
+from itertools import accumulate, pairwise
+from types import ModuleType
 
-from segcast.engine.stage import Stage
+import numpy as np
+
+from segcast.engine.arrays import Array
 
 CHANNELS, HIDDEN_CHANNELS = 256, 64
 """Those of SAM's features, and of the adapter's hidden layer."""
 WEIGHTS_SHAPE = (HIDDEN_CHANNELS, 3 * CHANNELS + 2)
-"""The shape of one object's adapter. Columns: features, prototype, similarity, bias, and the second convolution."""
+"""The shape of one object's adapter."""
+COLUMNS = [slice(*ends) for ends in pairwise(accumulate((0, CHANNELS, CHANNELS, 1, 1, CHANNELS)))]
+"""Of an adapter: for the features, the prototype and the similarity, the bias, and the second convolution."""
 EPSILON, DELTA = 1e-7, 5e-4
 """These are added to a squared norm and to a mask's area in cells, so that an empty mask divides nothing by zero."""
 PLAIN = 0.1
-"""That share, in `contrast`."""
+"""The share of a picture's spread that `contrast` ends with."""
 BACKGROUND_QUANTILE = 0.75
 """In `closed_form`, a cell must correlate better than this share of the annotation's background does."""
 
 
-def identity() -> Tensor:
-    weights = torch.randn(WEIGHTS_SHAPE, generator=torch.Generator().manual_seed(0)) / (2 * CHANNELS) ** 0.5
+def identity() -> np.ndarray:
+    weights = np.random.default_rng(0).standard_normal(WEIGHTS_SHAPE, np.float32) / (2 * CHANNELS) ** 0.5
     weights[:, -CHANNELS:] = 0
     return weights
 
 
-def similarity(query: Tensor, support: Tensor, support_mask: Tensor) -> Tensor:
+def _cells(maps: Array) -> Array:
+    return maps.reshape(*maps.shape[:2], -1)
+
+
+def similarity(query: Array, support: Array, support_mask: Array, xp: ModuleType = np) -> Array:
     """(N, 1, h * w): each position's best cosine with the masked support."""
-    flat = query.flatten(2), (support * support_mask).flatten(2)
-    unit_query, unit_support = (x / (x.square().sum(1, keepdim=True) + EPSILON).sqrt() for x in flat)
-    return (unit_support.transpose(1, 2) @ unit_query).amax(1, keepdim=True)
+    flat = _cells(query), _cells(support * support_mask)
+    unit_query, unit_support = (x / xp.sqrt((x * x).sum(1)[:, None] + EPSILON) for x in flat)
+    return xp.amax(unit_support.mT @ unit_query, 1)[:, None]
 
 
-def prototype(support: Tensor, support_mask: Tensor) -> Tensor:
+def prototype(support: Array, support_mask: Array) -> Array:
     """(N, C, 1): the mean of the masked support."""
-    masked, mask = (support * support_mask).flatten(2), support_mask.flatten(2)
-    return masked.sum(2, keepdim=True) / (mask.sum(2, keepdim=True) + DELTA)
+    return (_cells(support * support_mask).sum(2) / (_cells(support_mask).sum(2) + DELTA))[..., None]
 
 
-def contrast(features: Tensor, mask: Tensor) -> Tensor:
+def corrected(
+    coarse: Array, features: Array, support: Array, support_mask: Array, weights: Array, xp: ModuleType
+) -> Array:
+    """Corrects `features` (N, C, G, G), given the frame's own `coarse` features and the previous frame's."""
+    on_features, on_prototype, on_similarity, bias, out = (weights[..., columns] for columns in COLUMNS)
+    hidden = on_features @ _cells(features) + on_prototype @ prototype(support, support_mask)
+    hidden = hidden + on_similarity * similarity(coarse, support, support_mask, xp) + bias
+    return features + (out.mT @ hidden.clip(0)).reshape(features.shape)
+
+
+def contrast(features: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """(C + 1,): how the prototype of a mask (1, G, G) differs from the mean of its picture (1, C, G, G).
 
     The last channel is a share of the picture's spread, so that two masks that fill their pictures are alike.
     """
-    cells = features[0].flatten(1)
-    difference = (prototype(features, mask[None])[0, :, 0] - cells.mean(1)) * (mask.sum() > 0)
-    return torch.cat([difference, PLAIN * cells.std(1).norm()[None]])
+    cells = _cells(features)[0]
+    difference = (prototype(features, mask[None])[0, :, 0] - cells.mean(1)) * mask.any()
+    return np.r_[difference, PLAIN * np.linalg.norm(cells.std(1, ddof=1))]
 
 
-def closed_form(features: Tensor, mask: Tensor, strength: float) -> Tensor:
+def closed_form(features: np.ndarray, mask: np.ndarray, strength: float) -> np.ndarray:
     """An adapter with no fit, from the annotation's features (1, C, G, G) and mask (1, G, G).
 
     It moves each cell towards the annotation's prototype, the more the better it correlates with the previous mask.
     """
-    outside = similarity(features, features, mask[None]).flatten()[mask.flatten() < 0.5]
-    level = outside.quantile(BACKGROUND_QUANTILE).clamp(max=0.95) if len(outside) else torch.tensor(0.95)
-    weights = features.new_zeros(WEIGHTS_SHAPE)
+    outside = similarity(features, features, mask[None]).ravel()[mask.ravel() < 0.5]
+    level = min(0.95, np.quantile(outside, BACKGROUND_QUANTILE)) if len(outside) else 0.95
+    weights = np.zeros(WEIGHTS_SHAPE, np.float32)
     weights[0, 2 * CHANNELS], weights[0, 2 * CHANNELS + 1] = 1 / (1 - level), -level / (1 - level)
     weights[0, -CHANNELS:] = strength * contrast(features, mask)[:-1]
     return weights
-
-
-class Correlation(nn.Module):
-    def forward(
-        self, coarse: Tensor, features: Tensor, support: Tensor, support_mask: Tensor, weights: Tensor
-    ) -> tuple[Tensor]:
-        """Corrects `features` (N, C, G, G), given the frame's own `coarse` features and the previous frame's."""
-        on_features, on_prototype, on_similarity, bias, out = weights.split([CHANNELS, CHANNELS, 1, 1, CHANNELS], 2)
-        hidden = on_features @ features.flatten(2) + on_prototype @ prototype(support, support_mask)
-        hidden = hidden + on_similarity * similarity(coarse, support, support_mask) + bias
-        return (features + (out.transpose(1, 2) @ hidden.relu()).reshape_as(features),)
-
-
-def stage(grid: int) -> Stage:
-    features = (CHANNELS, grid, grid)
-    return Stage("afc", Correlation(), ((1, *features),), (features, features, (1, grid, grid), WEIGHTS_SHAPE))

@@ -12,12 +12,12 @@ from torch.nn import functional
 from torchvision.models import resnet50
 from transformers import Dinov2Model
 
+from segcast.configs.settings import PATCH_PX
 from segcast.engine import weights
 from segcast.engine.network import Normalise
 from segcast.engine.stage import Stage
 from segcast.errors import InputError
 
-PATCH_PX = 14
 KEY_PREFIXES = r"^(module\.|backbone\.|encoder_q\.|trunk\.|base_model\.|_feature_blocks\.)+"
 """The prefixes that training frameworks put before torchvision's parameter names."""
 

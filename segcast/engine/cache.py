@@ -3,22 +3,24 @@
 import hashlib
 import inspect
 import logging
-import sys
 import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from importlib import metadata
+from importlib import import_module, metadata
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import platformdirs
 
-from segcast.engine import half
-from segcast.engine.stage import Stage
+if TYPE_CHECKING:
+    from segcast.engine.stage import Stage
 
 log = logging.getLogger(__name__)
 
 LIBRARIES = ("torch", "transformers")
+ALSO_TRACED = {"segcast.engine.half", "segcast.engine.afc"}
+"""Modules whose code gets into engines, besides those of the layers."""
 UNUSED_DAYS = 30
 """An entry that has not been used for this long is removed when another is built."""
 
@@ -27,38 +29,27 @@ def folder() -> Path:
     return platformdirs.user_cache_path("segcast")
 
 
-def key(stage: Stage, objects: int, platform: str) -> str:
+def key(stage: "Stage", objects: int, platform: str) -> str:
     """A hash of all that an engine depends on. `platform` names the precision, hardware and compiler."""
     digest = hashlib.sha256(f"{stage.frame_shapes}{stage.object_shapes}{objects}{platform}".encode())
     digest.update(f"{[metadata.version(library) for library in LIBRARIES]}{stage.module}".encode())
-    for home in sorted({type(layer).__module__ for layer in stage.module.modules()} | {half.__name__}):
-        digest.update(inspect.getsource(sys.modules[home]).encode())
+    for home in sorted({type(layer).__module__ for layer in stage.module.modules()} | ALSO_TRACED):
+        digest.update(inspect.getsource(import_module(home)).encode())
     for tensor in (*stage.module.parameters(), *stage.module.buffers()):
         digest.update(tensor.detach().cpu().contiguous().numpy().data)
     return digest.hexdigest()[:20]
 
 
-def cached(stage: Stage, objects: int, platform: str, suffix: str, build: Callable[[Path], None]) -> Path:
+def cached(stage: "Stage", objects: int, platform: str, suffix: str, build: Callable[[Path], None]) -> Path:
     """The file that `build` writes for this stage, built now if it is missing, stale or damaged."""
     stem = f"{stage.name}-{key(stage, objects, platform)}"
-    if file := _intact(stem, suffix):
+    if file := intact(stem, suffix):
         return file
     log.info("Compiling the %s stage for this machine (once)", stage.name)
-    return _add(stem, suffix, build)
+    return add(stem, suffix, build)
 
 
-def verdict(fingerprint: str, probe: Callable[[], float]) -> float:
-    """What `probe` returned when it passed the engines with this fingerprint. It is run only if it has not yet."""
-    stem = f"verdict-{hashlib.sha256(fingerprint.encode()).hexdigest()[:20]}"
-    if file := _intact(stem, ".txt"):
-        return float(file.read_text())
-    value = probe()
-    with suppress(OSError):  # The cache may be read-only.
-        _add(stem, ".txt", lambda draft: draft.write_text(str(value)))
-    return value
-
-
-def _intact(stem: str, suffix: str) -> Path | None:
+def intact(stem: str, suffix: str) -> Path | None:
     for file in folder().glob(f"{stem}-*"):
         if file.name == f"{stem}-{_checksum(file)}{suffix}":
             with suppress(OSError):  # The cache may be read-only.
@@ -68,7 +59,7 @@ def _intact(stem: str, suffix: str) -> Path | None:
     return None
 
 
-def _add(stem: str, suffix: str, build: Callable[[Path], object]) -> Path:
+def add(stem: str, suffix: str, build: Callable[[Path], object]) -> Path:
     folder().mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder()) as scratch:
         build(draft := Path(scratch) / f"draft{suffix}")

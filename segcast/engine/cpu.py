@@ -1,68 +1,81 @@
-"""The `cpu` back end: ONNX Runtime, with the heavy stages' matrix products in 8 bits."""
+"""The `cpu` back end: ONNX Runtime on NumPy's arrays. Once its engines are built, it starts with no PyTorch."""
 
-import logging
-import warnings
+import hashlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from importlib import metadata
 from pathlib import Path
+from typing import Any
 
+import msgspec
+import numpy as np
 import onnxruntime
-import torch
-from torch import Tensor
 
-from segcast.engine.cache import cached
-from segcast.engine.stage import Runner, Stage
-
-NARROW = 128
-"""Matrices with a side under this stay in float32. They gain no speed, and would double the error."""
+from segcast.configs import Settings
+from segcast.engine import cache, weights
+from segcast.engine.arrays import NumPyArrays, Runner, batched
+from segcast.engine.sam import Engines, Layout, Sam
 
 
-class Cpu:
-    device = torch.device("cpu")
-    batches: tuple[int, ...] = (1,)
-    """A batch saves a CPU nothing."""
-
-    def __init__(self, threads: int, int8: bool = True) -> None:
-        self.name = "cpu-int8" if int8 else "cpu-fp32"
-        self._threads, self._int8 = threads, int8
-        self.fingerprint = torch.backends.cpu.get_cpu_capability()
-        """The processor's instruction set, and the checksummed names of the engines that have been loaded."""
-
-    def compile(self, stage: Stage, objects: int) -> Runner:
-        int8 = self._int8 and stage.heavy
-        platform = f"onnxruntime {onnxruntime.__version__} int8={int8} from {NARROW}"
-        file = cached(stage, objects, platform, ".onnx", lambda draft: export(stage, objects, int8, draft))
-        self.fingerprint += f" {file.name}"
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1 if stage.urgent else self._threads
-        options.log_severity_level = 3
-        # Workers that keep spinning after a run would take the core that flow needs.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
-        names = [argument.name for argument in session.get_inputs()]
-
-        def run(*inputs: Tensor) -> tuple[Tensor, ...]:
-            feed = {name: tensor.numpy() for name, tensor in zip(names, inputs, strict=True)}
-            return tuple(map(torch.from_numpy, session.run(None, feed)))
-
-        return run
+class Graph(msgspec.Struct):
+    file: str
+    """In the cache."""
+    shared: int | None
+    """For a stage that takes objects: how many of its inputs are the frame's."""
+    urgent: bool
 
 
-def export(stage: Stage, objects: int, int8: bool, file: Path) -> None:
-    import onnx
-    from onnxruntime.quantization import quantize_dynamic
+class Verdict(msgspec.Struct):
+    """The engines that have passed the probe for some settings, and all that it takes to run them."""
 
-    logging.disable(logging.WARNING)  # The exporter and the quantiser have advice for their own developers.
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            program = torch.onnx.export(stage.module.eval(), stage.examples(objects), verbose=False)
-            assert program is not None
-            graph = program.model_proto
-            if int8:
-                del graph.graph.value_info[:]  # The quantiser transposes weights, and would trip on their old shapes.
-                narrow = {weights.name for weights in graph.graph.initializer if min(weights.dims, default=0) < NARROW}
-                skipped = [node.name for node in graph.graph.node if narrow.intersection(node.input)]
-                # Seven-bit weights, because x86 without VNNI saturates when it sums pairs of eight-bit products.
-                quantize_dynamic(graph, file, ["MatMul"], per_channel=True, reduce_range=True, nodes_to_exclude=skipped)
-            else:
-                onnx.save(graph, file)
-    finally:
-        logging.disable(logging.NOTSET)
+    backend: str
+    iou: float
+    layout: Layout | None
+    graphs: dict[str, Graph]
+
+
+def recalled(settings: Settings) -> Verdict | None:
+    """None unless it and all its engines are in the cache, and whole."""
+    if not (file := cache.intact(_stem(settings), ".json")):
+        return None
+    verdict = msgspec.json.decode(file.read_bytes(), type=Verdict)
+    return verdict if all(cache.intact(g.file.rpartition("-")[0], ".onnx") for g in verdict.graphs.values()) else None
+
+
+def keep(settings: Settings, verdict: Verdict) -> None:
+    with suppress(OSError):  # The cache may be read-only.
+        cache.add(_stem(settings), ".json", lambda draft: draft.write_bytes(msgspec.json.encode(verdict)))
+
+
+def _stem(settings: Settings) -> str:
+    """A hash of all that the verdict depends on: the networks, the code that builds them, and the processor."""
+    model, scene = settings.model, settings.scene
+    shapes = model.size, model.memory_frames, model.exact, settings.mode == "scene" and (scene.width, scene.height)
+    versions = [metadata.version(library) for library in (*cache.LIBRARIES, "onnxruntime")]
+    processor = np.show_config("dicts")["SIMD Extensions"]
+    digest = hashlib.sha256(f"{[*map(weights.describe, settings.models)]}{shapes}{versions}{processor}".encode())
+    for source in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(source.read_bytes())
+    return f"verdict-{digest.hexdigest()[:20]}"
+
+
+def load(verdict: Verdict, threads: int, decoder: Callable[[], Any]) -> Engines:
+    def runner(graph: Graph) -> Runner:
+        run = session(cache.folder() / graph.file, 1 if graph.urgent else threads)
+        return run if graph.shared is None else batched({1: run}, graph.shared, np)
+
+    with ThreadPoolExecutor() as loading:
+        runners = dict(zip(verdict.graphs, loading.map(runner, verdict.graphs.values()), strict=True))
+    sam = Sam(verdict.layout, runners, NumPyArrays(), verdict.backend, decoder) if verdict.layout else None
+    return Engines(verdict.backend, verdict.iou, sam, runners)
+
+
+def session(file: Path, threads: int) -> Runner:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    # Workers that keep spinning after a run would take the core that flow needs.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    engine = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+    names = [argument.name for argument in engine.get_inputs()]
+    return lambda *inputs: tuple(engine.run(None, dict(zip(names, inputs, strict=True))))

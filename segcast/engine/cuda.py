@@ -8,8 +8,9 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
+from segcast.engine.arrays import Runner
 from segcast.engine.half import for_gpu
-from segcast.engine.stage import GPU_BATCHES, Runner, Stage
+from segcast.engine.stage import GPU_BATCHES, Stage
 
 WARM_UP_RUNS = 3
 """Libraries choose kernels and allocate on their first runs, which a graph must not record."""

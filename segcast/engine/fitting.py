@@ -1,7 +1,6 @@
 """Fits each object's AFC adapter from one annotation, with OralSAM's loss (Eq. 6-8). SAM itself stays as it is."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -11,7 +10,9 @@ from torch.nn import functional
 
 from segcast.configs import FitSettings
 from segcast.engine import afc
-from segcast.engine.sam import Features, Query, Sam
+from segcast.engine.arrays import Array
+from segcast.engine.examples import MAX_TOKENS, Example
+from segcast.engine.sam import Sam
 
 DICE_SHARE = 0.8
 """The Dice term's share of the segmentation loss (the paper's lambda). Cross-entropy has the rest."""
@@ -21,39 +22,33 @@ SCORE_LOSS_WEIGHT = 1.0
 """Weights the loss that holds SAM's IoU and presence scores, whose calibration fusion and loss detection rely on."""
 MAX_DICE = 0.985
 """About the most that a mask can score on SAM's coarse grid. A fit that would have to beat this is not started."""
-BATCH_EXAMPLES, MAX_TOKENS = 4, 150_000
-"""The most examples in a step, and image tokens decoded in a fit. They bound its time if objects are many."""
+BATCH_EXAMPLES = 4
+"""The most in a step."""
 
 Progress = Callable[[float], None]
 """A callback that is given the share of a fit that is done. It may raise, to abandon the fit."""
 
 
-@dataclass(frozen=True)
-class Example:
-    """A training example: one object on one encoded picture."""
-
-    features: Features
-    query: Query
-    truth: np.ndarray | None
-    """(S / 4, S / 4) in 0..1: the true mask. Only an augmented view of the annotation has one."""
-    previous: np.ndarray
-    """(S / 4, S / 4) logits: the prediction on the picture before, moved onto this one."""
+def tensor(sam: Sam, values: Array) -> Tensor:
+    """For PyTorch to train on, whatever arrays the back end has."""
+    return torch.as_tensor(values, dtype=torch.float32, device=sam.device)
 
 
 def fit(
     sam: Sam, example_sets: Sequence[Sequence[Example]], settings: FitSettings, progress: Progress
-) -> list[Tensor | None]:
+) -> list[Array | None]:
     """An adapter for each object's list of examples. Seeded, so the same examples give the same adapter."""
     decodes = max(1, MAX_TOKENS // (sam.size // 16) ** 2 // len(example_sets))
     steps = min(settings.steps, decodes)
     batch = min(BATCH_EXAMPLES, decodes // steps)
-    adapters: list[Tensor | None] = []
+    adapters: list[Array | None] = []
 
     def report(share: float) -> None:
         progress((len(adapters) + share) / len(example_sets))
 
     for examples in example_sets:
-        adapters.append(_fit_one(sam, examples, settings, steps, batch, report))
+        fitted = _fit_one(sam, examples, settings, steps, batch, report)
+        adapters.append(None if fitted is None else sam.upload(fitted.cpu().numpy()))
     return adapters
 
 
@@ -64,10 +59,10 @@ def _fit_one(
     conditioned = []
     for example in examples:
         progress(0)
-        conditioned.append(sam.attend_to_memory(example.features[0], [example.query]))
+        conditioned.append(tensor(sam, sam.attend_to_memory(example.features.coarse, [example.query])))
     held_out = [i for i, example in enumerate(examples) if example.truth is not None][1::4]
     training = [i for i in range(len(examples)) if i not in held_out]
-    identity = afc.identity().to(sam.device)
+    identity = tensor(sam, afc.identity())
 
     def forward(picked: Sequence[int], adapter: Tensor) -> tuple[Tensor, Tensor]:
         return _forward(sam, [examples[i] for i in picked], [conditioned[i] for i in picked], adapter)
@@ -75,7 +70,7 @@ def _fit_one(
     def held_out_dice(adapter: Tensor) -> float:
         logits, scores = forward(held_out, adapter)
         masks = logits[range(len(logits)), scores[:, :3].argmax(1)] > 0
-        truths = torch.stack([sam.upload(np.asarray(examples[i].truth)) for i in held_out]) > 0.5
+        truths = torch.stack([tensor(sam, examples[i].truth) for i in held_out]) > 0.5
         return float(2 * (masks & truths).sum() / (masks.sum() + truths.sum() + 1))
 
     to_beat = held_out_dice(identity) + settings.least_gain
@@ -91,9 +86,11 @@ def _fit_one(
         logits, scores = forward(picked, adapter)
         loss = SCORE_LOSS_WEIGHT * functional.mse_loss(scores, torch.cat([unfitted_scores(i) for i in picked]))
         for example, output in zip((examples[i] for i in picked), logits, strict=True):
-            loss = loss + settings.self_correction * self_correction(output, sam.upload(example.previous)) / len(picked)
+            loss = loss + settings.self_correction * self_correction(output, tensor(sam, example.previous)) / len(
+                picked
+            )
             if example.truth is not None:
-                loss = loss + segmentation_loss(output, sam.upload(example.truth)) / len(picked)
+                loss = loss + segmentation_loss(output, tensor(sam, example.truth)) / len(picked)
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
@@ -103,10 +100,12 @@ def _fit_one(
 
 def _forward(sam: Sam, examples: list[Example], conditioned: list[Tensor], adapter: Tensor) -> tuple[Tensor, Tensor]:
     """The three masks that tracking chooses from (B, 3, S / 4, S / 4), and SAM's scores (B, 4)."""
-    coarse, *detail = (torch.cat(level) for level in zip(*(example.features for example in examples), strict=True))
+    levels = zip(*((example.features.coarse, *example.features.detail) for example in examples), strict=True)
+    coarse, *detail = (torch.cat([tensor(sam, maps) for maps in level]) for level in levels)
     queries = [example.query for example in examples]
-    (features,) = afc.Correlation()(coarse, torch.cat(conditioned), *sam.support(queries), adapter[None])
-    logits, ious, presence, _ = sam.eager_decoder(*detail, features, *sam.prompts(queries))
+    support, mask, *prompts = (tensor(sam, values) for values in (*sam.support(queries), *sam.prompts(queries)))
+    features = afc.corrected(coarse, torch.cat(conditioned), support, mask, adapter[None], torch)
+    logits, ious, presence, _ = sam.decoder()(*detail, features, *prompts)
     return logits[:, 1:], torch.cat([ious[:, 1:], presence[:, None] / 10], 1)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
@@ -11,7 +10,7 @@ from torch.nn import functional
 from segcast.configs.settings import STUDENT, STUDENT_SIZE
 from segcast.engine import weights
 from segcast.engine.network import Normalise
-from segcast.engine.stage import Runner, Stage
+from segcast.engine.stage import Stage
 
 BLOCKS = (1, 2, 3, 4, 2)
 """In each of the network's first five groups. The second, third and fourth halve the resolution."""
@@ -103,11 +102,6 @@ class MobileNet(nn.Module):
 @torch.no_grad()
 def stage(saved: Mapping[str, Tensor]) -> Stage:
     return Stage("student", MobileNet(saved).eval().requires_grad_(False), ((1, *STUDENT_SIZE, 3),), urgent=True)
-
-
-def run(engine: Runner, rgb: np.ndarray) -> list[np.ndarray]:
-    """A picture (H, W, 3) through the compiled stage, as the arrays (C, h, w) that the tracker works on."""
-    return [level[0].numpy() for level in engine(torch.from_numpy(rgb)[None].float())]
 
 
 def load() -> Stage:

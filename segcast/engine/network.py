@@ -1,18 +1,20 @@
 """What SAM 1 and SAM 2 have in common: their stages, their input scaling and their prompts."""
 
+import copy
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 from segcast.engine import afc
-from segcast.engine.stage import Stage
+from segcast.engine.sam import Layout, Sam
+from segcast.engine.stage import Compiler, Stage, Tensors, compiled
 
 TRACKING_POINTS = 2
 """A point and its padding, which is what SAM 2 was trained to track with."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Network:
     size: int
     encode: Stage
@@ -25,8 +27,33 @@ class Network:
     @property
     def stages(self) -> list[Stage]:
         """In the order that a frame goes through them."""
-        stages = self.encode, self.memory_attention, afc.stage(self.size // 16), self.decode, self.memory_encoder
+        stages = self.encode, self.memory_attention, afc_stage(self.size // 16), self.decode, self.memory_encoder
         return [stage for stage in stages if stage]
+
+    @property
+    def layout(self) -> Layout:
+        slots = self.memory_attention.object_shapes[0][0] if self.memory_attention else 0
+        return Layout(self.size, slots, self.no_memory.flatten().tolist())
+
+    def on(self, compiler: Compiler) -> Sam:
+        """Prompts of another length than the compiled one run in plain PyTorch."""
+        runners = {stage.name: compiled(compiler, stage) for stage in self.stages}
+        decode, points = runners["decode"], self.decode.object_shapes[1][0]
+        plain = copy.deepcopy(self.decode.module).to(compiler.device)  # The rest of the network can then be freed.
+        runners["decode"] = lambda *inputs: (decode if inputs[-3].shape[1] == points else plain)(*inputs)
+        return Sam(self.layout, runners, Tensors(compiler.device), compiler.name, lambda: plain)
+
+
+class Correlation(nn.Module):
+    def forward(
+        self, coarse: Tensor, features: Tensor, support: Tensor, support_mask: Tensor, weights: Tensor
+    ) -> tuple[Tensor]:
+        return (afc.corrected(coarse, features, support, support_mask, weights, torch),)
+
+
+def afc_stage(grid: int) -> Stage:
+    features = (afc.CHANNELS, grid, grid)
+    return Stage("afc", Correlation(), ((1, *features),), (features, features, (1, grid, grid), afc.WEIGHTS_SHAPE))
 
 
 class Normalise(nn.Module):
@@ -70,4 +97,5 @@ def decode_stage(decoder: nn.Module, size: int, points: int, *detail_shapes: tup
     and pointers (N, 4, 256).
     """
     grid = size // 16
-    return Stage("decode", decoder, detail_shapes, ((256, grid, grid), (points, 3), (1, 4 * grid, 4 * grid), ()))
+    rows = (256, grid, grid), (points, 3), (1, 4 * grid, 4 * grid), ()
+    return Stage("decode", decoder, detail_shapes, rows, any_length=len(detail_shapes) + 1)

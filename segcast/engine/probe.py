@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from segcast.engine import afc
+from segcast.engine.arrays import Runner
 from segcast.engine.network import Network
 from segcast.engine.sam import Query, Sam
-from segcast.engine.stage import Compiler, Eager, Runner, Stage
+from segcast.engine.stage import Compiler, Eager, Stage
 from segcast.phantom import Phantom
 
 FRAMES = (0, 3, 0)
@@ -42,21 +43,21 @@ class Reference:
     """A few steps of tracking in float32, with all that went into and came out of each stage."""
 
     def __init__(self, network: Network, largest_batch: int) -> None:
-        self._objects = min(OBJECTS, largest_batch)
+        self._objects, self._points = min(OBJECTS, largest_batch), network.decode.object_shapes[1][0]
         self._calls: list[Call] = []
-        sam = Sam(network, Eager())
+        sam = network.on(Eager())
         for stage in network.stages:
             sam.runners[stage.name] = partial(_recorded, self._calls, stage, sam.runners[stage.name])
-        self._masks = _track(sam, self._objects)
+        self._masks = _track(sam, self._objects, self._points)
 
-    def compare(self, sam: Sam) -> Parity:
+    def compare(self, sam: Sam, compiler: Compiler) -> Parity:
         """Gives each engine the inputs that float32 had. Raises ArithmeticError if an output differs."""
         errors = [
-            _check(call, sam.runners[call.stage.name], sam.compiler, objects)
+            _check(call, sam.runners[call.stage.name], compiler, objects)
             for call in self._calls
-            for objects in (sam.compiler.batches if call.stage.object_shapes else (1,))
+            for objects in (compiler.batches if call.stage.object_shapes else (1,))
         ]
-        masks = _track(sam, self._objects)
+        masks = _track(sam, self._objects, self._points)
         shared, either = (masks & self._masks).sum((2, 3)), (masks | self._masks).sum((2, 3))
         return Parity(float(np.median(np.where(either, shared / either.clip(1), 1))), max(errors))
 
@@ -73,21 +74,20 @@ def _recorded(calls: list[Call], stage: Stage, run: Runner, *inputs: Tensor) -> 
     return call.outputs
 
 
-def _track(sam: Sam, objects: int) -> np.ndarray:
+def _track(sam: Sam, objects: int, points: int) -> np.ndarray:
     """The three tracking masks of each object on each frame. Every stage and every kind of prompt has a part."""
     phantom = Phantom((sam.size, sam.size), objects, radius=0.4)
     frames = {index: phantom.frame(index) for index in set(FRAMES)}
     features = {index: sam.encode(rgb) for index, (rgb, _) in frames.items()}
-    random = torch.Generator().manual_seed(0)
-    adapters = (afc.identity() + 0.02 * torch.randn(objects, *afc.WEIGHTS_SHAPE, generator=random)).to(sam.device)
+    adapters = sam.upload(afc.identity() + np.random.default_rng(0).normal(0, 0.02, (objects, *afc.WEIGHTS_SHAPE)))
     memories: list[tuple] = [()] * objects
     masks = []
     for step, index in enumerate(FRAMES):
         truths = frames[index][1] == np.arange(1, objects + 1)[:, None, None]
         queries = [
-            Query(_centre(truth, sam.points), None, memory, adapter)
+            Query(_centre(truth, points), None, memory, adapter)
             if step
-            else Query(_centre(truth, sam.points), np.where(truth[::4, ::4], 10, -10).astype(np.float32))
+            else Query(_centre(truth, points), np.where(truth[::4, ::4], 10, -10).astype(np.float32))
             for truth, memory, adapter in zip(truths, memories, adapters, strict=True)
         ]
         answers = sam.segment(features[index], queries)

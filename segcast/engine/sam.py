@@ -1,31 +1,55 @@
 """One interface to every SAM on every back end: encode a picture once, then decode any number of objects on it."""
 
-import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional
 
 from segcast.engine import afc
-from segcast.engine.network import Network
-from segcast.engine.stage import Compiler, batched
+from segcast.engine.arrays import Array, Arrays, Runner
 
-Features = tuple[Tensor, ...]
-"""An encoded picture: the coarse features (1, 256, G, G), then any finer ones."""
+STRIDE_PX = 16
+"""Of the coarse features."""
+
+
+class Layout(NamedTuple):
+    """All that must be known of a network, besides its engines."""
+
+    size: int
+    slots: int
+    """The frames that it remembers, or 0."""
+    no_memory: list[float]
+    """Added to the features of a frame that is decoded with no memory."""
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """An encoded picture."""
+
+    coarse: Array
+    """(1, 256, G, G)"""
+    detail: Sequence[Array]
+    arrays: Arrays
+
+    @cached_property
+    def at_hand(self) -> np.ndarray:
+        """The coarse features on the CPU, where a GPU is waited for only once."""
+        return self.arrays.download(self.coarse)
 
 
 @dataclass(frozen=True)
 class MemoryEntry:
     """One object on one past picture."""
 
-    coarse: Tensor
-    mask: Tensor
+    coarse: Array
+    mask: Array
     """(1, G, G)"""
-    tokens: Tensor | None
-    pointer: Tensor
+    tokens: Array | None
+    pointer: Array
+    contrast: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -38,7 +62,7 @@ class Query:
     """(S / 4, S / 4) mask logits."""
     memories: tuple[MemoryEntry, ...] = ()
     """The annotation, and then the latest answers, newest first."""
-    adapter: Tensor | None = None
+    adapter: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -48,90 +72,95 @@ class Candidates:
     logits: np.ndarray
     ious: np.ndarray
     presence: float
-    pointers: Tensor
+    pointers: Array
 
 
 class Sam:
-    def __init__(self, network: Network, compiler: Compiler) -> None:
-        self.size, self.backend, self.device = network.size, compiler.name, compiler.device
-        self.points = network.decode.object_shapes[1][0]
-        """The prompt length that the decoder is compiled for. Others run in plain PyTorch."""
-        self.has_memory = network.memory_attention is not None
-        self.slots = network.memory_attention.object_shapes[0][0] if network.memory_attention else 2
-        self.compiler = compiler
-        self.runners = {stage.name: batched(compiler, stage) for stage in network.stages}
-        # Copies, so that nothing keeps the float32 network in memory once it is compiled.
-        self.eager_decoder = copy.deepcopy(network.decode.module).to(self.device)
-        self._no_memory, self._identity = network.no_memory.to(self.device, copy=True), afc.identity().to(self.device)
-
-    def upload(self, array: np.ndarray) -> Tensor:
-        tensor = torch.from_numpy(np.ascontiguousarray(array))
-        if self.device.type == "cuda":
-            tensor = tensor.pin_memory().to(self.device, non_blocking=True)
-        return tensor.float()
+    def __init__(
+        self, layout: Layout, runners: dict[str, Runner], arrays: Arrays, backend: str, decoder: Callable[[], Any]
+    ) -> None:
+        """`decoder` gives that stage in plain PyTorch, for a fit."""
+        self.size, self.has_memory, self.slots = layout.size, layout.slots > 0, layout.slots or 2
+        self.runners, self.arrays, self.backend, self.decoder = runners, arrays, backend, decoder
+        self.upload, self.device, self._xp = arrays.upload, arrays.device, arrays.xp
+        self._no_memory = self.upload(np.reshape(layout.no_memory, (1, -1, 1, 1)))
+        self._identity = self.upload(afc.identity())
 
     def encode(self, rgb: np.ndarray) -> Features:
-        """Encodes (H, W, 3) uint8, stretched to the network's square."""
-        pixels = self.upload(rgb)[None]
-        if rgb.shape[:2] != (self.size, self.size):
-            pixels = functional.interpolate(pixels.movedim(3, 1), (self.size,) * 2, mode="bilinear", antialias=True)
-            pixels = pixels.movedim(1, 3).contiguous()
-        return self.runners["encode"](pixels)
+        """Encodes (S, S, 3) uint8."""
+        coarse, *detail = self.runners["encode"](self.upload(rgb)[None])
+        return Features(coarse, detail, self.arrays)
 
     def segment(self, features: Features, queries: Sequence[Query]) -> list[Candidates]:
         """Decodes all objects as one batch."""
-        coarse, *detail = features
-        conditioned = self.attend_to_memory(coarse, queries)
+        xp, conditioned = self._xp, self.attend_to_memory(features.coarse, queries)
         if any(query.adapter is not None for query in queries):
-            adapters = torch.stack([self._identity if query.adapter is None else query.adapter for query in queries])
-            (conditioned,) = self.runners["afc"](coarse, conditioned, *self.support(queries), adapters)
-        prompts = self.prompts(queries)
-        compiled = prompts[0].shape[1] == self.points
-        logits, ious, presence, pointers = (self.runners["decode"] if compiled else self.eager_decoder)(
-            *detail, conditioned, *prompts
-        )
+            adapters = xp.stack([self._identity if query.adapter is None else query.adapter for query in queries])
+            (conditioned,) = self.runners["afc"](features.coarse, conditioned, *self.support(queries), adapters)
+        logits, ious, presence, pointers = self.runners["decode"](*features.detail, conditioned, *self.prompts(queries))
         # One copy, so that a GPU is waited for once.
-        rows = torch.cat([ious, presence[:, None], logits.flatten(1)], 1).cpu().numpy()
+        rows = self.arrays.download(xp.concatenate([ious, presence[:, None], logits.reshape(len(logits), -1)], 1))
         return [
             Candidates(row[5:].reshape(logits.shape[1:]), row[:4], float(row[4]), pointer)
             for row, pointer in zip(rows, pointers, strict=True)
         ]
 
-    def encode_memory(self, features: Features, masks: np.ndarray, pointers: Sequence[Tensor]) -> list[MemoryEntry]:
+    def encode_memory(self, features: Features, masks: np.ndarray, pointers: Sequence[Array]) -> list[MemoryEntry]:
         """Turns masks (N, S, S) in 0..1 into memories."""
-        coarse, pixels = features[0], self.upload(masks)[:, None]
-        tokens = self.runners["memory_encoder"](coarse, pixels)[0] if self.has_memory else [None] * len(masks)
-        return [
-            MemoryEntry(coarse, *rest) for rest in zip(functional.avg_pool2d(pixels, 16), tokens, pointers, strict=True)
-        ]
+        encode, coverages = self.runners.get("memory_encoder"), np.stack([*map(_coverage, masks)])
+        tokens = encode(features.coarse, self.upload(masks)[:, None])[0] if encode else [None] * len(masks)
+        contrasts = [afc.contrast(features.at_hand, coverage) for coverage in coverages]
+        rows = zip(self.upload(coverages), tokens, pointers, contrasts, strict=True)
+        return [MemoryEntry(features.coarse, *row) for row in rows]
+
+    def adapter(self, annotation: MemoryEntry, strength: float) -> Array:
+        """AFC's weights in closed form."""
+        features, mask = map(self.arrays.download, (annotation.coarse, annotation.mask))
+        return self.upload(afc.closed_form(features, mask, strength))
 
     def correlation(self, features: Features, mask: np.ndarray, annotation: MemoryEntry) -> float:
         """How like the annotation the picture is under a mask (S, S) in 0..1: a cosine, by AFC's prototypes."""
-        coverage = functional.avg_pool2d(self.upload(mask)[None], 16)
-        now, then = afc.contrast(features[0], coverage), afc.contrast(annotation.coarse, annotation.mask)
-        return float(functional.cosine_similarity(now, then, 0))
+        now, then = afc.contrast(features.at_hand, _coverage(mask)), annotation.contrast
+        return float(now @ then / (np.linalg.norm(now) * np.linalg.norm(then) + 1e-8))
 
-    def attend_to_memory(self, coarse: Tensor, queries: Sequence[Query]) -> Tensor:
+    def attend_to_memory(self, coarse: Array, queries: Sequence[Query]) -> Array:
         """The picture's features as each object's memory sees them, (N, 256, G, G)."""
+        stack = self._xp.stack
         if not self.has_memory or not queries[0].memories:
-            return (coarse + self._no_memory).expand(len(queries), -1, -1, -1)
+            return self._xp.concatenate([coarse + self._no_memory] * len(queries))
         # Until the ring is full, its oldest entry repeats, as in a video that stood still.
         rings = [(query.memories + query.memories[-1:] * self.slots)[: self.slots] for query in queries]
-        tokens = torch.stack([entry.tokens for ring in rings for entry in ring if entry.tokens is not None])
-        pointers = torch.stack([entry.pointer for ring in rings for entry in ring])
-        shape = len(queries), self.slots
-        return self.runners["memory_attention"](coarse, tokens.unflatten(0, shape), pointers.unflatten(0, shape))[0]
+        tokens = stack([entry.tokens for ring in rings for entry in ring])
+        pointers = stack([entry.pointer for ring in rings for entry in ring])
+        by_object = (values.reshape(len(queries), self.slots, *values.shape[1:]) for values in (tokens, pointers))
+        return self.runners["memory_attention"](coarse, *by_object)[0]
 
-    @staticmethod
-    def support(queries: Sequence[Query]) -> tuple[Tensor, Tensor]:
+    def support(self, queries: Sequence[Query]) -> tuple[Array, Array]:
         """Each object's previous features and mask, for AFC."""
         latest = [query.memories[:2][-1] for query in queries]
-        return torch.cat([entry.coarse for entry in latest]), torch.stack([entry.mask for entry in latest])
+        return self._xp.concatenate([e.coarse for e in latest]), self._xp.stack([e.mask for e in latest])
 
-    def prompts(self, queries: Sequence[Query]) -> tuple[Tensor, Tensor, Tensor]:
+    def prompts(self, queries: Sequence[Query]) -> tuple[Array, Array, Array]:
         blank = np.zeros((self.size // 4,) * 2, np.float32)
         return (
             self.upload(np.stack([query.points for query in queries])),
             self.upload(np.stack([blank if query.hint is None else query.hint for query in queries]))[:, None],
             self.upload(np.array([query.hint is not None for query in queries])),
         )
+
+
+class Engines(NamedTuple):
+    """What a back end has loaded."""
+
+    backend: str
+    iou: float
+    """Of SAM's masks with float32's, in the probe."""
+    sam: Sam | None
+    """None if the settings need none."""
+    runners: dict[str, Runner]
+    """Of the "student", on NumPy's arrays, and in scene mode of the "backbone"."""
+
+
+def _coverage(mask: np.ndarray) -> np.ndarray:
+    """(1, G, G): a mask's share of each coarse cell."""
+    return cv2.resize(np.float32(mask), None, fx=1 / STRIDE_PX, fy=1 / STRIDE_PX, interpolation=cv2.INTER_AREA)[None]

@@ -1,14 +1,16 @@
 """A piece of a network that a back end can compile, and what a back end must offer."""
 
 import copy
-from collections.abc import Callable
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-Runner = Callable[..., tuple[Tensor, ...]]
+from segcast.engine.arrays import Runner, batched
+
 GPU_BATCHES = (1, 4, 16)
 """The object counts that a GPU back end compiles for. More of them waste less on padding, but take longer to build."""
 
@@ -25,6 +27,8 @@ class Stage:
     """Whether it does enough arithmetic to be worth running at a lower precision."""
     urgent: bool = False
     """Whether a live frame waits for it. It then runs on the caller's CPU thread, or on a GPU stream of its own."""
+    any_length: int | None = None
+    """The input whose second axis may have any length, where the back end allows that."""
 
     def examples(self, objects: int = 1) -> tuple[Tensor, ...]:
         """Seeded inputs of the right shapes."""
@@ -44,28 +48,28 @@ class Compiler(Protocol):
     def compile(self, stage: Stage, objects: int) -> Runner: ...
 
 
-def batched(compiler: Compiler, stage: Stage) -> Runner:
-    """Runs a stage on any number of objects, by padding them to a compiled count or taking them in turns."""
+class Tensors:
+    """`Arrays` of PyTorch."""
+
+    xp: ModuleType = torch
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device.type
+
+    def upload(self, values: np.ndarray) -> Tensor:
+        tensor = torch.from_numpy(np.ascontiguousarray(values))
+        return (tensor.pin_memory().to(self.device, non_blocking=True) if self.device == "cuda" else tensor).float()
+
+    def download(self, values: Tensor) -> np.ndarray:
+        return values.cpu().numpy()
+
+
+def compiled(compiler: Compiler, stage: Stage) -> Runner:
+    """For any number of objects. All its engines are built now, so that marking an object never waits for one."""
     if not stage.object_shapes:
         return compiler.compile(stage, 1)
-    # All are built now, so that marking an object never waits for a compiler.
     runners = {objects: compiler.compile(stage, objects) for objects in compiler.batches}
-    shared = len(stage.frame_shapes)
-
-    def run(*inputs: Tensor) -> tuple[Tensor, ...]:
-        frame, rows = inputs[:shared], inputs[shared:]
-        parts = []
-        for chunk in zip(*(tensor.split(compiler.batches[-1]) for tensor in rows), strict=True):
-            count = len(chunk[0])
-            batch = next(objects for objects in compiler.batches if objects >= count)
-            if batch > count:
-                chunk = tuple(
-                    torch.cat([tensor, tensor[:1].expand(batch - count, *tensor.shape[1:])]) for tensor in chunk
-                )
-            parts.append([output[:count] for output in runners[batch](*frame, *chunk)])
-        return tuple(torch.cat(outputs) for outputs in zip(*parts, strict=True))
-
-    return run
+    return batched(runners, len(stage.frame_shapes), torch)
 
 
 class Eager:

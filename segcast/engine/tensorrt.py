@@ -12,9 +12,10 @@ import torch
 from torch import Tensor
 from torch.torch_version import TorchVersion
 
+from segcast.engine.arrays import Runner
 from segcast.engine.cache import cached
 from segcast.engine.half import for_gpu
-from segcast.engine.stage import GPU_BATCHES, Runner, Stage
+from segcast.engine.stage import GPU_BATCHES, Stage
 
 FLAVOURS = {"tensorrt": "torch-tensorrt", "tensorrt-rtx": "torch-tensorrt-rtx"}
 """Each of segcast's extras, and the distribution that it installs."""

@@ -5,9 +5,6 @@ import logging
 from functools import cache
 from pathlib import Path
 
-from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
-from huggingface_hub.utils import logging as hub_logging
-
 from segcast.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -30,6 +27,9 @@ HUB_TIMEOUT_S = 5
 
 def fetch(name: str) -> Path:
     """The folder that holds a model's files. The network is used only for a file that is not on disk."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
+    from huggingface_hub.utils import logging as hub_logging
+
     repository, revision = HUB[name]
     hub_logging.set_verbosity_error()  # Its line for each retry would bury the cause.
     for file in FILES:
@@ -60,5 +60,7 @@ def describe(name: str) -> str:
     """Identifies the weights exactly, by repository and revision or by the file's checksum."""
     if name in HUB:
         return "@".join(HUB[name])
+    if not Path(name).is_file():  # Whoever loads it says so.
+        return name
     with Path(name).open("rb") as file:
         return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"

@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
@@ -26,6 +27,15 @@ ATTEMPTS, RETRY_S = 8, 0.04
 def check_empty(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"the output folder {folder} is not empty" if folder.is_dir() else f"{folder} is not a folder")
+
+
+def timed(folder: Path) -> Path:
+    """With the local time in place of `{time}`, and a number after it if that folder is taken."""
+    if "{time}" not in str(folder):
+        return folder
+    stamp = time.strftime("%Y-%m-%d_%H-%M-%S")
+    names = (str(folder).replace("{time}", f"{stamp}_{number}" if number > 1 else stamp) for number in count(1))
+    return next(path for path in map(Path, names) if not path.exists())
 
 
 def check_new(file: Path) -> None:

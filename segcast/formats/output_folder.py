@@ -18,7 +18,8 @@ from segcast.formats.files import Log, check_empty, write_whole
 from segcast.formats.journal import FORMAT_VERSION, Journal, Record
 from segcast.formats.label_images import png_of
 from segcast.formats.saved_project import SavedProject
-from segcast.formats.videos import VideoWriter, overlay
+from segcast.formats.videos import VideoWriter
+from segcast.overlay import overlay
 from segcast.project.drawings import Drawings
 from segcast.project.results import rescaled
 from segcast.wire import Result

@@ -33,7 +33,8 @@ def read_placed(path: Path, clip: str | None) -> tuple[Volume, Offset]:
             raise InputError(f"{path} is turned or flipped in space, and {clip} has no place there; give its volume")
         if segmented and not (grid or offset.any()):  # It may have been drawn on a cropped copy of an export.
             voxels = np.divide(image.GetOrigin(), image.GetSpacing())
-            offset = voxels.round().astype(int) if np.allclose(voxels, voxels.round(), 0, SLACK) else offset
+            if not np.allclose(voxels, offset := voxels.round().astype(int), 0, SLACK):
+                raise InputError(f"{path} has an origin of its own, and {clip} has no place in space; give its volume")
     if offset.min() < 0:
         raise InputError(f"{path} reaches outside the volume that it segments")
     left, top, first = offset.tolist()

@@ -59,6 +59,7 @@ def assemble(
     else:  # Time stands still, so the student always has enough.
         executor, pacing = SimulatedExecutor(models, stop, plan.simulated_delay_s), Pacing(source.fps, clock=lambda: 0)
     loop = Loop(feed, session, drawings, sink, review, executor, pacing, stop)
+    sink.health = loop.health
     if not plan.waits:
         loop.seeding.references = first if plan.settings.mode == "track" else []
         here = loop.seeding.on_frame(drawings, source.start + feed.first.skipped, NewFrame(picture, 0))

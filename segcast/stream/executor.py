@@ -10,7 +10,6 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from typing import Any
 
 import cv2
-import torch
 
 from segcast.configs import Settings
 from segcast.modes.loading import Models, cores
@@ -53,7 +52,6 @@ def load_models(settings: Settings, fps: float | None, reserved: int | None = No
     while not wait([loaded], POLL_S).done:  # On Windows, Ctrl-C does not end a wait that has no time limit.
         pass
     cv2.setNumThreads(1)
-    torch.set_num_threads(max(1, count - (fps is not None)))
     sys.setswitchinterval(SWITCH_S)
     return loaded.result()
 

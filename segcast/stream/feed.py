@@ -26,6 +26,8 @@ GRACE_S = 0.12
 """Frames wait this long for a loop that has been held up. After that, it skips to the newest."""
 SILENCE_S = 2.0
 """A live source that is silent for this long counts as disconnected, even if its driver never says so."""
+OVERDUE_PERIODS, CADENCE_FRAMES = 2.2, 30
+"""A frame is overdue this many periods after the last. The period is measured over this many frames."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,29 @@ class Clock:
         return self._clock_s
 
 
+class Cadence:
+    """When frames have lately come. A source's own word for its rate cannot be trusted."""
+
+    def __init__(self, fps: float) -> None:
+        self._gaps, self._came_at, self._usual_s = deque([1 / fps] * 2, CADENCE_FRAMES), time.monotonic(), 1 / fps
+        self.fps = fps
+
+    def note(self) -> None:
+        self._gaps.append(self.age_s)
+        self._came_at = time.monotonic()
+        *others, _ = sorted(self._gaps)  # One pause is no part of the cadence, and frames that come in bursts are.
+        self.fps = len(others) / (sum(others) + 1e-9)
+        self._usual_s = max(1 / self.fps, 1.25 * others[-1] / OVERDUE_PERIODS)
+
+    @property
+    def age_s(self) -> float:
+        return time.monotonic() - self._came_at
+
+    @property
+    def is_overdue(self) -> bool:
+        return self.age_s > OVERDUE_PERIODS * self._usual_s
+
+
 class Feed:
     """Reads the first frame at once, so that bad input is refused before anything slow, and the rest after `start`."""
 
@@ -85,6 +110,7 @@ class Feed:
         """Whether the frame at a position must never be dropped."""
         self.captured = self.dropped = self._farthest = 0
         self.damaged: set[int] = set()
+        self.cadence = Cadence(source.fps)
         self.length: int | None = None
         """Of a file, once it has been played to its end."""
         self.ended_early = self.paused = False
@@ -154,6 +180,12 @@ class Feed:
         return self._reserve is not None and not self._reserve.done()
 
     @property
+    def stalled(self) -> bool:
+        """Whether frames that should be coming have stopped."""
+        expected = self.captured and not (self.every_frame or self.paused or self._waiting or self._done)
+        return bool(expected) and self.cadence.is_overdue
+
+    @property
     def connected(self) -> bool:
         heard_at = self._heard_at
         return not self.source.live or (heard_at is not None and time.monotonic() - heard_at < SILENCE_S)
@@ -188,6 +220,7 @@ class Feed:
                 at = time.time() if self.every_frame else at
                 self._waiting.append(Captured(self.captured, position, number, frame, at, clock_s, self._cuts, sought))
                 self.captured += 1
+                self.cadence.note()
 
     def _sleep(self, seconds: float) -> None:
         with self._changed:

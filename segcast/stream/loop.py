@@ -25,7 +25,7 @@ from segcast.stream.sink import HEARTBEAT_S, Sink
 from segcast.stream.sources import Frame
 from segcast.tracking.picture import Picture
 from segcast.tracking.tracker import Budget, Need, NewFrame
-from segcast.wire import FeedState, Result
+from segcast.wire import FeedState, Health, Result
 
 if TYPE_CHECKING:
     from segcast.stream.editing import Editor
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 FROZEN_S = 0.5
 """A picture must repeat for this long to be frozen, since grabbers repeat the frames of a slower scanner."""
-IDLE_S = 0.01
+IDLE_S = 0.005
 """With no new frame, the loop serves requests this often."""
 ANSWERS_BEFORE_FITTING = 4
 """A fit waits for this many measurements, so as to have a few real frames to learn from."""
@@ -68,6 +68,7 @@ class Loop:
         self.on_tick: list[Callable[[], None]] = []
         """Called between frames, and while the loop waits."""
         self.on_first: Callable[[Frame], None] | None = None
+        self._answered_at: float | None = None
         self.answers = 0
         """How often the model's measurements have been taken in."""
         self.zooms = review.store.zooms if review else Zooms()
@@ -151,6 +152,17 @@ class Loop:
         self._step(ask=True)
         self._step(collect_s=timeout_s)
 
+    def health(self) -> Health:
+        feed, now = self.feed, time.monotonic()
+        return Health(
+            fps=0 if feed.stalled or feed.paused or not feed.captured else round(feed.cadence.fps, 1),
+            latency_ms=round(self.sink.stats.last_latency_ms, 1),
+            dropped=feed.dropped,
+            answer_age_s=self._answered_at and round(now - self._answered_at, 3),
+            frame_age_s=round(feed.cadence.age_s, 3),
+            stalled=feed.stalled,
+        )
+
     def summary(self) -> dict[str, Any]:
         feed, stats, hearts = self.feed, self.sink.stats, self.sink.hearts
         return {
@@ -209,7 +221,8 @@ class Loop:
             self.executor.submit(request)
         if self.session.present.picture is not before.picture:
             self._changed_s = clock_s
-        self.answers += self.session.present.answers - before.answers
+        if answered := self.session.present.answers - before.answers:
+            self.answers, self._answered_at = self.answers + answered, time.monotonic()
         if self.answers >= ANSWERS_BEFORE_FITTING:
             self.executor.fit(self.session.tracker)
 
@@ -257,7 +270,8 @@ class Loop:
         return amended(base, self.drawings, captured.position, captured.frame.spacing)
 
     def _tick(self) -> None:
-        self.sink.beat(state := self._state())
+        state = self._state()
+        self.sink.beat("frozen" if state == "live" and self.feed.stalled else state)
         if state == "disconnected":
             self.sink.history.forget_unpinned()
         if self.review and not self.executor.user_waits:

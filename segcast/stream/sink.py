@@ -9,6 +9,7 @@ from segcast.errors import InputError
 from segcast.formats.journal import Record
 from segcast.measures.hearts import Hearts
 from segcast.measures.sections import with_sections
+from segcast.measures.velocities import Velocities
 from segcast.project.store import MaskStore
 from segcast.stream.feed import Captured
 from segcast.stream.history import CachedFrame, History
@@ -16,7 +17,7 @@ from segcast.stream.publisher import Publisher
 from segcast.stream.recorder import Recorder
 from segcast.stream.sources import Frame
 from segcast.stream.stats import Stats
-from segcast.wire import FeedState, Result
+from segcast.wire import FeedState, Health, Result
 
 HEARTBEAT_S = 0.5
 """With no new frame, the last message is repeated this often, so that subscribers can tell a pause from a crash."""
@@ -31,6 +32,9 @@ class Sink:
         self.last, self.publisher, self.hearts, self._fps = waiting, publisher, hearts, fps
         self.history, self.stats, self._sent_at = History(), Stats(), time.monotonic()
         self.recorder: Recorder | None = None
+        self.health: Callable[[], Health | None] = lambda: None
+        self._velocities = Velocities()
+        self._published: Captured | None = None
         self.store: MaskStore | None = None
         self.current: CachedFrame | None = None
         self.on_result: list[Callable[[Result, Frame], None]] = []
@@ -48,8 +52,8 @@ class Sink:
         """A new frame."""
         self.count_beats(result, captured.number, captured.clock_s)
         self.current = self.history.add(captured, result := self.completed(result))
-        self._publish(self.current, result)
         self.stats.count(time.time() - captured.at)
+        self._publish(self.current, result)
         self.stats.interpolated += interpolated
         if self.recorder:
             self.recorder.add(self.record_of(result, captured.number, captured.frame.name), result.labels, captured)
@@ -120,6 +124,9 @@ class Sink:
             self._send(replace(self.last, feed="ended", error=error))
 
     def _publish(self, cached: CachedFrame, result: Result) -> None:
+        captured, before = cached.captured, self._published
+        result = self._velocities.added(result, captured.clock_s, cut=not (before and captured.continues(before)))
+        self._published = captured
         self._send(result)
         for callback in self.on_result:
             callback(result, cached.captured.frame)
@@ -127,4 +134,5 @@ class Sink:
     def _send(self, result: Result) -> None:
         self.last, self._sent_at = result, time.monotonic()
         if self.publisher:
-            self.publisher.publish(result, self.current.captured.frame.rgb if self.current else None)
+            sent = replace(result, health=self.health())
+            self.publisher.publish(sent, self.current.captured.frame.rgb if self.current else None)

@@ -46,7 +46,7 @@ def open_run(
             stack.callback((context := zmq.Context()).destroy)
             masks = MaskServer(context, *plan.igtl)
 
-        from segcast.stream.assembly import assemble  # It brings in PyTorch, which takes seconds.
+        from segcast.stream.assembly import assemble  # Bad input is refused before these are imported.
         from segcast.stream.commands import Commands
         from segcast.stream.executor import load_models
 

@@ -9,9 +9,9 @@ import numpy as np
 from segcast.formats import table
 from segcast.formats.journal import Journal
 from segcast.formats.plots import Series, plot, plot_over_time, plot_sections
-from segcast.formats.videos import overlay
 from segcast.measures.discs import volume
 from segcast.measures.profiles import shape_of
+from segcast.overlay import overlay
 from segcast.stream.sources import open_source
 from segcast.study.manifest import Clip
 from segcast.study.report import rows_by_object, sections_of

@@ -29,16 +29,21 @@ def scan_areas(pictures: Iterable[np.ndarray], results: Iterable[Result]) -> dic
 
 
 def _tissue(least: np.ndarray, most: np.ndarray, marked: np.ndarray) -> np.ndarray:
-    """The lit parts that are too thick for text, and that move or are nearest to the masks."""
-    solid = cv2.morphologyEx(lit_pixels(most).view(np.uint8), cv2.MORPH_OPEN, TEXT)
+    """The lit parts that are too thick for text, and that move or are nearest to the masks, and what moves
+    next to them: a dark scan ends in thin streaks.
+    """
+    lit, changes = lit_pixels(most), most - least >= CHANGE_LEVELS
+    solid = cv2.morphologyEx(lit.view(np.uint8), cv2.MORPH_OPEN, TEXT)
     _, parts, stats, _ = cv2.connectedComponentsWithStats(solid)
     areas = stats[:, cv2.CC_STAT_AREA] * (np.arange(len(stats)) > 0)
-    moving = np.bincount(parts[most - least >= CHANGE_LEVELS], minlength=len(areas)) > MOVING_SHARE * areas
+    moving = np.bincount(parts[changes], minlength=len(areas)) > MOVING_SHARE * areas
     kept = moving & (areas > 0.05 * areas.max())
     apart = cv2.distanceTransform(np.uint8(resize(marked.astype(np.float32), parts.shape) == 0), cv2.DIST_L2, 3)
     kept[parts[apart <= apart[parts > 0].min(initial=np.inf)]] = True
     kept[0] = False
-    return resize(kept[parts].astype(np.float32), marked.shape) >= 0.5
+    _, joined = cv2.connectedComponents(cv2.dilate((kept[parts] | (lit & changes)).view(np.uint8), TEXT))
+    tissue = kept[parts] | (np.isin(joined, joined[kept[parts]]) & lit & changes)
+    return resize(tissue.astype(np.float32), marked.shape) >= 0.5
 
 
 def _hull(mask: np.ndarray) -> np.ndarray:

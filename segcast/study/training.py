@@ -84,7 +84,9 @@ def _clips(source: str, masks: Path) -> Iterator[tuple[Clip, Path]]:
         if not (done := masks / "clips" / clip.name).is_dir():
             log.warning("Left out %s: %s has no masks of it", clip.name, masks)
         elif is_outdated(done, clip):
-            log.warning("Left out %s: it has changed since %s was made; run batch again", clip.name, done)
+            log.warning(
+                "Left out %s: it or its manifest row is not as when %s was made; run batch again", clip.name, done
+            )
         else:
             yield clip, done
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from segcast.tracking.picture import Picture
 
 if TYPE_CHECKING:
-    from segcast.engine.fitting import Example
+    from segcast.engine.examples import Example
     from segcast.engine.sam import MemoryEntry
 
 APART_S = 0.29

@@ -110,10 +110,10 @@ class Picture:
         # An object thinner than a cell of the grid keeps its best cells.
         return sdf + np.float32(max(0.0, 0.25 - sdf.max()))
 
-    def crop(self, window: Window, size: Size | None) -> np.ndarray:
+    def crop(self, window: Window, size: Size) -> np.ndarray:
         """A window of the sdf's grid, cut from the full picture and stretched to `size`."""
         rgb = self.rgb if self.tissue is self.halved else self.tissue
         across, down = rgb.shape[1] / self.sdf_size[1], rgb.shape[0] / self.sdf_size[0]
         rows = slice(round(window.y * down), round((window.y + window.height) * down))
         part = rgb[rows, round(window.x * across) : round((window.x + window.width) * across)]
-        return resize(part, size) if size else part
+        return resize(part, size)

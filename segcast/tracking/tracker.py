@@ -280,7 +280,7 @@ def _label_image(tracks: Mapping[int, Track], size: Size) -> np.ndarray:
 
 def _model_need(track: Track, waited_s: float) -> float:
     """Doubt times waiting, so that no object waits for ever. A new drawing and a class of scene mode come first."""
-    if not track.appearance.memory.permanent:
+    if not (track.keyframes and track.appearance.templates):
         return math.inf
     return (1 - track.confidence if track.confidence else LOST_NEED) * waited_s
 

@@ -15,6 +15,8 @@ WATCHED_S = 3.0
 """Pictures are asked for only while a page has looked this recently, since they cost the publisher time."""
 KEPT_RESULTS = 64
 """The number of recent results that are kept. A picture that lags further behind its result is not shown."""
+HICCUP_S = 0.4
+"""A shorter stall is not shown, since its banner would only flicker."""
 RATE_WINDOW_S = 3.0
 """The rates shown are averaged over this long. A longer time steadies them, but shows a change later."""
 
@@ -43,7 +45,7 @@ class Relay:
         self._shown: tuple[Result, Jpeg] | None = None
         self._number = self._picture_number = 0
         self._heard_at = self._watched_at = time.monotonic() - WATCHED_S
-        self._latency_ms, self._closed = 0.0, False
+        self._latency_ms, self.closed = 0.0, False
         self._arrivals: deque[tuple[float, int | None]] = deque(maxlen=1000)
         """When each frame came, and its `model_frame`."""
         self._thread = threading.Thread(target=self._run, name="relay", daemon=True)
@@ -59,7 +61,7 @@ class Relay:
             return Update(self._number, result, jpeg, time.monotonic() - self._heard_at, self._pace())
 
     def close(self) -> None:
-        self._closed = True
+        self.closed = True
         self._thread.join()
 
     def _pace(self) -> Pace:
@@ -73,7 +75,7 @@ class Relay:
         masks_topic, pictures_topic, subscribed = self._address.topic("masks"), self._address.topic("frames"), False
         self._masks.subscribe(masks_topic)
         with self._masks, self._pictures:
-            while not self._closed:
+            while not self.closed:
                 if subscribed != (subscribed := time.monotonic() - self._watched_at < WATCHED_S):
                     (self._pictures.subscribe if subscribed else self._pictures.unsubscribe)(pictures_topic)
                 for socket in zmq.select([self._masks, self._pictures], [], [], 0.1)[0]:
@@ -85,6 +87,8 @@ class Relay:
                             self._on_picture(msgspec.msgpack.decode(data[len(pictures_topic) :], type=Jpeg))
 
     def _on_result(self, result: Result) -> None:
+        if result.feed == "frozen" and result.health and result.health.stalled and result.health.frame_age_s < HICCUP_S:
+            return
         key = result.run, result.frame
         if key not in self._results and result.feed in ("live", "frozen"):
             self._arrivals.append((time.monotonic(), result.model_frame))

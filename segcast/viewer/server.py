@@ -5,6 +5,7 @@ import threading
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Self
 
@@ -60,6 +61,8 @@ class Handler(BaseHTTPRequestHandler):
         files = {file.name: file for file in STATIC.iterdir() if file.suffix in TYPES}
         if name.startswith("after/") and name[6:].isdecimal():
             self._reply(msgspec.json.encode(self.server.relay.after(int(name[6:]), LONG_POLL_S)))
+        elif name == "overlay.mjpeg":
+            self._stream()
         elif file := files.get(name or "index.html"):
             self._reply(file.read_bytes(), f"{TYPES[file.suffix]}; charset=utf-8")
         else:
@@ -97,8 +100,18 @@ class Handler(BaseHTTPRequestHandler):
         return None
 
     def _reply(self, body: bytes, kind: str = "application/json") -> None:
+        self._begin({"Content-Type": kind, "Content-Length": str(len(body))})
+        self.wfile.write(body)
+
+    def _stream(self) -> None:
+        from segcast.viewer import mjpeg  # The page needs no OpenCV.
+
+        self._begin({"Content-Type": mjpeg.CONTENT_TYPE, "Connection": "close"})
+        for part in takewhile(lambda _: not self.server.relay.closed, mjpeg.parts(self.server.relay)):
+            self.wfile.write(part)
+
+    def _begin(self, headers: dict[str, str]) -> None:
         self.send_response(HTTPStatus.OK)
-        for key, value in {**HEADERS, "Content-Type": kind, "Content-Length": str(len(body))}.items():
+        for key, value in (HEADERS | headers).items():
             self.send_header(key, value)
         self.end_headers()
-        self.wfile.write(body)

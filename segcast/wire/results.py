@@ -1,5 +1,6 @@
 """The messages that segcast publishes. docs/wire.md describes each field."""
 
+import io
 from functools import cached_property
 from typing import Annotated, Literal
 
@@ -97,10 +98,25 @@ class Object(Struct, frozen=True):
     points: tuple[Point, ...] = ()
     """A curve's points, or a landmark's one."""
     thickness_at: tuple[Section, ...] = ()
+    velocity: tuple[float, float] | None = None
+    """Of its centroid, in the unit of its measures a second."""
 
     @property
     def kind(self) -> Kind:
         return "landmark" if self.landmark else "curve" if self.curve else "area"
+
+
+class Health(Struct, frozen=True):
+    """How a run is doing, as a message leaves it."""
+
+    fps: float
+    latency_ms: float
+    dropped: int
+    answer_age_s: float | None
+    """Since the model's last answer was taken in."""
+    frame_age_s: float
+    stalled: bool
+    """Whether the next frame is overdue."""
 
 
 class Result(Struct, kw_only=True, dict=True):
@@ -119,6 +135,19 @@ class Result(Struct, kw_only=True, dict=True):
     spacing: Spacing | None = None
     error: str | None = None
     zoom: float = 1.0
+    health: Health | None = None
+
+    @cached_property
+    def jpeg(self) -> bytes | None:
+        """The frame, if a `Subscriber` was asked for pictures."""
+        return None
+
+    @cached_property
+    def picture(self) -> np.ndarray | None:
+        """The same as (H, W, 3) uint8 RGB."""
+        from PIL import Image
+
+        return np.array(Image.open(io.BytesIO(self.jpeg)).convert("RGB")) if self.jpeg else None
 
     @cached_property
     def labels(self) -> np.ndarray:

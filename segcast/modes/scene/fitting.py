@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from segcast import labels, limits
 from segcast.engine import cycle, weights
-from segcast.engine.fitting import Progress, segmentation_loss
+from segcast.engine.fitting import Progress, segmentation_loss, tensor
 from segcast.engine.profile import Header, Profile
 from segcast.labels import LabelledPicture
 from segcast.modes.scene.model import SceneModel
@@ -94,8 +94,8 @@ def _fit_mask_weights(
         progress(done / MASK_VIEWS)
         masks = model.sam_masks(rgb, model.prompts(model.findings(profile, rgb, view_features)))
         for row in {row for row, _ in masks}:
-            parts = model.sam.upload(np.stack([candidates for mask_row, candidates in masks if mask_row == row]))
-            truth = model.sam.upload(image == profile.ids[row])
+            parts = tensor(model.sam, np.stack([candidates for mask_row, candidates in masks if mask_row == row]))
+            truth = tensor(model.sam, image == profile.ids[row])
             examples.append((row, parts, functional.adaptive_avg_pool2d(truth[None], parts.shape[2])[0]))
     optimiser = torch.optim.Adam([profile.mask_weights], MASK_LR)
     for _ in range(MASK_STEPS if examples else 0):

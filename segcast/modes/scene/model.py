@@ -12,11 +12,12 @@ import torch
 from torch import Tensor
 
 from segcast.configs import SceneSettings
-from segcast.engine import backbones, weights
-from segcast.engine.fitting import Progress
+from segcast.configs.settings import PATCH_PX
+from segcast.engine import weights
+from segcast.engine.arrays import Runner
+from segcast.engine.fitting import Progress, tensor
 from segcast.engine.profile import Profile
 from segcast.engine.sam import Query, Sam
-from segcast.engine.stage import Runner
 from segcast.errors import InputError
 from segcast.prompters import cycle_select
 from segcast.prompters.geometry import resize, sdf_of
@@ -61,7 +62,7 @@ class SceneModel:
             raise InputError(
                 f"the profile is for the backbone {profile.header.backbone}, and the settings give {backbone}"
             )
-        if (size := (rows * backbones.PATCH_PX, columns * backbones.PATCH_PX)) != self.size:
+        if (size := (rows * PATCH_PX, columns * PATCH_PX)) != self.size:
             raise InputError(f"the profile needs scene.width = {size[1]} and scene.height = {size[0]}")
         self.profile = profile.to(self.sam.device)
 
@@ -101,7 +102,7 @@ class SceneModel:
         return {}
 
     def features(self, rgb: np.ndarray) -> Tensor:
-        return self.backbone(self.sam.upload(rgb)[None])[0]
+        return tensor(self.sam, self.backbone(self.sam.upload(rgb)[None])[0])
 
     @torch.no_grad()
     def findings(self, profile: Profile, rgb: np.ndarray, features: Tensor) -> Findings:

@@ -5,11 +5,12 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from segcast.engine.fitting import MAX_TOKENS, Example, Progress
+from segcast.engine.examples import MAX_TOKENS, Example
 from segcast.engine.sam import MemoryEntry, Query, Sam
 from segcast.prompters.geometry import resize
 from segcast.prompters.self_prompts import NO_POINTS
 from segcast.prompters.views import augment_photometric, random_warp
+from segcast.tracking.track import Progress
 
 Prompter = Callable[[np.ndarray, int], np.ndarray]
 """From a sdf and a frame number to the points that tracking would send."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segcast.configs import Settings
-from segcast.engine import afc, fitting
+from segcast.engine.examples import Example
 from segcast.engine.sam import Features, MemoryEntry, Query, Sam
 from segcast.modes.track.augmentation import augment
 from segcast.modes.track.predictions import predictions
@@ -61,7 +61,7 @@ class TrackModel:
         if due:
             features = request.features or self.student.features(picture)
             due = {label: appearance.examine(t, features) for label, t in self._expect(due, picture, features).items()}
-            no_sam = [label for label, t in due.items() if t.kind == "curve" or self.settings.track.method == "flow"]
+            no_sam = [label for label, t in due.items() if t.kind == "curve" or not self.settings.needs_sam]
             tracks |= {label: self._confirm(due.pop(label), picture, features) for label in no_sam}
             for window, group in self._windows(due, picture).items():
                 tracks |= self._run_sam(group, window, request, features)
@@ -69,9 +69,11 @@ class TrackModel:
 
     def fit(self, tracks: Tracks, progress: Progress) -> Adapters:
         """An adapter of SAM's features for each track's annotation."""
-        settings, side = self.settings.fit, (self.sam.size,) * 2
-        if not settings.steps or self.settings.track.method == "flow":
+        if not (self.settings.fit.steps and self.settings.needs_sam):
             return {track.keyframe: None for track in tracks.values()}
+        from segcast.engine import fitting
+
+        settings, side = self.settings.fit, (self.sam.size,) * 2
         tracks, examples = self._learn_annotations(tracks), {}
         for picture, drawn in keyframes.by_picture(tracks).items():
             window = self._annotation_window(picture, drawn)
@@ -148,7 +150,7 @@ class TrackModel:
         for label in seen:
             prior, example = priors[label], None
             if self.settings.fit.steps and prior.sdf is not None and prior.keyframe not in request.adapters:
-                example = fitting.Example(encoded, answers[label].query, None, self._logits(prior.sdf, window))
+                example = Example(encoded, answers[label].query, None, self._logits(prior.sdf, window))
             memory = tracks[label].appearance.memory.updated(request.picture, entries.get(label), example)
             tracks[label] = tracks[label].learnt(memory=memory)
         return tracks
@@ -198,17 +200,24 @@ class TrackModel:
 
     def _learn_annotations(self, tracks: Tracks) -> Tracks:
         """Shows new drawings to SAM and to the student. Those of one picture share its encodings."""
-        tracks, new = dict(tracks), {label: t for label, t in tracks.items() if not t.appearance.memory.permanent}
+        tracks, new = dict(tracks), {label: t for label, t in tracks.items() if not t.appearance.templates}
         for picture, drawn in keyframes.by_picture(new).items():
-            windows = self._annotation_window(picture, drawn), Window.whole(picture.sdf_size)
-            entries = {window: self._entries(picture, window, list(drawn.values())) for window in set(windows)}
             features = self.student.features(picture)
-            for (label, keyframe), near, far in zip(drawn.items(), *(entries[w] for w in windows), strict=True):
+            memories = self._first_memories(picture, drawn) if self.settings.needs_sam else [Memory()] * len(drawn)
+            for (label, keyframe), memory in zip(drawn.items(), memories, strict=True):
                 head, templates, _ = appearance.learn(Track(sdf=keyframe.sdf), features, picture.clock_s).appearance
-                strength = self.settings.track.correlation
-                memory = Memory((near, far), afc.closed_form(near.coarse, near.mask, strength) if strength else None)
                 tracks[label] = tracks[label].learnt(head=head, templates=templates, memory=memory)
         return tracks
+
+    def _first_memories(self, picture: Picture, drawn: dict[int, Keyframe]) -> list[Memory]:
+        """Each has its drawing on a crop, and on the whole picture."""
+        windows = self._annotation_window(picture, drawn), Window.whole(picture.sdf_size)
+        entries = {window: self._entries(picture, window, list(drawn.values())) for window in set(windows)}
+        strength = self.settings.track.correlation
+        return [
+            Memory((near, far), self.sam.adapter(near, strength) if strength else None)
+            for near, far in zip(*(entries[window] for window in windows), strict=True)
+        ]
 
     def _annotation_window(self, picture: Picture, drawn: dict[int, Keyframe]) -> Window:
         marked = np.any([keyframe.sdf > 0 for keyframe in drawn.values()], axis=0)
@@ -221,7 +230,7 @@ class TrackModel:
         return self.sam.encode_memory(encoded, masks, [answer.pointers[0] for answer in answers])
 
     def _encode(self, picture: Picture, window: Window) -> Features:
-        return self.sam.encode(picture.crop(window, (self.sam.size,) * 2 if self.sam.device.type == "cpu" else None))
+        return self.sam.encode(picture.crop(window, (self.sam.size,) * 2))
 
     def _soft_mask(self, sdf: np.ndarray, window: Window) -> np.ndarray:
         return np.clip(resize(sdf[window.slices], (self.sam.size,) * 2) + 0.5, 0, 1)

@@ -9,7 +9,7 @@ from segcast.formats.files import fingerprint
 from segcast.formats.images import count_pages
 from segcast.formats.kinds import is_dicom
 from segcast.formats.volumes import is_volume
-from segcast.stream.sources.folder import SUFFIXES, open_folder
+from segcast.stream.sources.folder import is_image, open_folder
 from segcast.stream.sources.sent import open_sent
 from segcast.stream.sources.source import CaptureMode, EndedEarly, Frame, Source
 from segcast.stream.sources.stack import open_stack
@@ -35,7 +35,7 @@ def open_source(name: str, mode: CaptureMode = CaptureMode(), keys: Path | None 
     if name.startswith(("/dev/video", "/dev/v4l/")):
         return capture.open_device("v4l2", name, mode)
     source = open_folder(path, mode) if name and path.is_dir() else _open_file(name, path, mode)
-    is_frame = (lambda file: file.suffix.lower() in SUFFIXES) if source.stills else is_dicom
+    is_frame = is_image if not path.is_dir() or any(map(is_image, path.iterdir())) else is_dicom
     return replace(source, fingerprint=fingerprint(path, is_frame))
 
 

@@ -15,6 +15,7 @@ from pydicom.pixels import apply_color_lut
 from segcast import limits
 from segcast.errors import InputError
 from segcast.formats.images import BitDepth
+from segcast.formats.naming import PictureName
 from segcast.stream.sources import video
 from segcast.stream.sources.dicom_pixels import FragmentFile, fragments_of, open_pixels
 from segcast.stream.sources.source import CaptureMode, EndedEarly, Frame, Source, as_rgb, indexed, plausible, spacing_of
@@ -79,7 +80,8 @@ def open_series(folder: Path, files: list[Path], mode: CaptureMode) -> Source:
         except InputError as error:
             raise (EndedEarly(f"{folder} ended early: {error}") if index else error) from None
 
-    return indexed(str(folder), len(ordered), read, _times(headers[ordered[0]], len(ordered)), mode.fps)
+    source = indexed(str(folder), len(ordered), read, _times(headers[ordered[0]], len(ordered)), mode.fps)
+    return replace(source, names={PictureName(file.name).stem.casefold(): at for at, file in enumerate(ordered)})
 
 
 def _open_video(path: Path, header: pydicom.Dataset, offset: int, declared: int, spacing: Spacing | None) -> Source:

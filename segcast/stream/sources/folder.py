@@ -13,9 +13,13 @@ from segcast.stream.sources.source import CaptureMode, Frame, Source, indexed
 SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"}
 
 
+def is_image(file: Path) -> bool:
+    return file.suffix.lower() in SUFFIXES
+
+
 def open_folder(folder: Path, mode: CaptureMode) -> Source:
     files = sorted(
-        (file for file in folder.iterdir() if file.suffix.lower() in SUFFIXES and not file.name.startswith(".")),
+        (file for file in folder.iterdir() if is_image(file) and not file.name.startswith(".")),
         key=lambda file: (
             [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", file.stem.lower()))],
             file.name,

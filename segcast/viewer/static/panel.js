@@ -50,7 +50,13 @@ function newRow(id, actions) {
     actions.rename(id, target.value);
     target.blur();
   };
-  rows.set(id, $("objects").appendChild(row));
+  row.querySelector("input").onkeydown = ({ key, target }) => {
+    if (key !== "Escape") return;
+    target.value = target.defaultValue;
+    target.blur();
+  };
+  const [next] = [...rows.keys()].filter((other) => other > id).sort((a, b) => a - b);
+  rows.set(id, $("objects").insertBefore(row, rows.get(next) ?? null));
   return row;
 }
 
@@ -62,7 +68,7 @@ export function renderObjects(/** @type {Result | undefined} */ result, noFeed, 
     const row = rows.get(id) ?? newRow(id, actions);
     for (const button of row.querySelectorAll("button")) button.onclick = () => actions[button.className](object, at);
     const field = row.querySelector("input");
-    if (field !== document.activeElement) field.value = name;
+    if (field !== document.activeElement) field.value = field.defaultValue = name;
     row.className = `${noFeed ? "" : state} ${id === ui.draft?.id ? "selected" : ""}`;
     row.querySelector("b").textContent = noFeed ? "no feed" : statusText(object);
     row.querySelector("meter").value = noFeed ? 0 : confidence;
