@@ -78,6 +78,15 @@ def test_rotation_is_applied(tmp_path, degrees):
     assert close(frames_of(file)[0].rgb, np.rot90(card(), degrees // 90))
 
 
+@pytest.mark.parametrize("colours", [{}, {"colorspace": "bt709"}, {"color_range": "pc"}])
+def test_a_large_frames_half_size_has_the_colours_of_the_whole(tmp_path, colours):
+    with av.open(str(tmp_path / "a.mp4"), "w") as container:
+        stream = container.add_stream("libx264", 25, width=1282, height=720, options=colours)
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(cv2.resize(card(5), (1282, 720)))) + stream.encode())
+    (frame,) = frames_of(tmp_path / "a.mp4")
+    assert frame.size == (720, 1282) and close(frame.pixels.halved, cv2.resize(frame.rgb, (641, 360)), 0.7)
+
+
 def test_non_square_pixels_are_stretched(tmp_path):
     source = open_source(str(encode(tmp_path / "a.mp4", "libx264", options={"aspect": "2/1"})))
     assert close(next(source.frames(0)).rgb, card().repeat(2, 1)) and source.stored_size == (48, 64)

@@ -22,6 +22,7 @@ class ModelSettings(Section, frozen=True):
     name: str = "sam2.1-hiera-tiny"
     size: Annotated[int, Meta(ge=128, le=1024, multiple_of=32)] = 320
     memory_frames: Annotated[int, Meta(ge=0, le=7)] = 4
+    near: Annotated[float, Meta(ge=0.3, le=1)] = 0.5
     exact: bool = False
     every: Annotated[int, Meta(ge=1, le=1000)] = 1
     objects: Annotated[int, Meta(ge=1, le=32)] = 3

@@ -21,7 +21,7 @@ def load_network(model: ModelSettings, points: int = TRACKING_POINTS) -> Network
     if model.name in weights.HUB and model.name.startswith("sam2"):
         from segcast.engine import sam2
 
-        return sam2.network(sam2.load(weights.fetch(model.name), model.size), model.memory_frames, points)
+        return sam2.network(sam2.load(weights.fetch(model.name), model.size), model.memory_frames, points, model.near)
     if model.name == "sam-vit-base" or Path(model.name).is_file():
         from segcast.engine import sam1
 

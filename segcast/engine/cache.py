@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 LIBRARIES = ("torch", "transformers")
-ALSO_TRACED = {"segcast.engine.half", "segcast.engine.afc"}
+ALSO_TRACED = {"segcast.engine.half", "segcast.engine.afc", "segcast.engine.nearby"}
 """Modules whose code gets into engines, besides those of the layers."""
 UNUSED_DAYS = 30
 """An entry that has not been used for this long is removed when another is built."""

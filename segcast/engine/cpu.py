@@ -51,7 +51,7 @@ def keep(settings: Settings, verdict: Verdict) -> None:
 def _stem(settings: Settings) -> str:
     """A hash of all that the verdict depends on: the networks, the code that builds them, and the processor."""
     model, scene = settings.model, settings.scene
-    shapes = model.size, model.memory_frames, model.exact, settings.mode == "scene" and (scene.width, scene.height)
+    shapes = model.size, model.memory_frames, model.near, model.exact, scene.width, scene.height
     versions = [metadata.version(library) for library in (*cache.LIBRARIES, "onnxruntime")]
     processor = np.show_config("dicts")["SIMD Extensions"]
     digest = hashlib.sha256(f"{[*map(weights.describe, settings.models)]}{shapes}{versions}{processor}".encode())
@@ -68,6 +68,8 @@ def load(verdict: Verdict, threads: int, decoder: Callable[[], Any]) -> Engines:
     with ThreadPoolExecutor() as loading:
         runners = dict(zip(verdict.graphs, loading.map(runner, verdict.graphs.values()), strict=True))
     sam = Sam(verdict.layout, runners, NumPyArrays(), verdict.backend, decoder) if verdict.layout else None
+    if sam:
+        sam.spare_core = threads > 1
     return Engines(verdict.backend, verdict.iou, sam, runners)
 
 

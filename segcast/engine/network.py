@@ -32,8 +32,8 @@ class Network:
 
     @property
     def layout(self) -> Layout:
-        slots = self.memory_attention.object_shapes[0][0] if self.memory_attention else 0
-        return Layout(self.size, slots, self.no_memory.flatten().tolist())
+        slots, kept, _ = self.memory_attention.object_shapes[0] if self.memory_attention else (0, 0, 0)
+        return Layout(self.size, slots, kept, self.no_memory.flatten().tolist())
 
     def on(self, compiler: Compiler) -> Sam:
         """Prompts of another length than the compiled one run in plain PyTorch."""

@@ -1,6 +1,7 @@
 """One interface to every SAM on every back end: encode a picture once, then decode any number of objects on it."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from segcast.engine import afc
+from segcast.engine import afc, nearby
 from segcast.engine.arrays import Array, Arrays, Runner
 
 STRIDE_PX = 16
@@ -21,6 +22,8 @@ class Layout(NamedTuple):
     size: int
     slots: int
     """The frames that it remembers, or 0."""
+    kept: int
+    """The cells of each that it keeps."""
     no_memory: list[float]
     """Added to the features of a frame that is decoded with no memory."""
 
@@ -48,6 +51,9 @@ class MemoryEntry:
     mask: Array
     """(1, G, G)"""
     tokens: Array | None
+    """(K, 64)"""
+    kept: Array | None
+    """(K, 3): the cells of those."""
     pointer: Array
     contrast: np.ndarray
 
@@ -63,6 +69,8 @@ class Query:
     memories: tuple[MemoryEntry, ...] = ()
     """The annotation, and then the latest answers, newest first."""
     adapter: Array | None = None
+    expected: np.ndarray | None = None
+    """(S, S) in 0..1: where it probably is. With None, it is looked for everywhere alike."""
 
 
 @dataclass(frozen=True)
@@ -84,10 +92,24 @@ class Sam:
         self.runners, self.arrays, self.backend, self.decoder = runners, arrays, backend, decoder
         self.upload, self.device, self._xp = arrays.upload, arrays.device, arrays.xp
         self._no_memory = self.upload(np.reshape(layout.no_memory, (1, -1, 1, 1)))
+        self._kept, self._grid = layout.kept, layout.size // STRIDE_PX
+        self._all_cells = nearby.cells_near(np.ones((self._grid,) * 2), self._grid**2)
+        self.spare_core = False
+        self._ahead: tuple[np.ndarray, Future[Features]] | None = None
         self._identity = self.upload(afc.identity())
 
     def encode(self, rgb: np.ndarray) -> Features:
         """Encodes (S, S, 3) uint8."""
+        ahead = self._ahead
+        return ahead[1].result() if ahead and np.array_equal(ahead[0], rgb) else self._encode(rgb)
+
+    def encode_ahead(self, rgb: np.ndarray) -> None:
+        """Starts on a picture that will probably be asked for next, on the core that other work leaves idle."""
+        if self.spare_core:
+            self._ahead = rgb, (thread := ThreadPoolExecutor(1, "encoder")).submit(self._encode, rgb)
+            thread.shutdown(wait=False)
+
+    def _encode(self, rgb: np.ndarray) -> Features:
         coarse, *detail = self.runners["encode"](self.upload(rgb)[None])
         return Features(coarse, detail, self.arrays)
 
@@ -107,11 +129,18 @@ class Sam:
 
     def encode_memory(self, features: Features, masks: np.ndarray, pointers: Sequence[Array]) -> list[MemoryEntry]:
         """Turns masks (N, S, S) in 0..1 into memories."""
-        encode, coverages = self.runners.get("memory_encoder"), np.stack([*map(_coverage, masks)])
-        tokens = encode(features.coarse, self.upload(masks)[:, None])[0] if encode else [None] * len(masks)
-        contrasts = [afc.contrast(features.at_hand, coverage) for coverage in coverages]
-        rows = zip(self.upload(coverages), tokens, pointers, contrasts, strict=True)
-        return [MemoryEntry(features.coarse, *row) for row in rows]
+        coverages, entries = np.stack([*map(_coverage, masks)]), []
+        encoded = (
+            self.runners["memory_encoder"](features.coarse, self.upload(masks)[:, None])[0] if self.has_memory else None
+        )
+        for row, (coverage, pointer) in enumerate(zip(coverages, pointers, strict=True)):
+            tokens = kept = None
+            if encoded is not None:
+                cells = nearby.cells_near(coverage[0], self._kept).kept
+                tokens, kept = encoded[row][(cells[:, :2] @ (self._grid, 1)).astype(int)], self.upload(cells)
+            contrast = afc.contrast(features.at_hand, coverage)
+            entries.append(MemoryEntry(features.coarse, self.upload(coverage), tokens, kept, pointer, contrast))
+        return entries
 
     def adapter(self, annotation: MemoryEntry, strength: float) -> Array:
         """AFC's weights in closed form."""
@@ -130,10 +159,19 @@ class Sam:
             return self._xp.concatenate([coarse + self._no_memory] * len(queries))
         # Until the ring is full, its oldest entry repeats, as in a video that stood still.
         rings = [(query.memories + query.memories[-1:] * self.slots)[: self.slots] for query in queries]
-        tokens = stack([entry.tokens for ring in rings for entry in ring])
-        pointers = stack([entry.pointer for ring in rings for entry in ring])
-        by_object = (values.reshape(len(queries), self.slots, *values.shape[1:]) for values in (tokens, pointers))
-        return self.runners["memory_attention"](coarse, *by_object)[0]
+        remembered = (
+            stack([stack([getattr(entry, part) for entry in ring]) for ring in rings])
+            for part in ("tokens", "kept", "pointer")
+        )
+        cells = (self.upload(np.stack(part)) for part in zip(*self._cells(queries), strict=True))
+        return self.runners["memory_attention"](coarse, *remembered, *cells)[0]
+
+    def _cells(self, queries: Sequence[Query]) -> list[nearby.Cells]:
+        """A GPU's engines have fixed shapes, and gain nothing from fewer."""
+        expected = [query.expected for query in queries if query.expected is not None]
+        if self.device != "cpu" or len(expected) < len(queries):
+            return [self._all_cells] * len(queries)
+        return [nearby.cells_near(_coverage(mask)[0], self._kept) for mask in expected]
 
     def support(self, queries: Sequence[Query]) -> tuple[Array, Array]:
         """Each object's previous features and mask, for AFC."""

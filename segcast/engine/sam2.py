@@ -5,6 +5,7 @@ Shapes: N objects, S pixels a side, G = S / 16 tokens a side, M remembered frame
 """
 
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,9 +13,13 @@ from torch.nn import functional
 from transformers import Sam2VideoConfig, Sam2VideoModel
 from transformers.models.sam2_video.modeling_sam2_video import Sam2VideoMemoryAttentionLayer, Sam2VideoRoPEAttention
 
+from segcast.engine import nearby
 from segcast.engine.network import TRACKING_POINTS, Network, Normalise, Prompts, decode_stage
 from segcast.engine.stage import Stage
 from segcast.engine.weights import silence_transformers
+
+Turns = tuple[Tensor, Tensor]
+"""The cosines and sines of some tokens' rotary position code."""
 
 
 def configure(config: Sam2VideoConfig, size: int) -> Sam2VideoConfig:
@@ -39,7 +44,7 @@ def load(folder: Path, size: int) -> Sam2VideoModel:
     return Sam2VideoModel.from_pretrained(folder, config=configure(Sam2VideoConfig.from_pretrained(folder), size))
 
 
-def network(sam: Sam2VideoModel, memory_frames: int, points: int = TRACKING_POINTS) -> Network:
+def network(sam: Sam2VideoModel, memory_frames: int, points: int = TRACKING_POINTS, near: float = 1) -> Network:
     size, grid = sam.image_size, sam.image_size // 16
     sam.eval().requires_grad_(False)
     coarse = ((1, 256, grid, grid),)
@@ -48,8 +53,10 @@ def network(sam: Sam2VideoModel, memory_frames: int, points: int = TRACKING_POIN
     no_memory = sam.no_memory_embedding.reshape(1, 256, 1, 1)
     if not memory_frames:
         return Network(size, encode, decode, no_memory)
-    memory_shapes = ((memory_frames, grid * grid, 64), (memory_frames, 256))
-    memory_attention = Stage("memory_attention", MemoryAttention(sam, memory_frames), coarse, memory_shapes, heavy=True)
+    kept, cells = (memory_frames, nearby.count_of(near, grid)), grid * grid
+    rows = (*kept, 64), (*kept, 3), (memory_frames, 256), (cells, 3), (cells, 2)
+    attention = MemoryAttention(sam, memory_frames)
+    memory_attention = Stage("memory_attention", attention, coarse, rows, heavy=True, any_length=4)
     memory_encoder = Stage("memory_encoder", MemoryEncoder(sam), coarse, ((1, size, size),), heavy=True)
     return Network(size, encode, decode, no_memory, memory_attention, memory_encoder)
 
@@ -96,21 +103,26 @@ def _compose(first: nn.Conv2d, second: nn.Conv2d) -> nn.Conv2d:
     return both
 
 
+class Places(NamedTuple):
+    """Of some tokens."""
+
+    turns: Turns
+    bias: Tensor
+    """(N, 1, K): the logarithm of the number of cells that each stands for."""
+
+
 class Rotary(nn.Module):
     """A linear projection followed by rotary position encoding (RoPE), which rotates pairs of even and odd channels."""
 
-    def __init__(self, projection: nn.Linear, grid: int) -> None:
+    def __init__(self, projection: nn.Linear) -> None:
         super().__init__()
         self.halves = nn.ModuleList(nn.Linear(projection.in_features, projection.out_features // 2) for _ in range(2))
         for start, half in enumerate(self.halves.requires_grad_(False)):
             half.load_state_dict({name: values[start::2] for name, values in projection.state_dict().items()})
-        rows, columns = torch.meshgrid(torch.arange(grid), torch.arange(grid), indexing="ij")
-        angles = torch.stack([columns, rows], -1).reshape(-1, 2, 1) / 10000 ** (torch.arange(64) / 64)
-        self.cos, self.sin = nn.Buffer(angles.flatten(1).cos()), nn.Buffer(angles.flatten(1).sin())
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        even, odd = (half(tokens) for half in self.halves)
-        return torch.cat([even * self.cos - odd * self.sin, odd * self.cos + even * self.sin], -1)
+    def forward(self, tokens: Tensor, turns: Turns) -> Tensor:
+        (even, odd), (cos, sin) = (half(tokens) for half in self.halves), turns
+        return torch.cat([even * cos - odd * sin, odd * cos + even * sin], -1)
 
     def without_rope(self, tokens: Tensor) -> Tensor:
         """The projection without RoPE, for object pointers, which have no position in the picture."""
@@ -118,29 +130,31 @@ class Rotary(nn.Module):
 
 
 class Attention(nn.Module):
-    def __init__(self, original: Sam2VideoRoPEAttention, grid: int) -> None:
+    def __init__(self, original: Sam2VideoRoPEAttention) -> None:
         super().__init__()
-        self.query, self.key = Rotary(original.q_proj, grid), Rotary(original.k_proj, grid)
+        self.query, self.key = Rotary(original.q_proj), Rotary(original.k_proj)
         self.value, self.out = original.v_proj, original.o_proj
 
-    def forward(self, tokens: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor, turns: Turns, keys: Tensor, bias: Tensor, values: Tensor) -> Tensor:
         """The weights sum to one, so values are mixed before they are projected: a memory has only 64 channels."""
-        weights = (self.query(tokens) * keys.shape[-1] ** -0.5 @ keys.transpose(1, 2)).softmax(-1)
-        return self.out(self.value(weights @ values))
+        logits = self.query(tokens, turns) * keys.shape[-1] ** -0.5 @ keys.transpose(1, 2) + bias
+        return self.out(self.value(logits.softmax(-1) @ values))
 
 
 class MemoryAttentionLayer(nn.Module):
-    def __init__(self, original: Sam2VideoMemoryAttentionLayer, grid: int) -> None:
+    def __init__(self, original: Sam2VideoMemoryAttentionLayer) -> None:
         super().__init__()
-        self.within, self.cross = Attention(original.self_attn, grid), Attention(original.cross_attn_image, grid)
+        self.within, self.cross = Attention(original.self_attn), Attention(original.cross_attn_image)
         self.within_norm, self.cross_norm = original.layer_norm1, original.layer_norm2
         self.mix = nn.Sequential(original.layer_norm3, original.linear1, nn.ReLU(), original.linear2)
 
-    def forward(self, tokens: Tensor, memories: Tensor, pointers: Tensor, values: Tensor) -> Tensor:
+    def forward(
+        self, tokens: Tensor, now: Places, memories: Tensor, then: Places, pointers: Tensor, values: Tensor
+    ) -> Tensor:
         normed = self.within_norm(tokens)
-        tokens = tokens + self.within(normed, self.within.key(normed), normed)
-        keys = torch.cat([self.cross.key(memories).flatten(1, 2), self.cross.key.without_rope(pointers)], 1)
-        tokens = tokens + self.cross(self.cross_norm(tokens), keys, values)
+        tokens = tokens + self.within(normed, now.turns, self.within.key(normed, now.turns), now.bias, normed)
+        keys = torch.cat([self.cross.key(memories, then.turns), self.cross.key.without_rope(pointers)], 1)
+        tokens = tokens + self.cross(self.cross_norm(tokens), now.turns, keys, then.bias, values)
         return tokens + self.mix(tokens)
 
 
@@ -153,11 +167,14 @@ class MemoryAttention(nn.Module):
     def __init__(self, sam: Sam2VideoModel, slots: int) -> None:
         super().__init__()
         grid = sam.image_size // 16
-        self.layers = nn.ModuleList(MemoryAttentionLayer(layer, grid) for layer in sam.memory_attention.layers)
+        self.layers = nn.ModuleList(MemoryAttentionLayer(layer) for layer in sam.memory_attention.layers)
         self.norm = sam.memory_attention.layer_norm
         self.positions = nn.Buffer(0.1 * sine_positions(grid, 256))
         slot_codes = sam.memory_temporal_positional_encoding[torch.arange(slots) - 1, 0]
-        self.memory_positions = nn.Buffer(sine_positions(grid, 64) + slot_codes)
+        self.memory_positions, self.slot_codes = nn.Buffer(sine_positions(grid, 64)), nn.Buffer(slot_codes.clone())
+        rows, columns = torch.meshgrid(torch.arange(grid), torch.arange(grid), indexing="ij")
+        turns = torch.stack([columns, rows], -1).reshape(-1, 2, 1) / 10000 ** (torch.arange(64) / 64)
+        self.cos, self.sin = nn.Buffer(turns.flatten(1).cos()), nn.Buffer(turns.flatten(1).sin())
 
         span = sam.config.max_object_pointers_in_encoder - 1
         ages = torch.tensor([slots, *range(1, slots)])[:, None] / span
@@ -165,15 +182,27 @@ class MemoryAttention(nn.Module):
         codes = sam.temporal_positional_encoding_projection_layer(torch.cat([angles.sin(), angles.cos()], -1))
         self.pointer_positions = nn.Buffer(codes.repeat_interleave(4, 0))
 
-    def forward(self, coarse: Tensor, memories: Tensor, pointers: Tensor) -> tuple[Tensor]:
-        """(1, 256, G, G), (N, M, G * G, 64) and (N, M, 256) to (N, 256, G, G)."""
-        pointers = pointers.reshape(pointers.shape[0], -1, 64)
+    def forward(
+        self, coarse: Tensor, memories: Tensor, kept: Tensor, pointers: Tensor, cells: Tensor, stand_ins: Tensor
+    ) -> tuple[Tensor]:
+        """Gives (N, 256, G, G), from the frame's features (1, 256, G, G).
+
+        `memories` (N, M, K, 64) lie on the cells `kept` (N, M, K, 3), and `pointers` is (N, M, 256). The frame is
+        worked on at `cells`, and each other one changes as its stand-in does. See `nearby.Cells`.
+        """
+        grid, pointers = coarse.shape[2], pointers.reshape(pointers.shape[0], -1, 64)
+        then, now = nearby.index_of(kept, grid), nearby.index_of(cells, grid)
         values = torch.cat([memories.flatten(1, 2), pointers], 1)
-        memories, pointers = memories + self.memory_positions, pointers + self.pointer_positions
-        tokens = coarse.flatten(2).transpose(1, 2) + self.positions
+        memories = (memories + self.memory_positions[then] + self.slot_codes).flatten(1, 2)
+        bias, then = functional.pad(kept[..., 2].flatten(1), (0, pointers.shape[1])), then.flatten(1)
+        remembered = Places((self.cos[then], self.sin[then]), bias[:, None])
+        present = Places((self.cos[now], self.sin[now]), cells[:, None, :, 2])
+        whole = coarse[0].flatten(1).T + self.positions
+        tokens = before = whole[now]
         for layer in self.layers:
-            tokens = layer(tokens, memories, pointers, values)
-        return (self.norm(tokens).transpose(1, 2).unflatten(2, coarse.shape[2:]),)
+            tokens = layer(tokens, present, memories, remembered, pointers + self.pointer_positions, values)
+        changes = (tokens - before).gather(1, nearby.index_of(stand_ins, grid)[..., None].expand(-1, -1, 256))
+        return (self.norm(whole + changes).transpose(1, 2).unflatten(2, coarse.shape[2:]),)
 
 
 class Decoder(nn.Module):

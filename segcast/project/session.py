@@ -107,9 +107,14 @@ class TrackingSession:
         """Refuses a mask that lies outside the user's crop."""
         Framing.of(self.framing.size, self.crop).cut_masks(masks)
 
-    def segment(self, frame: NewFrame | None, changes: Iterable[tuple[int, Edit]] = ()) -> None:
-        """A step with all the time that it wants, which runs the model itself."""
-        if request := self.step(frame, changes, None, Budget(lambda *_: True, self.models.settings.model.every)):
+    def segment(
+        self, frame: NewFrame | None, changes: Iterable[tuple[int, Edit]] = (), following: np.ndarray | None = None
+    ) -> None:
+        """A step with all the time that it wants, which runs the model itself. That may start on the next frame."""
+        every = self.models.settings.model.every
+        if request := self.step(frame, changes, None, Budget(lambda *_: True, every)):
+            if following is not None and every == 1 and following.shape[:2] == self.framing.size:
+                request = request._replace(following=self.screen.cut(Picture(following)))
             self.step(measurements=self.models.model.measure(request))
 
     def fit(self, progress: Progress = lambda _: None) -> None:

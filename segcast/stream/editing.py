@@ -237,7 +237,7 @@ class Editor:
         held = loop.held(frame) if loop.sink.current or loop.feed.source.pushed else None
         shown, zoom = (held.captured.frame, held.result.zoom) if held else (loop.feed.first, 1.0)
         spacing = Spacing(mm / length_px, mm / length_px, "calibration")
-        return Calibration(spacing, shown.rgb.shape[:2], shown.spacing, zoom)
+        return Calibration(spacing, shown.size, shown.spacing, zoom)
 
     def _go_back(self, source: deque[Snapshot], target: deque[Snapshot], verb: str) -> Handling:
         """Undo and redo are one move, from one pile to the other."""

@@ -84,5 +84,5 @@ class Embedded:
                 outcome.set_exception(error)
 
     def _hear(self, result: Result, frame: Frame) -> None:
-        if (awaited := self._awaited) and awaited[0].rgb is frame.rgb and not awaited[1].done():
+        if (awaited := self._awaited) and awaited[0].pixels is frame.pixels and not awaited[1].done():
             awaited[1].set_result(result)

@@ -51,7 +51,7 @@ class Captured:
         return self.cuts == other.cuts
 
     def follows(self, other: "Captured") -> bool:
-        same_feed = self.continues(other) and self.frame.rgb.shape == other.frame.rgb.shape
+        same_feed = self.continues(other) and self.frame.size == other.frame.size
         return same_feed and self.position == other.position + 1
 
 
@@ -178,6 +178,12 @@ class Feed:
     def lags(self) -> bool:
         """Whether a playing file is using up the frames that were decoded ahead."""
         return self._reserve is not None and not self._reserve.done()
+
+    @property
+    def following(self) -> Frame | None:
+        """The frame that will be taken next, if it has come."""
+        with self._changed:
+            return self._waiting[0].frame if self._waiting else None
 
     @property
     def stalled(self) -> bool:

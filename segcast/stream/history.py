@@ -1,5 +1,6 @@
 """The frames that a client can still name: the latest ones, and those that it has pinned."""
 
+import math
 from collections import OrderedDict, deque
 
 from msgspec.structs import replace
@@ -50,7 +51,7 @@ class History:
 
     def add(self, captured: Captured, result: Result) -> CachedFrame:
         self._recent[captured.index] = cached = CachedFrame(captured, result)
-        while len(self._recent) > min(RECENT_FRAMES, max(2, RECENT_BYTES // captured.frame.rgb.nbytes)):
+        while len(self._recent) > min(RECENT_FRAMES, max(2, RECENT_BYTES // math.prod(captured.frame.pixels.shape))):
             self._recent.popitem(last=False)
         return cached
 

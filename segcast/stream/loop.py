@@ -202,7 +202,7 @@ class Loop:
             if self.on_first:
                 self.on_first(captured.frame)
         cut = (source.stills and self.scene_mode) or not captured.continues(latest) if latest else source.pushed
-        return NewFrame(Picture(captured.frame.rgb, captured.clock_s), captured.index, cut)
+        return NewFrame(Picture(captured.frame.pixels, captured.clock_s), captured.index, cut)
 
     def _step(
         self,
@@ -235,12 +235,12 @@ class Loop:
         elif moved == 1 or (moved > 1 and not captured.sought):
             add(range(after - self.session.view.frames, after), factor)
         zoom = self.zooms.at(captured.position, frame.spacing)
-        if self.sink.last.spacing and not self.drawings.spacing(frame.rgb.shape[:2], frame.spacing, zoom):
+        if self.sink.last.spacing and not self.drawings.spacing(frame.size, frame.spacing, zoom):
             log.warning("The scale has changed on frame %d, so measures are in pixels from there", captured.number)
 
     def _result(self, captured: Captured, share: float = 1) -> Result:
         """The tracker's masks, with the drawings and a file's stored masks laid over them."""
-        frame, size = captured.frame, captured.frame.rgb.shape[:2]
+        frame, size = captured.frame, captured.frame.size
         zoom = self.zooms.at(captured.position, frame.spacing)
         blank = Result(
             run=self.sink.last.run,

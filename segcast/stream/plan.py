@@ -109,7 +109,7 @@ class Plan:
 
     def fitted(self, first: Frame) -> "Plan":
         """With the drawings at the frame's size, and the user's spacing tied to how the source starts."""
-        limits.check_crop(self.crop, size := first.rgb.shape[:2])
+        limits.check_crop(self.crop, size := first.size)
         drawings = self.drawings.resized(size, lambda mask: self._at_size(mask, size))
         if self.spacing:
             drawings = replace(drawings, calibration=Calibration(self.spacing, size, first.spacing))

@@ -2,9 +2,9 @@
 
 import cv2
 import msgspec
-import numpy as np
 import zmq
 
+from segcast.pixels import Pixels, whole
 from segcast.wire import Jpeg, Result
 from segcast.wire.address import Address
 from segcast.wire.sockets import listening
@@ -44,9 +44,9 @@ class Publisher:
         self._masks = Channel(masks, address.topic("masks"))
         pictures = listening(context, zmq.XPUB, address.pictures, address.keys, **options)
         self._pictures = Channel(pictures, address.topic("frames"))
-        self._last: tuple[Result, np.ndarray | None] | None = None
+        self._last: tuple[Result, Pixels | None] | None = None
 
-    def publish(self, result: Result, rgb: np.ndarray | None) -> None:
+    def publish(self, result: Result, rgb: Pixels | None) -> None:
         """Sends a result, and then its picture unless that has been sent already."""
         self._masks.joined()
         self._masks.send(result)
@@ -65,6 +65,6 @@ class Publisher:
     def _send_picture(self) -> None:
         result, rgb = self._last or (None, None)
         if self._pictures.subscribers > 0 and result and result.frame is not None and rgb is not None:
-            bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
+            bgr = cv2.cvtColor(whole(rgb), cv2.COLOR_RGB2BGR)
             _, jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])
             self._pictures.send(Jpeg(result.run, result.frame, jpeg.tobytes()))

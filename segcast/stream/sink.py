@@ -135,4 +135,4 @@ class Sink:
         self.last, self._sent_at = result, time.monotonic()
         if self.publisher:
             sent = replace(result, health=self.health())
-            self.publisher.publish(sent, self.current.captured.frame.rgb if self.current else None)
+            self.publisher.publish(sent, self.current.captured.frame.pixels if self.current else None)

@@ -51,7 +51,7 @@ def open_run(
         from segcast.stream.executor import load_models
 
         models = models or load_models(plan.settings, None if plan.waits else plan.source.fps)
-        waiting = Result(run=uuid.uuid4().hex[:12], frame=None, size=feed.first.rgb.shape[:2], captured_at=time())
+        waiting = Result(run=uuid.uuid4().hex[:12], frame=None, size=feed.first.size, captured_at=time())
         loop = assemble(plan, feed, models.fork(), waiting, publisher, progress, stack)
         if control:
             commands = Commands(loop, plan.playlist)

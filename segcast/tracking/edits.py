@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from segcast.pixels import whole
 from segcast.prompters import flow
 from segcast.prompters.geometry import is_nested, resize
 from segcast.tracking.framing import Framing
@@ -122,7 +123,7 @@ def _resize(keyframe: Keyframe, picture: Picture) -> Keyframe:
         return keyframe
     keyframe = keyframe.moved_from[0] if keyframe.moved_from else keyframe
     then, now = (Framing.of(one.screen.shape[:2], one.window) for one in (keyframe.picture, picture))
-    screen, mask = keyframe.picture.screen, then.placed(keyframe.mask.view(np.uint8)).view(bool)
+    screen, mask = whole(keyframe.picture.screen), then.placed(keyframe.mask.view(np.uint8)).view(bool)
     if then.size == now.size and (part := mask[now.window.slices]).any():
         return replace(keyframe, picture=replace(keyframe.picture, window=picture.window), mask=part.copy())
     screen, mask = (keyframe.picture.rgb, keyframe.mask) if picture.window else (screen, mask)

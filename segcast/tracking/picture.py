@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from segcast import limits
+from segcast.pixels import LazyRgb, Pixels, whole
 from segcast.prompters import flow
 from segcast.prompters.geometry import SDF_LIMIT_PX, Size, Window, fitted, resize, sdf_of, transformed
 from segcast.prompters.overlays import without_overlays
@@ -22,7 +23,7 @@ MARGIN_SHARE, CLOCK_SHARE = 0.15, 0.02
 
 @dataclass(frozen=True, eq=False)
 class Picture:
-    screen: np.ndarray
+    screen: Pixels
     """The whole frame, in RGB."""
     clock_s: float = 0.0
     """When it was taken, in the feed's own running time."""
@@ -41,12 +42,12 @@ class Picture:
 
     @cached_property
     def rgb(self) -> np.ndarray:
-        return np.ascontiguousarray(self.screen[self.window.slices]) if self.window else self.screen
+        return np.ascontiguousarray(whole(self.screen)[self.window.slices]) if self.window else whole(self.screen)
 
     @cached_property
     def halved(self) -> np.ndarray:
         """Halved as often as that is exact, and leaves it no smaller than the sdf's grid."""
-        rgb = self.rgb
+        rgb = self.screen.halved if isinstance(self.screen, LazyRgb) and not self.window else self.rgb
         while max(rgb.shape) >= 2 * SDF_GRID_PX and not (rgb.shape[0] | rgb.shape[1]) & 1:
             rgb = resize(rgb, (rgb.shape[0] // 2, rgb.shape[1] // 2))
         return rgb
@@ -68,7 +69,7 @@ class Picture:
 
     @property
     def size(self) -> Size:
-        return self.rgb.shape[0], self.rgb.shape[1]
+        return (self.window.height, self.window.width) if self.window else (self.screen.shape[0], self.screen.shape[1])
 
     @property
     def sdf_size(self) -> Size:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from segcast import pixels
+from segcast.pixels import Pixels
 from segcast.prompters import flow, picture_changes
 from segcast.prompters.geometry import Window, fitted, regridded, resize, warp_image
 from segcast.prompters.scan_area import lit_pixels, scan_area
@@ -144,15 +146,15 @@ def _matched(grey: np.ndarray, other: np.ndarray) -> np.ndarray:
     return cv2.convertScaleAbs(grey, alpha=(other.mean() + 1) / (grey.mean() + 1))
 
 
-def _scan_box(screen: np.ndarray, near: Window) -> Window | None:
+def _scan_box(screen: Pixels, near: Window) -> Window | None:
     """None if nothing is lit there."""
     size, stride = fitted(screen.shape, THUMBNAIL_PX), max(1, max(screen.shape) // (2 * THUMBNAIL_PX))
-    lit = lit_pixels(resize(cv2.cvtColor(screen[::stride, ::stride], cv2.COLOR_RGB2GRAY), size))
+    lit = lit_pixels(resize(cv2.cvtColor(pixels.whole(screen)[::stride, ::stride], cv2.COLOR_RGB2GRAY), size))
     area = scan_area(lit, near.scaled(screen.shape, size))
     return None if area.all() and not lit.all() else Window.around(area).scaled(size, screen.shape)
 
 
-def _small_scan(screen: np.ndarray, near: Window) -> Window | None:
+def _small_scan(screen: Pixels, near: Window) -> Window | None:
     box = Window.spanning([near, _scan_box(screen, near) or Window.whole(screen.shape)])
     box = box.grown(MARGIN_SHARE * max(box.width, box.height), screen.shape)
     return box if box.width < SMALL_SHARE * screen.shape[1] and box.height < SMALL_SHARE * screen.shape[0] else None

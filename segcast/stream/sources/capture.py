@@ -76,7 +76,9 @@ def _decombed(label: str, frames: Iterator[Frame]) -> Iterator[Frame]:
     for frame in frames:
         if seen < COMB_FRAMES and (seen := seen + 1 if _is_combed(frame.rgb) else 0) == COMB_FRAMES:
             log.info("%s is interlaced, and is shown by its top field", label)
-        yield replace(frame, rgb=cv2.resize(frame.rgb[::2], frame.rgb.shape[1::-1])) if seen == COMB_FRAMES else frame
+        yield (
+            replace(frame, pixels=cv2.resize(frame.rgb[::2], frame.rgb.shape[1::-1])) if seen == COMB_FRAMES else frame
+        )
 
 
 def _is_combed(rgb: np.ndarray) -> bool:

@@ -16,6 +16,8 @@ from av.video.reformatter import VideoReformatter
 from segcast import limits
 from segcast.errors import InputError
 from segcast.formats.images import BitDepth
+from segcast.pixels import Pixels
+from segcast.stream.sources.planes import from_planes
 from segcast.stream.sources.source import Frame
 
 TIMEOUTS_S = (5.0, 2.0)
@@ -63,10 +65,12 @@ def frames_of(label: str, container: InputContainer, origin_s: float | None = No
         limits.check_size(frame.height, frame.width, label)
         # A stream that was joined between key frames tells its aspect only to the decoder.
         width = round(frame.width * (stream.sample_aspect_ratio or codec.sample_aspect_ratio or 1))
-        deep = frame.format.name.startswith(SIXTEEN_BITS)
-        stored = scaler.reformat(frame, width=width, format="rgb48le" if deep else "rgb24", threads=1).to_ndarray()
-        stored = depth.bytes_of(stored) if deep else stored
-        rgb = np.ascontiguousarray(np.rot90(stored, round(frame.rotation / 90)))
+        rgb: Pixels | None = None if frame.rotation or width != frame.width else from_planes(frame)
+        if rgb is None:
+            deep = frame.format.name.startswith(SIXTEEN_BITS)
+            stored = scaler.reformat(frame, width=width, format="rgb48le" if deep else "rgb24", threads=1).to_ndarray()
+            stored = depth.bytes_of(stored) if deep else stored
+            rgb = np.ascontiguousarray(np.rot90(stored, round(frame.rotation / 90)))
         origin_s = frame.time if origin_s is None else origin_s
         yield Frame(rgb, None if frame.time is None or origin_s is None else frame.time - origin_s, skipped=skipped)
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from segcast.errors import InputError
+from segcast.pixels import Pixels, whole
 from segcast.wire import Spacing
 
 DEFAULT_FPS = 30.0
@@ -20,7 +21,7 @@ WIDEST_MM = 650
 
 @dataclass(frozen=True)
 class Frame:
-    rgb: np.ndarray
+    pixels: Pixels
     time: float | None
     """Seconds in the source, where it has a clock."""
     name: str | None = None
@@ -31,6 +32,14 @@ class Frame:
     """Damaged frames just before it. They keep their numbers."""
     id: int | str | None = None
     """Its sender's own."""
+
+    @property
+    def rgb(self) -> np.ndarray:
+        return whole(self.pixels)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.pixels.shape[0], self.pixels.shape[1]
 
 
 @dataclass(frozen=True)
