@@ -40,18 +40,20 @@ def watch(
         common.save(annotation, mask)
         command = ["run", video, "--annotation", mask, "--loop", "--duration", seconds, "--publish", ENDPOINT, *extra]
         process = psutil.Popen([sys.executable, "-m", "segcast", *map(str, command)], stdout=subprocess.DEVNULL)
-        latencies, answers, last, peak = [], {}, -1, 0
+        latencies, answers, last, peak, interpolated = [], {}, -1, 0, 0
         for result in subscriber:
             if result.frame is not None and result.frame > last:
                 latencies.append(1000 * (time.time() - result.captured_at))
                 answers.setdefault(result.model_frame, result.captured_at)
                 last = result.frame
+                interpolated += any(found.origin == "interpolated" for found in result.objects)
                 peak = peak if last % 100 else max(peak, process.memory_info().rss)
                 each(result, process)
         process.wait()
     return {
         "frames": last + 1,
         "received_percent": round(100 * len(latencies) / (last + 1), 2),
+        "interpolated_percent": round(100 * interpolated / (last + 1), 2),
         "latency_ms": dict(
             zip(("p50", "p95", "p99"), np.percentile(latencies, (50, 95, 99)).round(1).tolist(), strict=True)
         ),
@@ -69,7 +71,7 @@ def latency(options: argparse.Namespace, extra: list[str]) -> dict:
 
 
 def memory(options: argparse.Namespace, extra: list[str]) -> dict:
-    """20,000 frames. Resident memory is the median of the thousand frames after 2,000, and of the last thousand."""
+    """Resident memory is the median of the thousand frames after 2,000, and of the last thousand."""
     phantom, sizes = Phantom(tuple(options.size[::-1])), {}
 
     def each(result: Result, process: psutil.Process) -> None:
@@ -77,8 +79,10 @@ def memory(options: argparse.Namespace, extra: list[str]) -> dict:
             sizes[result.frame] = process.memory_info().rss
 
     frames = (phantom.frame(index)[0] for index in range(PERIOD_FRAMES))
-    report = watch(frames, phantom.frame(0)[1], options.fps, 20_000 / options.fps, extra, each)
-    early, late = (np.median([rss for at, rss in sizes.items() if 0 <= at - start < 1000]) for start in (2000, 19_000))
+    report = watch(frames, phantom.frame(0)[1], options.fps, options.frames / options.fps, extra, each)
+    early, late = (
+        np.median([rss for at, rss in sizes.items() if 0 <= at - start < 1000]) for start in (2000, max(sizes) - 1000)
+    )
     return report | {"growth_percent": round(100 * (late / early - 1), 2)}
 
 
@@ -186,6 +190,7 @@ def main() -> None:
     parser.add_argument("--size", type=int, nargs=2, default=[640, 480], metavar=("WIDTH", "HEIGHT"))
     parser.add_argument("--fps", type=int, default=30)
     parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--frames", type=int, default=200_000, help="for `memory`")
     parser.add_argument("--clip", type=Path, help="a folder with video.mp4 and masks/")
     options, extra = parser.parse_known_args()
     print(json.dumps(scenarios[options.scenario](options, extra)))

@@ -23,7 +23,7 @@ def test_the_network_gives_timms_features():
     theirs.load_state_dict(load_file(weights.fetch(STUDENT) / "model.safetensors"), strict=False)
     ours, rgb = mobilenet.load().module, torch.from_numpy(Phantom(STUDENT_SIZE).frame(0)[0])[None].float()
     for level, true in zip(ours(rgb)[1:], theirs(ours.normalise(rgb))[:4], strict=True):
-        torch.testing.assert_close(level[:, -true.shape[1] :], true, atol=1e-3, rtol=1e-3)
+        torch.testing.assert_close(level.movedim(3, 1)[:, -true.shape[1] :], true, atol=1e-3, rtol=1e-3)
 
 
 def test_a_head_can_take_one_hue_from_between_two_others(segmenter):
@@ -31,7 +31,7 @@ def test_a_head_can_take_one_hue_from_between_two_others(segmenter):
     first, later = (np.random.default_rng(seed).integers(0, 3, (8, 10)).repeat(32, 0).repeat(32, 1) for seed in (0, 1))
     marked, see = Picture(hues[first]), segmenter.models.student.features
     head = student.train(None, see(marked), marked.sdf_of(first == 1))
-    assert dice(see(Picture(hues[later])).response(head) > 0, later[::2, ::2] == 1) > 0.97
+    assert dice(see(Picture(hues[later])).response(head.weights) > 0, later[::2, ::2] == 1) > 0.97
 
 
 def test_a_wrong_engine_for_it_is_refused():
@@ -52,7 +52,7 @@ def test_one_lesson_is_enough_to_redraw_a_mask_that_has_slipped(segmenter, phant
     (first, marked), (later, truth) = phantom.frame(0), phantom.frame(15)
     head = student.train(None, segmenter.models.student.features(Picture(first)), Picture(first).sdf_of(marked > 0))
     slipped = Picture(later).sdf_of(np.roll(truth > 0, 12, 1))
-    response = segmenter.models.student.features(Picture(later)).response(head)
+    response = segmenter.models.student.features(Picture(later)).response(head.weights)
     (score,) = student.scores([response], [student.expected_distances(slipped, None)])
     assert dice(slipped > 0, truth > 0) < 0.85 < 0.93 < dice(sdf_to_mask(score, truth.shape), truth > 0)
 

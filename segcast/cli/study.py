@@ -35,7 +35,6 @@ def annotate(
 ) -> None:
     """Mark a folder's clips in the viewer, and save each one's drawings and masks beside it for `batch`."""
     from segcast.stream.executor import load_models
-    from segcast.stream.sources.source import DEFAULT_FPS
     from segcast.stream.startup import open_run
     from segcast.study import annotating
     from segcast.study.manifest import project_folder, read_folder
@@ -47,7 +46,7 @@ def annotate(
         raise InputError("mark the clips with --preset endoscope; `batch --preset surgery` can use the same drawings")
     playlist, last = annotating.Folder(clips), None
     annotating.check_writable(folder)
-    models = load_models(settings, DEFAULT_FPS)
+    models = load_models(settings, None)
     with viewer_process(address):
         while playlist.turned:
             clip, name = playlist.at, playlist.clips[playlist.at].name

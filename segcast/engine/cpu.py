@@ -68,8 +68,6 @@ def load(verdict: Verdict, threads: int, decoder: Callable[[], Any]) -> Engines:
     with ThreadPoolExecutor() as loading:
         runners = dict(zip(verdict.graphs, loading.map(runner, verdict.graphs.values()), strict=True))
     sam = Sam(verdict.layout, runners, NumPyArrays(), verdict.backend, decoder) if verdict.layout else None
-    if sam:
-        sam.spare_core = threads > 1
     return Engines(verdict.backend, verdict.iou, sam, runners)
 
 

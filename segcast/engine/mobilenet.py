@@ -74,7 +74,7 @@ def _shades() -> nn.Conv2d:
 
 
 class MobileNet(nn.Module):
-    """RGB (1, H, W, 3) in 0..255 to maps (1, C, h, w): shades at stride 2, then features at 2, 4, 8 and 16.
+    """RGB (1, H, W, 3) in 0..255 to maps (1, h, w, C): shades at stride 2, then features at 2, 4, 8 and 16.
 
     Nine colour terms join the first features.
     """
@@ -96,7 +96,8 @@ class MobileNet(nn.Module):
         crossed = colour * torch.cat([colour[:, 1:], colour[:, :1]], 1)
         light = (functional.avg_pool2d(rgb.permute(0, 3, 1, 2), 2) + BLACK_LEVEL) / 255
         finest = torch.cat([colour, colour * colour, crossed, maps[1]], 1)
-        return self.shades(light.log()).relu(), finest, maps[2], maps[3], maps[5]
+        levels = self.shades(light.log()).relu(), finest, maps[2], maps[3], maps[5]
+        return tuple(level.permute(0, 2, 3, 1).contiguous() for level in levels)
 
 
 @torch.no_grad()

@@ -1,7 +1,6 @@
 """One interface to every SAM on every back end: encode a picture once, then decode any number of objects on it."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -94,22 +93,10 @@ class Sam:
         self._no_memory = self.upload(np.reshape(layout.no_memory, (1, -1, 1, 1)))
         self._kept, self._grid = layout.kept, layout.size // STRIDE_PX
         self._all_cells = nearby.cells_near(np.ones((self._grid,) * 2), self._grid**2)
-        self.spare_core = False
-        self._ahead: tuple[np.ndarray, Future[Features]] | None = None
         self._identity = self.upload(afc.identity())
 
     def encode(self, rgb: np.ndarray) -> Features:
         """Encodes (S, S, 3) uint8."""
-        ahead = self._ahead
-        return ahead[1].result() if ahead and np.array_equal(ahead[0], rgb) else self._encode(rgb)
-
-    def encode_ahead(self, rgb: np.ndarray) -> None:
-        """Starts on a picture that will probably be asked for next, on the core that other work leaves idle."""
-        if self.spare_core:
-            self._ahead = rgb, (thread := ThreadPoolExecutor(1, "encoder")).submit(self._encode, rgb)
-            thread.shutdown(wait=False)
-
-    def _encode(self, rgb: np.ndarray) -> Features:
         coarse, *detail = self.runners["encode"](self.upload(rgb)[None])
         return Features(coarse, detail, self.arrays)
 

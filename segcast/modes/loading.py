@@ -45,7 +45,9 @@ class Models:
         threads = threads or cores()
         backend, _, loaded, runners = load_engines(settings, threads)
         sam = loaded or cast(Sam, SamOnDemand(backend, settings, threads))
-        student = Student(lambda rgb: [level[0] for level in runners["student"](rgb[None].astype(np.float32))])
+        student = Student(
+            lambda rgb: [np.moveaxis(maps[0], 2, 0) for maps in runners["student"](np.float32(rgb[None]))]
+        )
         fits = settings.fit.steps and settings.needs_sam
         if settings.mode == "scene" or fits:
             import torch

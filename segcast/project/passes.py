@@ -41,9 +41,7 @@ class Pass(ABC):
         return self.direction * (self.next - position) > 0
 
     @abstractmethod
-    def advance(
-        self, position: int, rgb: np.ndarray, seconds: float, progress: Progress, following: np.ndarray | None = None
-    ) -> Any:
+    def advance(self, position: int, rgb: np.ndarray, seconds: float, progress: Progress) -> Any:
         """Takes in the next frame. It changes nothing that another thread may read, so it can run on its own."""
 
 
@@ -63,15 +61,13 @@ class MaskPass(Pass):
         """Where a step in scale on the way to that frame lies, and its factor forwards."""
         self.seed, self._rgb_at, self._first, self._stills, self._clock_s = seed, rgb_at, first, stills, 0.0
 
-    def advance(
-        self, position: int, rgb: np.ndarray, seconds: float, progress: Progress, following: np.ndarray | None = None
-    ) -> dict[int, ScoredMask]:
+    def advance(self, position: int, rgb: np.ndarray, seconds: float, progress: Progress) -> dict[int, ScoredMask]:
         session = self.session
         assert session is not None
         starting, self._clock_s = not self._clock_s, self._clock_s + seconds
         picture = Picture(rgb, self._clock_s)
         frame = NewFrame(picture, abs(position - self.origin), self._stills)
-        session.segment(frame, self._starting_edits(picture) if starting else (), following)
+        session.segment(frame, self._starting_edits(picture) if starting else ())
         session.fit(progress)
         self.zoom = None
         if factor := session.view.zoom:
@@ -100,9 +96,7 @@ class CaliperPass(Pass):
         self._line, self._screen, self._clock_s = Calipers(), Screen(overlays=True), 0.0
         self._before: tuple[Picture, np.ndarray] | None = None
 
-    def advance(
-        self, position: int, rgb: np.ndarray, seconds: float, progress: Progress, following: np.ndarray | None = None
-    ) -> tuple[Reading | None, Rle]:
+    def advance(self, position: int, rgb: np.ndarray, seconds: float, progress: Progress) -> tuple[Reading | None, Rle]:
         self._clock_s += seconds
         self._screen.frame(whole := Picture(rgb, self._clock_s), self._crop, (), first=False)
         framing, stored = self._screen.framing, self._mask_at(position) or Rle.empty(rgb.shape[:2])

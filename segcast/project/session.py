@@ -107,14 +107,9 @@ class TrackingSession:
         """Refuses a mask that lies outside the user's crop."""
         Framing.of(self.framing.size, self.crop).cut_masks(masks)
 
-    def segment(
-        self, frame: NewFrame | None, changes: Iterable[tuple[int, Edit]] = (), following: np.ndarray | None = None
-    ) -> None:
-        """A step with all the time that it wants, which runs the model itself. That may start on the next frame."""
-        every = self.models.settings.model.every
-        if request := self.step(frame, changes, None, Budget(lambda *_: True, every)):
-            if following is not None and every == 1 and following.shape[:2] == self.framing.size:
-                request = request._replace(following=self.screen.cut(Picture(following)))
+    def segment(self, frame: NewFrame | None, changes: Iterable[tuple[int, Edit]] = ()) -> None:
+        """A step with all the time that it wants, which runs the model itself."""
+        if request := self.step(frame, changes, None, Budget(lambda *_: True, self.models.settings.model.every)):
             self.step(measurements=self.models.model.measure(request))
 
     def fit(self, progress: Progress = lambda _: None) -> None:
@@ -163,10 +158,10 @@ class TrackingSession:
                 picture = tracked.picture
                 points = regridded_points(track.points, picture.sdf_size, picture.size) + self.framing.corner
                 mask = Rle.of(lines.dot(points[0], image.shape)) if track.kind == "landmark" else mask
-            elif len(parts := tracked.parts(label)) > 1 and mask.area():
+            elif len(parts := tracked.parts(label)) > 1 and rle.box(mask)[2]:
                 mask = Rle.of(np.isin(image, parts))
             seen = ScoredMask(mask, round(track.confidence, 3), "tracked", flags_of(track, self.screen.area))
-            masks[label] = seen._replace(points=as_points(points)) if mask.area() else ScoredMask(mask, 0.0)
+            masks[label] = seen._replace(points=as_points(points)) if rle.box(mask)[2] else ScoredMask(mask, 0.0)
         return image, masks
 
     def result(self, blank: Result, registry: Registry, share: float = 1) -> Result:

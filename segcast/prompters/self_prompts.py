@@ -7,8 +7,6 @@ from segcast.prompters.geometry import Size, Window
 
 MIN_CROP_SHARE = 0.3
 """As a share of the frame's longer side. A tighter crop loses a small object at its first jump."""
-CROP_SLACK = 0.08
-"""A crop stays where it is until one of its sides is this share of its size from where it should be."""
 PADDING, OUTSIDE, INSIDE, TOP_LEFT, BOTTOM_RIGHT = range(-1, 4)
 """SAM's point labels. A prompt is rows of x and y in 0..1, and a label."""
 NO_POINTS = np.array([[0, 0, PADDING]] * 2, np.float32)
@@ -21,16 +19,6 @@ def crop_around(box: Window, size: Size, factor: float) -> Window:
     x = np.clip(box.x + (box.width - width) / 2, 0, size[1] - width)
     y = np.clip(box.y + (box.height - height) / 2, 0, size[0] - height)
     return Window(int(x), int(y), width, height)
-
-
-def is_like(earlier: Window, wanted: Window, size: Size) -> bool:
-    """Whether an earlier crop still serves. While it does, the next frame's can be encoded ahead."""
-    slack = np.array(wanted[2:] * 2) * CROP_SLACK
-    return earlier.grown(0, size) == earlier and bool((abs(_corners(earlier) - _corners(wanted)) <= slack).all())
-
-
-def _corners(window: Window) -> np.ndarray:
-    return np.array([window.x, window.y, window.x + window.width, window.y + window.height])
 
 
 def point_at(row: float, column: float, size: tuple[int, ...]) -> np.ndarray:

@@ -40,7 +40,7 @@ def background(name: str) -> ThreadPoolExecutor:
 
 
 def load_models(settings: Settings, fps: float | None, reserved: int | None = None) -> Models:
-    """Shares out the cores for a live feed of this rate, or with None for a run on every frame.
+    """Shares out the cores for a live feed of this rate, or with None for a file that is tracked or reviewed.
 
     A busy loop gets a core to itself: a worker beside it would hold up the others. The workers inherit their
     priority from the thread that loads the engines. A cluster's worker keeps to the cores that it `reserved`.

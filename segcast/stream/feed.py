@@ -180,12 +180,6 @@ class Feed:
         return self._reserve is not None and not self._reserve.done()
 
     @property
-    def following(self) -> Frame | None:
-        """The frame that will be taken next, if it has come."""
-        with self._changed:
-            return self._waiting[0].frame if self._waiting else None
-
-    @property
     def stalled(self) -> bool:
         """Whether frames that should be coming have stopped."""
         expected = self.captured and not (self.every_frame or self.paused or self._waiting or self._done)

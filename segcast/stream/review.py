@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Future, wait
 from functools import partial
-from itertools import chain, pairwise
 from typing import Any
 
 from msgspec.structs import replace
@@ -33,9 +32,6 @@ PLAYED_FRAMES = 3000
 """With nobody in the viewer, only this many frames keep their played masks, so that memory stays flat."""
 WRITING_S = 0.005
 """The time between two frames that may go on deriving changed ones."""
-
-
-Numbered = tuple[int, Frame] | None
 
 
 class Review:
@@ -65,7 +61,7 @@ class Review:
         """How often its passes have run the model."""
         self.fitted: float | None = None
         self._running: tuple[Job, Future[tuple[int, Frame, Any] | None]] | None = None
-        self._reading: tuple[Pass, int, Iterator[tuple[Numbered, Numbered]]] | None = None
+        self._reading: tuple[Pass, int, Iterator[tuple[int, Frame]]] | None = None
         self._present: Captured | None = None
         self._recalled: set[int] = set()
         """The serials whose played masks stand on the present frame, because the user has come back to it."""
@@ -217,25 +213,20 @@ class Review:
     def _advance(self, job: Job, present: Captured | None) -> tuple[int, Frame, Any] | None:
         """On the propagation's thread. A frame that the loop holds is not decoded again."""
         runner, held = job.runner, present if self.every_frame and job.runner.direction > 0 else None
-        numbered: Numbered
+        numbered: tuple[int, Frame] | None
         if held and held.position - held.frame.skipped <= runner.next <= held.position:
-            self._reading, numbered, following = None, (held.position, held.frame), self._feed.following
+            self._reading, numbered = None, (held.position, held.frame)
         else:
             if not self._reading or self._reading[:2] != (runner, job.last):
-                self._reading = runner, job.last, pairwise(chain(self._source.between(runner.next, job.last), [None]))
-            numbered, after = next(self._reading[2], (None, None))
-            following = after[1] if after else None
+                self._reading = runner, job.last, self._source.between(runner.next, job.last)
+            numbered = next(self._reading[2], None)
         if numbered is None:
             return None
         position, frame = numbered
         if runner.next == runner.origin != position and runner.origin in self.store.drawings.frames:
             raise InputError(f"frame {runner.origin} is annotated, but {self._source.label} is damaged there")
         seconds = runner.seconds_to(frame.time, self._source.fps)
-        return (
-            position,
-            frame,
-            runner.advance(position, frame.rgb, seconds, self._report, following.rgb if following else None),
-        )
+        return position, frame, runner.advance(position, frame.rgb, seconds, self._report)
 
     def _record(self, job: Job, advanced: tuple[int, Frame, Any] | None) -> None:
         if advanced is None:

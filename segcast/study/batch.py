@@ -5,9 +5,11 @@ import logging
 import os
 import re
 import shutil
+import threading
 import uuid
 import zlib
 from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import lru_cache
 from itertools import count
@@ -42,6 +44,13 @@ log = logging.getLogger(__name__)
 
 WORKER_CPUS, RETRIES = 2, 3
 """A cluster's worker gains little from more cores. A clip is tried again this often if its node dies."""
+
+MOST_AT_ONCE = 4
+"""On one machine. More would wait for the interpreter."""
+POLL_S = 0.2
+"""On Windows, Ctrl-C does not end a wait that has no time limit."""
+_plotting = threading.Lock()
+"""Matplotlib's fonts are for one thread at a time."""
 
 Outcome = tuple[Clip, str | None]
 """A clip, and why it was skipped if it was."""
@@ -89,24 +98,49 @@ def _outcomes(
     yield from (
         _on_ray(waiting, settings, out, record, ray_address)
         if ray_address
-        else ((clip, run_clip(clip, settings, out, record)) for clip in waiting)
+        else _side_by_side(waiting, settings, out, record)
     )
 
 
-def run_clip(clip: Clip, settings: Settings, out: Path, record: bool, cores: int | None = None) -> str | None:
+def _side_by_side(clips: list[Clip], settings: Settings, out: Path, record: bool) -> Iterator[Outcome]:
+    """A clip to each core keeps them busier than all cores on one clip. Fits take turns, since they share a seed."""
+    if not clips:
+        return
+    from segcast.modes.loading import cores
+
+    workers = 1 if settings.mode == "scene" or settings.fit.steps else min(cores(), len(clips), MOST_AT_ONCE)
+    _models(settings, threads := cores() // workers)
+    stopping, pool = threading.Event(), ThreadPoolExecutor(workers, "clip")
+    try:
+        runs = {pool.submit(run_clip, clip, settings, out, record, threads, stopping): clip for clip in clips}
+        while runs:
+            for run in wait(runs, POLL_S, FIRST_COMPLETED).done:
+                yield runs.pop(run), run.result()
+    finally:
+        stopping.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def run_clip(
+    clip: Clip, settings: Settings, out: Path, record: bool, cores: int, stopping: threading.Event | None = None
+) -> str | None:
     """Returns why the clip is bad, if it is. A fault that would hit every clip, such as a full disk, is raised."""
     models, scratch, done = _models(settings, cores), out / ".unfinished" / uuid.uuid4().hex, out / "clips" / clip.name
     try:
         plan = replace(_plan(clip, settings, scratch), filming=frozenset({"overlay"} if record else ()))
         plan = replace(plan, saved=_approved(clip, plan) if settings.mode == "track" else None)
         with open_run(plan, models) as loop:
+            loop.on_tick.append(lambda: loop.stop.set() if stopping and stopping.is_set() else None)
             loop.run()
+        if not loop.finished:
+            return "the batch was stopped"
     except OSError:
         raise
     except Exception as error:  # One odd file among thousands must not end the batch.
         return str(error) if isinstance(error, InputError) else repr(error)
     (scratch / "inputs.json").write_text(_inputs(clip, settings))
-    _plot(scratch, clip, settings)
+    with _plotting:
+        _plot(scratch, clip, settings)
     if not done.exists():  # A cluster may run a clip twice, when it loses a node just as that finishes.
         scratch.rename(done)
     return None

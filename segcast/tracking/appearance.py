@@ -31,7 +31,7 @@ def redraw(tracks: dict[int, Track], features: FeaturePyramid, trust: float) -> 
         (label, t.sdf, t.appearance.head) for label, t in tracks.items() if t.sdf is not None and t.appearance.head
     ]
     expected = [student.expected_distances(sdf, tracks[label].trail) for label, sdf, _ in known]
-    scores = student.scores([features.response(head) for *_, head in known], expected)
+    scores = student.scores([features.response(head.weights) for *_, head in known], expected)
     tracks = dict(tracks)
     for (label, sdf, _), trail, score in zip(known, expected, scores, strict=True):
         if weight := student_weight(tracks[label], trust):

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from segcast.prompters.geometry import Window
 from segcast.tracking.picture import Picture
 
 if TYPE_CHECKING:
@@ -30,8 +29,6 @@ class Memory:
     """Real frames, for the self-correction term of a fit."""
     picture: Picture | None = None
     """The last that SAM saw the object on."""
-    window: Window | None = None
-    """The part of it that SAM looked at."""
     prompted: bool = False
     """Whether SAM had a prompt when it last saw the object."""
     misses: int = 0
@@ -43,12 +40,10 @@ class Memory:
     def wants_entry(self, clock_s: float, error_px: float) -> bool:
         return not self.working or clock_s - self.working[0][0] >= APART_S or error_px >= CHANGED_PX
 
-    def updated(
-        self, picture: Picture, window: Window, entry: "MemoryEntry | None", example: "Example | None"
-    ) -> "Memory":
+    def updated(self, picture: Picture, entry: "MemoryEntry | None", example: "Example | None") -> "Memory":
         working = ((picture.clock_s, entry), *self.working) if entry else self.working
         examples = (example, *self.examples)[:MAX_EXAMPLES] if example else ()
-        return replace(self, working=working[:MAX_ENTRIES], examples=examples, picture=picture, window=window)
+        return replace(self, working=working[:MAX_ENTRIES], examples=examples, picture=picture)
 
     def after_miss(self) -> "Memory":
         return replace(self, misses=self.misses + 1)

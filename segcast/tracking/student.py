@@ -63,16 +63,17 @@ class FeaturePyramid:
     """One picture through the student's network."""
 
     levels: Sequence[np.ndarray]
-    """Each is (C, h, w). The last is the coarsest, and says most about what a thing is."""
+    """Each is (C, h, w), with its channels last in memory. The last, the coarsest, says most about what a thing is."""
     grey: np.ndarray
     painted: np.ndarray
     """The picture itself, and where an overlay hid it, on GRID."""
-    _responses: dict[Head, np.ndarray] = field(default_factory=dict)
+    _responses: dict[bytes, np.ndarray] = field(default_factory=dict)
 
-    def response(self, head: Head) -> np.ndarray:
-        if head not in self._responses:
-            self._responses[head] = _response(head.weights, self)
-        return self._responses[head]
+    def response(self, weights: np.ndarray) -> np.ndarray:
+        """A head's, on GRID."""
+        if (key := weights.tobytes()) not in self._responses:
+            self._responses[key] = _response(weights, self)
+        return self._responses[key]
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Student:
 
 def examine(head: Head, features: FeaturePyramid, sdf: np.ndarray) -> dict[str, float]:
     """How a mask stands out from its surroundings. The keys are those of `Evidence`."""
-    mask, response = sdf_to_mask(sdf, GRID), features.response(head)
+    mask, response = sdf_to_mask(sdf, GRID), features.response(head.weights)
     near, drawn = _near(mask), abs(head.first_step)
 
     def contrast(values: np.ndarray) -> float:
@@ -96,7 +97,7 @@ def examine(head: Head, features: FeaturePyramid, sdf: np.ndarray) -> dict[str, 
     return {
         "agreement": dice(mask, (response > 0) & near),
         "contrast": contrast(response),
-        "first_contrast": contrast(_response(head.first_weights, features)),
+        "first_contrast": contrast(features.response(head.first_weights)),
         "brightness": float(kept + FAINT_LEVELS) / (drawn + FAINT_LEVELS),
     }
 
@@ -124,7 +125,7 @@ def train(head: Head | None, features: FeaturePyramid, sdf: np.ndarray) -> Head:
     annotated, updated = (head.annotated, moments + MOMENTUM * (head.updated - moments)) if head else (moments, moments)
     weights = _solve(updated + ANNOTATION_SHARE * (annotated - updated))
 
-    guess = _response(head.weights if head else weights, features) + _prior(np.minimum(distances + REACH_CELLS, 0)) > 0
+    guess = features.response(head.weights if head else weights) + _prior(np.minimum(distances + REACH_CELLS, 0)) > 0
     outline = np.count_nonzero(abs(distances) < 1) / 2
     error_px = np.count_nonzero(guess != mask) / max(1, outline) * flow.GRID_PX / GRID[1]
     return Head(
@@ -204,4 +205,4 @@ def _bilinear(level: np.ndarray, places: np.ndarray) -> np.ndarray:
     across, down = (x - left).astype(np.float32), (y - top).astype(np.float32)
     corners = (top * width + left) + np.array([[0], [1], [width], [width + 1]])
     weights = np.stack([(1 - across) * (1 - down), across * (1 - down), (1 - across) * down, across * down])
-    return np.einsum("ckp,kp->cp", level.reshape(channels, -1).take(corners, 1), weights)
+    return (weights.T[:, None] @ level.reshape(channels, -1).T.take(corners.T, 0))[:, 0].T

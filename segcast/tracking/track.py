@@ -228,8 +228,6 @@ class Request(NamedTuple):
     """The student's, if it has run on the picture."""
     tracks: dict[int, Track]
     adapters: Adapters
-    following: Picture | None = None
-    """That of the next request, if it is known. It changes no answer."""
 
 
 class Model(Protocol):

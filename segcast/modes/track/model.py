@@ -13,7 +13,7 @@ from segcast.modes.track.augmentation import augment
 from segcast.modes.track.predictions import predictions
 from segcast.prompters.flow import radius_px
 from segcast.prompters.geometry import Window, resize
-from segcast.prompters.self_prompts import NO_POINTS, crop_around, deepest_point, is_like
+from segcast.prompters.self_prompts import NO_POINTS, crop_around, deepest_point
 from segcast.tracking import appearance, fusion, keyframes, recovery
 from segcast.tracking.confidence import judged
 from segcast.tracking.memory import Memory
@@ -101,8 +101,6 @@ class TrackModel:
         masks = {label: track.sdf > 0 for label, track in tracks.items() if track.sdf is not None and not track.lost}
         if masks:
             crop = crop_around(Window.around(np.any([*masks.values()], 0)), grid, self.settings.track.crop)
-            earlier = (tracks[label].appearance.memory.window for label in masks)
-            crop = next((window for window in earlier if window and is_like(window, crop, grid)), crop)
         windows: dict[Window, Tracks] = {}
         for label, track in tracks.items():
             windows.setdefault(crop if label in masks else whole, {})[label] = track
@@ -111,8 +109,6 @@ class TrackModel:
     def _run_sam(self, priors: Tracks, window: Window, request: Request, features: FeaturePyramid) -> Tracks:
         """Encodes once, whatever the number of objects. Those in doubt also get a second opinion."""
         look = Look(request, features, window, self._encode(request.picture, window))
-        if request.following and any(track.appearance.memory.window == window for track in priors.values()):
-            self.sam.encode_ahead(request.following.crop(window, (self.sam.size,) * 2))
         answers = self._answers(priors, look)
         if self.settings.track.second_opinion:
             doubted = {label: a.track for label, a in answers.items() if recovery.is_in_doubt(a.track)}
@@ -155,7 +151,7 @@ class TrackModel:
             prior, example = priors[label], None
             if self.settings.fit.steps and prior.sdf is not None and prior.keyframe not in request.adapters:
                 example = Example(encoded, answers[label].query, None, self._logits(prior.sdf, window))
-            memory = tracks[label].appearance.memory.updated(request.picture, window, entries.get(label), example)
+            memory = tracks[label].appearance.memory.updated(request.picture, entries.get(label), example)
             tracks[label] = tracks[label].learnt(memory=memory)
         return tracks
 
