@@ -5,6 +5,7 @@ robot when they cease. Lengths are in metres, from the picture's top left corner
 """
 
 import sys
+import time
 
 import rclpy
 from geometry_msgs.msg import PointStamped, Vector3Stamped
@@ -21,6 +22,8 @@ velocities = node.create_publisher(Vector3Stamped, "segcast/velocity", 1)
 with segcast.Subscriber(*rclpy.utilities.remove_ros_args(sys.argv)[1:]) as subscriber:
     while rclpy.ok():
         if not (result := subscriber.receive(0.1)) or result.feed != "live" or not result.spacing:
+            continue
+        if (time.time() - result.captured_at) * result.health.fps > 3:  # It needs the two machines' clocks to agree.
             continue
         for found in result.objects:
             if found.id == OBJECT and found.confidence >= LEAST_CONFIDENCE and found.velocity and not found.flags:

@@ -13,8 +13,9 @@ import av
 import numpy as np
 import pytest
 
-from segcast import Segmenter, Spacing, Subscriber
+from segcast import Control, InputError, Mark, Rle, Segmenter, Spacing, Subscriber
 from segcast.stream.sources import Frame, Source
+from segcast.wire import requests
 from segcast.wire.address import Address
 from tests.helpers import command, drawn, first, running, scripted, started, until
 from tests.scans import sliding
@@ -74,6 +75,28 @@ def test_an_objects_velocity_is_in_its_own_unit_and_starts_anew_with_a_drawing()
     ]
     assert found[0].velocity is found[7].velocity is None
     assert found[6].velocity == pytest.approx(0.1 * step[::-1] / 0.02, abs=1) and step.any()
+
+
+def test_an_undo_is_no_motion_and_a_late_reader_gets_no_old_mask_as_live(playing, endpoint):
+    control = Control(endpoint)
+    with Subscriber(endpoint) as subscriber:
+        result = first(subscriber, lambda result: result.frame and result.objects[0].velocity)
+        control.send(requests.Pause(True))
+        time.sleep(1.5)
+        assert subscriber.receive(1).feed == "frozen"
+        control.correct(control.pin(), Mark(1, mask=Rle.of(np.roll(result.labels, 60, 1))))
+        control.undo()
+        first(subscriber, lambda result: result.objects[0].drawn)
+        assert first(subscriber, lambda result: not result.objects[0].drawn).objects[0].velocity is None
+
+
+def test_a_frame_that_was_pinned_before_a_restart_is_refused(fake, phantom, endpoint):
+    control, plan = Control(endpoint), {"address": Address(endpoint), "attended": True}
+    with running(scripted(phantom, range(9)), fake, **plan) as loop:
+        until(lambda: loop.sink.current)
+        frame = control.pin()
+    with running(scripted(phantom, range(9)), fake, **plan), pytest.raises(InputError, match="an earlier run"):
+        control.annotate(frame, Mark(point=(9, 9)))
 
 
 def test_each_result_comes_with_its_own_picture_even_to_a_slow_reader(playing, phantom, endpoint):

@@ -15,15 +15,16 @@ class Velocities:
         """By serial and unit, and then by time."""
 
     def added(self, result: Result, clock_s: float, cut: bool = False) -> Result:
-        """The newest frame's result, with velocities. A path starts anew after a `cut`, a drawing or a loss."""
+        """The newest frame's result, with velocities. A path starts anew after a `cut`, an edit or a loss."""
         before, self._paths = {} if cut else self._paths, {}
 
         def moving(found: Object) -> Object:
             if not (measures := found.measures):
                 return found
             key = found.serial, f"{measures.unit} {result.zoom} {result.spacing}"
-            earlier = {} if found.drawn else before.get(key, {})
-            points = [*(earlier | {clock_s: (measures.centroid_x, measures.centroid_y)}).items()]
+            earlier, now = before.get(key, {}), (measures.centroid_x, measures.centroid_y)
+            edited = found.drawn or earlier.get(clock_s, now) != now
+            points = [*(({} if edited else earlier) | {clock_s: now}).items()]
             count = max(2, sum(clock_s - at <= WINDOW_S + 1e-6 for at, _ in points))
             path = self._paths[key] = dict(points[-count:])
             if len(path) < 2:

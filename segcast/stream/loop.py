@@ -155,7 +155,9 @@ class Loop:
     def health(self) -> Health:
         feed, now = self.feed, time.monotonic()
         return Health(
-            fps=0 if feed.stalled or feed.paused or not feed.captured else round(feed.cadence.fps, 1),
+            fps=0
+            if feed.stalled or feed.paused or self.stop.is_set() or not feed.captured
+            else round(feed.cadence.fps, 1),
             latency_ms=round(self.sink.stats.last_latency_ms, 1),
             dropped=feed.dropped,
             answer_age_s=self._answered_at and round(now - self._answered_at, 3),

@@ -24,8 +24,12 @@ class Control:
         self, endpoint: str = DEFAULT_ENDPOINT, *, keys: str | Path | None = None, timeout_s: float = 30
     ) -> None:
         self._address, self._timeout_s = Address(endpoint, keys=Path(keys) if keys else None), timeout_s
+        self._pinned: dict[int | None, str] = {}
+        """The run of the frame that was pinned last. After a restart, its number is another picture's."""
 
     def send(self, request: requests.AnyRequest) -> requests.Reply:
+        if (run := self._pinned.get(getattr(request, "frame", None))) and not isinstance(request, requests.Pin):
+            request = msgspec.structs.replace(request, run=request.run or run)
         data = msgspec.msgpack.encode(request, enc_hook=lambda value: value.tolist())
         if len(data) > requests.MAX_BYTES:
             raise InputError(f"the request is {len(data):,} bytes, and the limit is {requests.MAX_BYTES:,}")
@@ -44,7 +48,9 @@ class Control:
         return _given(self.send(requests.Status()).state)
 
     def pin(self, frame: int | None = None) -> int:
-        return _given(_given(self.send(requests.Pin(frame)).result).frame)
+        result = _given(self.send(requests.Pin(frame)).result)
+        self._pinned = {result.frame: result.run}
+        return _given(result.frame)
 
     def preview(self, frame: int, mark: Mark, quick: bool = False) -> np.ndarray:
         return _given(self.send(requests.Preview(frame, mark, quick)).mask).decode()

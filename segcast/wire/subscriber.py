@@ -15,6 +15,11 @@ PICTURE_WAIT_S = 0.5
 """A picture is encoded after its result has gone out."""
 
 
+def _sent_at(result: Result) -> float:
+    """Roughly. A repeated message is later than its frame."""
+    return result.captured_at + (result.health.frame_age_s if result.health else 0)
+
+
 class Pictures(Connection):
     """A stream's pictures, in step with its results."""
 
@@ -36,7 +41,7 @@ class Pictures(Connection):
 class Subscriber(Connection):
     """Iterates over a stream's results, up to and including the one whose `feed` is "ended".
 
-    A reader that keeps up gets every message. One that falls behind skips those captured more than `max_lag_s` before
+    A reader that keeps up gets every message. One that falls behind skips those sent more than `max_lag_s` before
     the newest, so that it never works on old masks. Waiting longer than `timeout_s` for one raises TimeoutError.
 
     With `pictures`, each result of a frame has that frame's `jpeg` and `picture`.
@@ -78,7 +83,7 @@ class Subscriber(Connection):
         while ready(self._socket, 0 if self._waiting else timeout_s):
             newest = self._decoder.decode(self._socket.recv()[len(self._topic) :])
             self._waiting.append(newest)
-            while self._waiting[0].captured_at < newest.captured_at - self._max_lag_s:
+            while _sent_at(self._waiting[0]) < _sent_at(newest) - self._max_lag_s:
                 self._waiting.popleft()
         return self._waiting.popleft() if self._waiting else None
 
