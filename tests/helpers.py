@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 
 from segcast import InputError
 from segcast.formats.saved_project import SavedProject
@@ -138,6 +139,11 @@ def go_to(control, position):
     control.send(requests.Seek(position))
     pin = partial(control.send, requests.Pin())
     return until(lambda: (shown := pin().result).position == position and shown.frame > before and shown).frame
+
+
+def at_rest(result):
+    """Its objects without their velocities, which depend on how the frames were played."""
+    return tuple(replace(found, velocity=None) for found in result.objects)
 
 
 def overlap(result, truth, label=1):

@@ -73,8 +73,8 @@ def test_a_file_that_another_program_holds_open_does_not_end_the_run(tmp_path, m
 
 
 def test_a_clusters_worker_keeps_to_the_cores_that_it_reserved(monkeypatch):
-    for name in ("Models", "torch", "cv2", "sys"):
+    for name in ("Models", "cv2", "sys"):
         monkeypatch.setattr(executor, name, Mock())
     monkeypatch.setattr(executor, "cores", lambda: 64)
     executor.load_models(None, None, reserved=2)
-    assert executor.Models.load.call_args.args[1] == executor.torch.set_num_threads.call_args.args[0] == 2
+    assert executor.Models.load.call_args.args[1] == 2

@@ -27,6 +27,7 @@ from segcast.wire import requests
 from segcast.wire.address import Address
 from tests import fakes
 from tests.helpers import (
+    at_rest,
     drawn,
     first,
     go_to,
@@ -80,13 +81,13 @@ def test_a_real_clip_has_the_same_masks_on_screen_after_reopening_and_afresh(sha
         assert not control.status().progress
         assert [on_screen(control, position).objects for position in range(35, 48)] == screen[35:]
     afresh = played(open_source(str(clip / "video.mp4")), polyps, drawings=read_drawings(tmp_path / "drawings.json"))
-    assert [result.objects for result in afresh] == screen
+    assert [at_rest(result) for result in afresh] == screen
 
 
 def test_every_frame_gives_the_segmenters_masks(segmenter):
     results = played(scripted(TWO, range(5)), segmenter, drawings=drawn(TWO.frame(0)[1]))
     stepped = [segmenter.step(TWO.frame(at)[0], None if at else TWO.frame(0)[1]) for at in range(5)]
-    assert [result.objects for result in results] == [result.objects for result in stepped]
+    assert [*map(at_rest, results)] == [*map(at_rest, stepped)]
 
 
 @pytest.mark.parametrize("position", [0, 9])

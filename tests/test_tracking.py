@@ -188,7 +188,7 @@ def test_fitting_is_repeatable_and_changes_the_answer(phantom):
         segmenter.reset()
         segmenter.step(*phantom.frame(0))
         runs.append((*segmenter.session.tracker.adapters.values(), segmenter.step(phantom.frame(5)[0])))
-    assert runs[0][0].equal(runs[1][0]) and runs[0][0][:, -256:].any()
+    assert np.array_equal(runs[0][0], runs[1][0]) and runs[0][0][:, -256:].any()
     assert runs[0][1].objects == runs[1][1].objects
     assert overlap(runs[0][1], phantom.frame(5)[1]) > 0.95
 
