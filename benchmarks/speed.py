@@ -196,10 +196,9 @@ def main() -> None:
             clip = Clip(*SIZES[size], options.preset, Path(folder))
             for name in options.interfaces or INTERFACES:
                 for what, value in INTERFACES[name](clip).items():
-                    ratios = [f"{ms / value:.1f} times the peer at {side} px" for side, ms in peers.items()]
-                    print(
-                        f"{size} {name}, {what}: {value:.4g}", *ratios * what.endswith("a frame"), sep="; ", flush=True
-                    )
+                    beside = peers if what.endswith("a frame") else {}
+                    ratios = [f"{ms / value:.1f} times the peer at {side} px" for side, ms in beside.items()]
+                    print(f"{size} {name}, {what}: {value:.4g}", *ratios, sep="; ", flush=True)
 
 
 if __name__ == "__main__":
