@@ -21,7 +21,7 @@ from segcast.labels import LabelledPicture
 from segcast.modes.loading import Models
 from segcast.project.marking import Annotation, Canvas
 from segcast.project.registry import Registry
-from segcast.project.session import drawing
+from segcast.project.session import Changes, drawing
 from segcast.project.stepping import Given, Stepper
 from segcast.stream.editing import Steps
 from segcast.stream.embedded import Embedded
@@ -159,7 +159,8 @@ class Live(Stepper):
         loop = self._loop
         masks = {label: mask for label, mask in given.masks.items() if label in self.registry.serials}
         if given.marked is not given.picture:
-            loop.adopt(loop.drawings, references := drawing(masks, given.marked, self.registry))
+            references: Changes = [*drawing(masks, given.marked, self.registry)]
+            loop.adopt(loop.drawings, references)
             loop.seeding.references = [*dict(loop.seeding.references + references).items()]
         loop.editor.retrace(masks, loop.feed.captured - 2, self.spacing)
         if wait:

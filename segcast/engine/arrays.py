@@ -32,10 +32,10 @@ class NumPyArrays:
         return values
 
 
-def batched(runners: Mapping[int, Runner], shared: int, xp: ModuleType, each: Callable = map) -> Runner:
+def batched(runners: Mapping[int, Runner], shared: int, xp: ModuleType) -> Runner:
     """Runs a stage on any number of objects, by padding them to a count that has a runner, or taking them in parts.
 
-    The first `shared` inputs are the frame's, and the rest have a row for each object. `each` may map in parallel.
+    The first `shared` inputs are the frame's, and the rest have a row for each object.
     """
     largest = max(runners)
 
@@ -49,6 +49,6 @@ def batched(runners: Mapping[int, Runner], shared: int, xp: ModuleType, each: Ca
 
         if len(starts := range(0, len(inputs[-1]), largest)) == 1:
             return part(0)
-        return tuple(xp.concatenate(outputs) for outputs in zip(*each(part, starts), strict=True))
+        return tuple(xp.concatenate(outputs) for outputs in zip(*map(part, starts), strict=True))
 
     return run

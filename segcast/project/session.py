@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 Changes = list[tuple[int, Edit]]
 
 
-def drawing(masks: Mapping[int, np.ndarray], picture: Picture, registry: Registry) -> Changes:
+def drawing(masks: Mapping[int, np.ndarray], picture: Picture, registry: Registry) -> list[tuple[int, Keyframe]]:
     """The edits for masks that were drawn on a picture, by id."""
     return [*keyframes_of(picture, masks, {label: registry.kind(label) for label in masks}).items()]
 

@@ -224,3 +224,11 @@ def sample_at(warp: np.ndarray, points: np.ndarray) -> np.ndarray:
 def regridded_points(points: np.ndarray, source: tuple[int, ...], target: tuple[int, ...]) -> np.ndarray:
     """Points (..., 2) of x and y, on another grid of the same picture."""
     return (points + 0.5) * np.divide(target[1::-1], source[1::-1]) - 0.5
+
+
+def convex_hull(mask: np.ndarray) -> np.ndarray:
+    """(H, W) bool: the filled hull of a bool or uint8 mask. That of an empty mask is empty."""
+    hull = np.zeros(mask.shape, np.uint8)
+    if outlines := cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        cv2.fillConvexPoly(hull, cv2.convexHull(np.concatenate(outlines)), 1)
+    return hull.view(bool)

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from segcast.prompters.geometry import Window
+from segcast.prompters.geometry import Window, convex_hull
 
 LIT_LEVELS = 4
 """A pixel that differs from the screen's background by more than this shows something. Blood is often no brighter."""
@@ -33,5 +33,4 @@ def scan_area(lit: np.ndarray, near: Window | None = None) -> np.ndarray:
         return np.ones(lit.shape, bool)
     left, _, width, _, area = stats[candidates[stats[candidates, cv2.CC_STAT_AREA].argmax()]]
     chosen = (abs(centres[:, 0] - left - width / 2) < width / 2) & (stats[:, cv2.CC_STAT_AREA] >= LEAST_SHARE * area)
-    outlines = cv2.findContours(solid & chosen[parts], cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    return cv2.fillConvexPoly(np.zeros_like(solid), cv2.convexHull(np.concatenate(outlines)), 1) > 0
+    return convex_hull(solid & chosen[parts])

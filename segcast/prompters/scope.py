@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from segcast.limits import UNLABELLED
-from segcast.prompters.geometry import resize
+from segcast.prompters.geometry import convex_hull, resize
 
 BORDER_LEVEL = 28
 """A pixel with no channel above this (of 255) may be the scope's border. A higher level cuts off dim tissue too."""
@@ -16,10 +16,7 @@ chance of a round black border. Wider ranges cover more scopes, but push more of
 def field_of_view(rgb: np.ndarray) -> np.ndarray:
     """(H, W) bool: the convex hull of what is lit, so that a dark tool stays in and the scope's border stays out."""
     lit = cv2.morphologyEx(255 - cv2.inRange(rgb, (0, 0, 0), (BORDER_LEVEL,) * 3), cv2.MORPH_OPEN, np.ones((7, 7)))
-    view = np.zeros_like(lit)
-    if outlines := cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
-        cv2.fillConvexPoly(view, cv2.convexHull(np.concatenate(outlines)), 1)
-    return view > 0
+    return convex_hull(lit)
 
 
 def augment_view(

@@ -16,7 +16,7 @@ from segcast.labels import LabelledPicture
 from segcast.measures.hearts import Hearts
 from segcast.modes.loading import Models
 from segcast.project.drawings import Drawings
-from segcast.project.session import Changes, TrackingSession
+from segcast.project.session import Changes, TrackingSession, drawing
 from segcast.stream.editing import Editor
 from segcast.stream.executor import Executor, SimulatedExecutor
 from segcast.stream.feed import Feed
@@ -28,7 +28,6 @@ from segcast.stream.recorder import Recorder
 from segcast.stream.review import Review
 from segcast.stream.sink import Sink
 from segcast.stream.sources import Frame
-from segcast.tracking.edits import keyframes_of
 from segcast.tracking.picture import Picture
 from segcast.tracking.track import Keyframe, Progress
 from segcast.tracking.tracker import NewFrame
@@ -51,7 +50,7 @@ def assemble(
         session.step(NewFrame(picture, 0))
     drawings, first = (_teach if plan.settings.mode == "scene" else _check_objects)(plan, session, progress)
 
-    hearts = Hearts(endless=source.live or plan.loop or not plan.attended) if plan.settings.beats else None
+    hearts = Hearts(endless=plan.loop or not plan.reviewed) if plan.settings.beats else None
     sink = Sink(waiting, publisher, hearts, source.fps, plan.settings.at)
     review = None if source.live else Review(feed, session, drawings, first, sink, stop, plan.waits, plan.attended)
     if plan.simulated_delay_s is None:
@@ -75,8 +74,7 @@ def assemble(
     savers = [plan.save] if plan.save else []
     if plan.out:
         folder = OutputFolder(plan.out, plan.saved if plan.reopens else None, source.fingerprint, plan.settings.at)
-        reviewed = plan.attended and not source.live
-        sink.recorder = recorder = Recorder(folder, plan.waits, plan.filming, loop.summary, hearts, reviewed)
+        sink.recorder = recorder = Recorder(folder, plan.waits, plan.filming, loop.summary, hearts, plan.reviewed)
         savers.append(recorder.save)
         recorder.save(drawings)
     stack.push(lambda _, failure, __: sink.close(failure and _cause(failure)))
@@ -103,8 +101,7 @@ def _check_objects(plan: Plan, session: TrackingSession, _: Progress) -> tuple[D
     for rgb, image in plan.references:
         masks = {label: mask for label, mask in labels.masks(image).items() if label in drawings.registry.serials}
         session.check_crop(masks)
-        kinds = {label: drawings.registry.kind(label) for label in masks}
-        for label, keyframe in keyframes_of(Picture(rgb), masks, kinds).items():
+        for label, keyframe in drawing(masks, Picture(rgb), drawings.registry):
             found[label].append(keyframe)
     return drawings, [(label, replace(first, alternatives=tuple(others))) for label, (first, *others) in found.items()]
 

@@ -68,6 +68,11 @@ class Plan:
         return self.saved is not None and self.saved.path == self.out
 
     @property
+    def reviewed(self) -> bool:
+        """Whether a person can go back over its frames."""
+        return self.attended and not self.source.live
+
+    @property
     def marked(self) -> bool:
         return bool(self.drawings.frames or self.references or self.profile)
 

@@ -114,7 +114,7 @@ class Recorder:
 
     def _record(self, record: Record, labels: np.ndarray, captured: Captured, filming: set[str]) -> None:
         def write() -> None:
-            filmed = self._folder.film(filming, captured.frame.rgb, record.result, captured.clock_s)
+            filmed = self._folder.film(filming, captured.frame.rgb, record.result, captured.clock_s) if filming else {}
             self._folder.add(replace(record, filmed=filmed), labels)
 
         if written := self._attempt(write):

@@ -50,7 +50,7 @@ def open_run(
         from segcast.stream.commands import Commands
         from segcast.stream.executor import load_models
 
-        unhurried = plan.waits or (plan.attended and not plan.source.live)
+        unhurried = plan.waits or plan.reviewed
         models = models or load_models(plan.settings, None if unhurried else plan.source.fps)
         waiting = Result(run=uuid.uuid4().hex[:12], frame=None, size=feed.first.size, captured_at=time())
         loop = assemble(plan, feed, models.fork(), waiting, publisher, progress, stack)

@@ -11,6 +11,7 @@ from pathlib import Path
 from segcast.errors import InputError
 from segcast.formats.kinds import is_dicom, refuse_other_kinds
 from segcast.stream.sources.folder import SUFFIXES as IMAGES
+from segcast.stream.sources.folder import is_image
 
 KNOWN = ("source", "annotation", "frame", "crop", "spacing")
 ANNOTATIONS = (".json", ".xml", ".seg.nrrd", ".png", "_gt.nii.gz", "_gt.nii")
@@ -57,7 +58,7 @@ def read_folder(folder: Path) -> list[Clip]:
             given = (edited, "") if (edited := drawings_file(video[0])).exists() else (masks[0], masks[0].stem)
             clips.append(Clip(path.name, video[0], *given))
         elif not path.name.lower().endswith(NOT_CLIPS) and (
-            path.is_file() or any(file.suffix.lower() in IMAGES or is_dicom(file) for file in path.iterdir())
+            path.is_file() or any(is_image(file) or is_dicom(file) for file in path.iterdir())
         ):
             names = (f"{start}{end}".lower() for start in (path.name, stem_of(path)) for end in ANNOTATIONS)
             clips.append(Clip(stem_of(path), path, next((by_name[name] for name in names if name in by_name), None)))

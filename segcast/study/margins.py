@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
-from segcast.prompters.geometry import Size, fitted, resize
+from segcast.prompters.geometry import Size, convex_hull, fitted, resize
 from segcast.prompters.scan_area import TEXT, lit_pixels
 from segcast.wire import Result
 
@@ -25,7 +25,7 @@ def scan_areas(pictures: Iterable[np.ndarray], results: Iterable[Result]) -> dic
     marked = {size: np.zeros(size, bool) for size in ranges}
     for result in results:
         marked[result.size] |= result.labels > 0
-    return {size: _hull(_tissue(*ranges[size], marked[size]) | marked[size]) for size in ranges}
+    return {size: convex_hull(_tissue(*ranges[size], marked[size]) | marked[size]) for size in ranges}
 
 
 def _tissue(least: np.ndarray, most: np.ndarray, marked: np.ndarray) -> np.ndarray:
@@ -44,10 +44,3 @@ def _tissue(least: np.ndarray, most: np.ndarray, marked: np.ndarray) -> np.ndarr
     _, joined = cv2.connectedComponents(cv2.dilate((kept[parts] | (lit & changes)).view(np.uint8), TEXT))
     tissue = kept[parts] | (np.isin(joined, joined[kept[parts]]) & lit & changes)
     return resize(tissue.astype(np.float32), marked.shape) >= 0.5
-
-
-def _hull(mask: np.ndarray) -> np.ndarray:
-    hull = np.zeros(mask.shape, np.uint8)
-    if outlines := cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
-        cv2.fillConvexPoly(hull, cv2.convexHull(np.concatenate(outlines)), 1)
-    return hull.view(bool)

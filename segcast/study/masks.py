@@ -21,7 +21,7 @@ from segcast.project.drawings import Drawings
 from segcast.project.results import measured, remeasured, rescaled, with_scale_flag
 from segcast.project.zooms import is_same_zoom
 from segcast.stream.sources import EndedEarly, Frame, open_source
-from segcast.stream.sources.source import spacing_of
+from segcast.stream.sources.volume import volume_spacing
 from segcast.study.locating import position_in
 from segcast.wire import Result, Spacing
 
@@ -78,8 +78,7 @@ class Masks:
         given = self._drawings.calibration
         spacing, calibrated = (given.spacing, given.zoom) if given else (None, 1)
         if is_volume(self.path):
-            x_mm, y_mm, *_ = read_placed(self.path, self._clip)[0].image.GetSpacing()
-            spacing = spacing_of(round(x_mm, 7), round(y_mm, 7), "volume header")
+            spacing = volume_spacing(read_placed(self.path, self._clip)[0])
         for result in coco.results_of(self._drawings):
             changed = not is_same_zoom(result.zoom, calibrated)
             result = measured(result, None if changed else spacing)

@@ -7,14 +7,14 @@ from pathlib import Path
 from segcast import limits
 from segcast.formats.volumes import Volume, read_volume
 from segcast.stream.sources.source import CaptureMode, Frame, Source, as_rgb, indexed, spacing_of
+from segcast.wire import Spacing
 
 
 def open_volume(path: Path, mode: CaptureMode) -> Source:
     volume = read_volume(path)
     pixels = volume.pixels
     limits.check_size(pixels.shape[1], pixels.shape[2], str(path))
-    x_mm, y_mm, *_ = (round(side, 7) for side in volume.image.GetSpacing())
-    spacing = spacing_of(x_mm, y_mm, "volume header")
+    spacing = volume_spacing(volume)
     low, high = float(pixels.min()), float(pixels.max())
     levels = (0, 255) if low >= 0 and (pixels.dtype == "uint8" or 1 < high <= 255) else (low, high)
 
@@ -22,6 +22,11 @@ def open_volume(path: Path, mode: CaptureMode) -> Source:
         return Frame(as_rgb(volume.pixels[index], *levels).copy(), None, spacing=spacing)
 
     return indexed(str(path), len(pixels), read, _times(volume), mode.fps)
+
+
+def volume_spacing(volume: Volume) -> Spacing | None:
+    x_mm, y_mm, *_ = (round(side, 7) for side in volume.image.GetSpacing())
+    return spacing_of(x_mm, y_mm, "volume header")
 
 
 def _times(volume: Volume) -> list[float] | None:
