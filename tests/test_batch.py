@@ -3,6 +3,7 @@ import os
 import secrets
 import shutil
 import subprocess
+import sys
 from contextlib import suppress
 
 import msgspec
@@ -23,6 +24,13 @@ SAVED = (
     "\ufeffSource; ANNOTATION ;Frame;Crop;Spacing;Site;\r\n;;;;;;\r\n"
     ".\\a.mp4;a.png ;0,0;0 0 300 200;0,25;Malmö;\r\n\r\nb.mp4;b.png;1;;;=1+1\r\n"
 )
+IN_TURN = """
+import runpy
+from segcast.study import batch
+batch.MOST_AT_ONCE = 1
+runpy.run_module("segcast", run_name="__main__")
+"""
+"""The command, with one clip at a time, so that the first is done while the second is not."""
 
 
 @pytest.fixture
@@ -75,7 +83,7 @@ def test_an_ambiguous_manifest_names_the_cause(tmp_path, content, cause):
 def test_a_killed_batch_resumes_and_bad_clips_are_skipped(archive, locally, tmp_path):
     (archive / "c.png").unlink()
     (archive / "d.mp4").write_text("not a video")
-    with started(command("batch", archive, "--out", out := tmp_path / "out")):
+    with started([sys.executable, "-c", IN_TURN, "batch", archive, "--out", out := tmp_path / "out"]):
         until(lambda: (out / "clips/a").exists() and list(out.glob(".unfinished/*/masks/*.png")))
     run = (out / "clips/a/measurements.csv").read_bytes()
     errors = locally(read_folder(archive), out)
