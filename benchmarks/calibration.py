@@ -18,13 +18,13 @@ def fit(records: list[Record]) -> dict[str, float]:
     weights = dict.fromkeys(["bias", *names], 0.0)
     while True:
         said = np.array([[1, *(one.witnesses[name] for name in names)] for one in rows])
-        bias, *found = _regression(said, dices, counts).round(2).tolist()
+        bias, *found = regression(said, dices, counts).round(2).tolist()
         if min(found, default=0) >= 0:
             return weights | {"bias": bias} | dict(zip(names, found, strict=True))
         del names[np.argmin(found)]
 
 
-def _regression(said: np.ndarray, dices: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def regression(said: np.ndarray, dices: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """By Newton's method, with the records reweighted at each step."""
     weights, penalty = (
         np.zeros(said.shape[1]),

@@ -56,9 +56,9 @@ def write(results: Iterable[Result], scored: Container[int], folder: Path) -> No
     table.append(folder / "measurements.csv", table.COLUMNS, rows)
 
 
-def score(suite: Path, predictions: Path) -> dict:
-    """By the score.py that lies beside the data folder."""
-    command = [sys.executable, str(suite.parent.parent / "score.py"), str(suite), str(predictions)]
+def score(suite: Path, predictions: Path, data: Path | None = None) -> dict:
+    """By the score.py that lies beside the data folder, which by default is the one that holds the suite."""
+    command = [sys.executable, str((data or suite.parent).parent / "score.py"), str(suite), str(predictions)]
     return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
 
 

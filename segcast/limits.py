@@ -5,7 +5,7 @@ import numpy as np
 from segcast.errors import InputError
 
 MIN_SIDE_PX, MAX_SIDE_PX = 16, 4096
-MAX_OBJECTS, MAX_REFERENCES = 32, 16
+MAX_OBJECTS, MAX_REFERENCES = 32, 32
 """Each object adds to the time of every frame, and each reference picture to that of scene mode's matching."""
 MAX_ID, UNLABELLED = 254, 255
 """A label image has one byte a pixel, and 255 means unlabelled."""

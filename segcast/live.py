@@ -17,7 +17,6 @@ from msgspec.structs import replace
 from segcast import configs
 from segcast.errors import InputError
 from segcast.formats.files import timed
-from segcast.labels import LabelledPicture
 from segcast.modes.loading import Models
 from segcast.project.marking import Annotation, Canvas
 from segcast.project.registry import Registry
@@ -172,15 +171,15 @@ class Live(Stepper):
         editor = self._loop.editor
         yield from editor.change("the program's reset", self._loop.drawings.ended())
         if editor.teacher:
-            editor.teacher.given = []
+            editor.teacher.start_from(None)
 
-    def _use(self, profile: "Profile", references: list[LabelledPicture] | None) -> None:
+    def _use(self, profile: "Profile") -> None:
         loop = self._loop
 
         def use() -> None:
             drawings = dataclasses.replace(loop.drawings, registry=loop.session.use(profile), frames={})
             loop.adopt(drawings, loop.session.search_afresh(profile.ids))
             if loop.editor.teacher:
-                loop.editor.teacher.given = references
+                loop.editor.teacher.start_from(profile)
 
         self._thread.call(use)

@@ -7,9 +7,9 @@ from segcast.labels import PALETTE
 from segcast.wire import Result
 
 
-def overlay(rgb: np.ndarray, result: Result) -> np.ndarray:
+def overlay(rgb: np.ndarray, result: Result, line_px: float | None = None) -> np.ndarray:
     """The picture with the objects' outlines drawn on it. They are not filled, since a tint would hide the tissue."""
-    drawn, width = rgb.copy(), max(1, round(max(result.size) / 400))
+    drawn, width = rgb.copy(), max(1, round(line_px or max(result.size) / 400))
     for found in result.objects:
         outlines, _ = cv2.findContours(np.uint8(result.labels == found.id), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         cv2.drawContours(drawn, outlines, -1, PALETTE[found.id].tolist(), width, cv2.LINE_AA)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from segcast import configs
-from segcast.labels import LabelledPicture
 from segcast.measures.hearts import Hearts
 from segcast.measures.sections import with_sections
 from segcast.measures.velocities import Velocities
@@ -91,6 +90,6 @@ class Segmenter(Stepper):
         self._hearts.note(result, frame, picture.clock_s)
         return self._hearts.shown(result)
 
-    def _use(self, profile: "Profile", references: list[LabelledPicture] | None) -> None:
+    def _use(self, profile: "Profile") -> None:
         self._registry = self.session.use(profile)
         self.session.step(changes=self.session.search_afresh(profile.ids))

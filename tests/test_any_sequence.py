@@ -22,9 +22,10 @@ from segcast.formats.annotations import read_drawings
 from segcast.formats.journal import Journal
 from segcast.project.drawings import Drawings
 from segcast.stream.sources import open_source
-from segcast.study import batch
-from segcast.study.exchange import export_clip, measure_masks
+from segcast.study import batch, jobs
+from segcast.study.exchange import export_clip
 from segcast.study.manifest import Clip
+from segcast.study.measuring import measure_masks
 from segcast.wire import requests
 from segcast.wire.address import Address
 from tests.helpers import free_endpoint, go_to, idle, on_screen, rows_of, running, until, viewing
@@ -313,7 +314,7 @@ class Review(RuleBasedStateMachine):
 
         afresh, clip = self.folders.mktemp("batch"), Clip("a", self.video, self.out / "drawings.json")
         with patch.object(batch, "_models", return_value=self.fake.models), patch.object(batch, "_plot"):
-            assert list(batch.run_batch([clip], self.fake.settings, afresh)) == [(clip, None)]
+            assert list(batch.run_batch([clip], jobs.Job(self.fake.settings, afresh))) == [(clip, None)]
         assert masks_in(afresh / "clips/a/masks.json") == masks
         calipers = [
             [row["caliper"] for row in rows_of(out / "measurements.csv")] for out in (self.out, afresh / "clips/a")

@@ -14,7 +14,7 @@ from segcast import Control, InputError, Mark, Rle, configs
 from segcast.cli import app
 from segcast.configs import Settings
 from segcast.formats.annotations import read_drawings
-from segcast.study import batch
+from segcast.study import batch, jobs
 from segcast.study.manifest import read_folder, read_manifest
 from segcast.wire import requests
 from tests.helpers import command, rows_of, started, until
@@ -44,8 +44,8 @@ def archive(tmp_path, phantom):
 
 @pytest.fixture
 def locally(segmenter, monkeypatch):
-    monkeypatch.setattr(batch, "_models", lambda *_: segmenter.models)
-    return lambda clips, out: {clip.name: error for clip, error in batch.run_batch(clips, Settings(), out)}
+    monkeypatch.setattr(jobs, "models_for", lambda *_: segmenter.models)
+    return lambda clips, out: {clip.name: error for clip, error in batch.run_batch(clips, jobs.Job(Settings(), out))}
 
 
 def masks_of(out):
@@ -96,7 +96,7 @@ def test_a_killed_batch_resumes_and_bad_clips_are_skipped(archive, locally, tmp_
     assert (
         (out / "replaced/a-1/measurements.csv").read_bytes() == run != (out / "clips/a/measurements.csv").read_bytes()
     )
-    assert "other inputs" in next(batch.run_batch(read_folder(archive), Settings(beats=True), out))[1]
+    assert "other inputs" in next(batch.run_batch(read_folder(archive), jobs.Job(Settings(beats=True), out)))[1]
 
 
 def test_a_ray_cluster_that_loses_a_node_gives_the_local_masks(archive, locally, tmp_path, monkeypatch):
@@ -159,7 +159,7 @@ def test_a_batch_goes_on_with_the_settings_that_the_clips_were_marked_with(archi
     def settings_used(*options):
         used = []
         monkeypatch.setattr(
-            batch, "run_batch", lambda clips, settings, *_: used.append(settings) or (outcome for outcome in ())
+            batch, "run_batch", lambda clips, job, *_: used.append(job.settings) or (outcome for outcome in ())
         )
         app(["batch", str(archive), "--out", str(tmp_path / "out"), *options], standalone_mode=False)
         return used[0]

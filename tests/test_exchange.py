@@ -19,9 +19,10 @@ from segcast.project.drawings import Drawings
 from segcast.stream.plan import Plan
 from segcast.stream.sources import open_source
 from segcast.stream.startup import open_run
-from segcast.study.exchange import export_clip, measure_masks
+from segcast.study.exchange import export_clip
 from segcast.study.locating import drawings_for
 from segcast.study.masks import Masks
+from segcast.study.measuring import measure_masks
 from tests.helpers import drawn, overlap, played, rows_of, scripted, segcast
 
 nrrd, slicerio = pytest.importorskip("nrrd"), pytest.importorskip("slicerio")

@@ -17,7 +17,8 @@ from segcast.project.results import measured
 from segcast.prompters import edges, lines
 from segcast.prompters.centre_lines import centre_line
 from segcast.prompters.geometry import sdf_of
-from segcast.study.exchange import export_clip, measure_masks
+from segcast.study.exchange import export_clip
+from segcast.study.measuring import measure_masks
 from segcast.wire import Object, requests
 from tests import fakes
 from tests.helpers import go_to, idle, on_screen, rows_of, segcast, viewing

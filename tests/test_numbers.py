@@ -17,8 +17,8 @@ from segcast.project.drawings import Drawings
 from segcast.prompters import lines
 from segcast.prompters.centre_lines import centre_line
 from segcast.prompters.geometry import sdf_of
-from segcast.study.exchange import measure_masks
-from segcast.study.report import area_change
+from segcast.study.measuring import measure_masks
+from segcast.study.summary import area_change
 from segcast.wire import requests
 from tests import fakes
 from tests.helpers import go_to, idle, on_screen, overlap, played, rows_of, scripted, segcast, until, viewing

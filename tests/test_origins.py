@@ -20,8 +20,9 @@ from segcast.project.drawings import Calibration, Drawing, Drawings, PlacedCalip
 from segcast.project.registry import Registry
 from segcast.project.results import measured
 from segcast.stream.sources import open_source
-from segcast.study.exchange import export_clip, measure_masks
+from segcast.study.exchange import export_clip
 from segcast.study.locating import drawings_for
+from segcast.study.measuring import measure_masks
 from segcast.study.training import export_set
 from segcast.wire import Object, Result, Rle
 from tests.helpers import rows_of

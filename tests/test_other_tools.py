@@ -21,9 +21,10 @@ from segcast.project.drawings import Drawings
 from segcast.prompters.geometry import dice
 from segcast.stream.sources import open_source
 from segcast.study.annotating import Folder
-from segcast.study.exchange import export_clip, measure_masks
+from segcast.study.exchange import export_clip
 from segcast.study.locating import drawings_for
 from segcast.study.manifest import read_folder
+from segcast.study.measuring import measure_masks
 from tests.helpers import played, rows_of
 from tests.test_dicom import saved
 from tests.test_sources import card, encode, frames_of

@@ -17,7 +17,7 @@ from segcast.phantom import Phantom
 from segcast.project.drawings import Drawings
 from segcast.prompters.geometry import dice, sdf_of
 from segcast.stream.sources import Frame, Source, open_source
-from segcast.study import annotating, batch
+from segcast.study import annotating, batch, jobs
 from segcast.study.manifest import read_folder
 from segcast.study.training import export_set
 from segcast.tracking.keyframes import is_other_phase
@@ -276,7 +276,7 @@ def test_takes_and_an_edited_png_are_there_after_reopening(fake, video, control,
 
 def test_batch_uses_the_approved_masks_and_redoes_a_mended_clip(fake, video, control, endpoint, tmp_path, monkeypatch):
     other = fakes.fake(track={"edges": False, "undamping": 0})
-    monkeypatch.setattr(batch, "_models", lambda *_: other.models)
+    monkeypatch.setattr(jobs, "models_for", lambda *_: other.models)
 
     def annotate(position):
         plan = annotating.Folder(read_folder(video.parent)).plan(fake.settings, Address(endpoint))
@@ -284,7 +284,8 @@ def test_batch_uses_the_approved_masks_and_redoes_a_mended_clip(fake, video, con
             mark(control, position, 1)
             track(control)
         assert [
-            error for _, error in batch.run_batch(read_folder(video.parent), other.settings, tmp_path / "results")
+            error
+            for _, error in batch.run_batch(read_folder(video.parent), jobs.Job(other.settings, tmp_path / "results"))
         ] == [None]
         assert masks_of(tmp_path / "results/clips/a") == masks_of(plan.out)
         return masks_of(plan.out)

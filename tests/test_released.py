@@ -11,9 +11,10 @@ from segcast import Control, Segmenter, configs
 from segcast.formats import table
 from segcast.formats.annotations import read_drawings
 from segcast.stream.sources import open_source
-from segcast.study import annotating, batch
-from segcast.study.exchange import export_clip, measure_masks
+from segcast.study import annotating, batch, jobs
+from segcast.study.exchange import export_clip
 from segcast.study.manifest import read_folder
+from segcast.study.measuring import measure_masks
 from segcast.study.training import export_set
 from segcast.wire import requests
 from tests.helpers import idle, on_screen, overlap, played, rows_of, viewing
@@ -111,21 +112,21 @@ def test_a_review_opens_again_with_its_masks_timeline_and_scale(second, fake, en
 
 
 def test_a_finished_batch_is_kept_though_its_preset_has_changed(second, monkeypatch):
-    monkeypatch.setattr(batch, "_models", None)
+    monkeypatch.setattr(jobs, "models_for", None)
     inputs = json.loads((file := second / "batch/clips/discs/inputs.json").read_text())
     inputs[4]["model"] |= {"size": 384, "memory_frames": 3}
     inputs[4]["track"] |= {"model_trust": 100.0, "student_trust": 4.0, "threshold": 0.0, "undamping": 0.0}
     inputs[4]["track"] |= {"edges": False, "drawings": 0}
     file.write_text(json.dumps(inputs))
     (clip,) = read_folder(second / "clips")
-    assert list(batch.run_batch([clip], configs.load("endoscope"), second / "batch")) == [(clip, None)]
-    assert "other inputs or settings" in next(batch.run_batch([clip], configs.load(), second / "batch"))[1]
+    assert list(batch.run_batch([clip], jobs.Job(configs.load("endoscope"), second / "batch"))) == [(clip, None)]
+    assert "other inputs or settings" in next(batch.run_batch([clip], jobs.Job(configs.load(), second / "batch")))[1]
 
 
 def test_a_finished_batch_is_kept_and_its_saved_drawings_open(second, monkeypatch):
-    monkeypatch.setattr(batch, "_models", None)
+    monkeypatch.setattr(jobs, "models_for", None)
     stored, (clip,) = rows_of(second / "batch/summary.csv"), read_folder(second / "clips")
-    assert list(batch.run_batch([clip], configs.load(), second / "batch")) == [(clip, None)]
+    assert list(batch.run_batch([clip], jobs.Job(configs.load(), second / "batch"))) == [(clip, None)]
     for now, then in zip(rows_of(second / "batch/summary.csv"), stored, strict=True):
         assert [*now.items()][: len(then)] == [*then.items()]
     drawings = annotating.Folder([clip]).plan(configs.load(), None).drawings

@@ -15,7 +15,8 @@ from segcast.project.zooms import Zooms
 from segcast.prompters.geometry import dice, resize
 from segcast.prompters.overlays import without_overlays
 from segcast.stream.sources import open_source
-from segcast.study.exchange import export_clip, measure_masks
+from segcast.study.exchange import export_clip
+from segcast.study.measuring import measure_masks
 from segcast.tracking.picture import Picture
 from segcast.tracking.screen import Screen
 from segcast.wire import requests

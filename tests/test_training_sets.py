@@ -52,14 +52,14 @@ def test_a_clip_has_a_name_with_no_dot_ids_from_one_and_blank_margins(marked, tm
 
 @pytest.mark.parametrize("column", ["Patient ID", "site"])
 def test_a_patients_clips_stay_on_one_side(clip, fake, tmp_path, monkeypatch, caplog, column):
-    from segcast.study import batch, manifest
+    from segcast.study import batch, jobs, manifest
 
     for number in range(6):
         shutil.copy(clip / "video.mp4", tmp_path / f"{number}.mp4")
     rows = "".join(f"{number}.mp4,{clip / 'mask.png'},{'Pp'[number % 2]}{number % 3}\n" for number in range(6))
     (table := tmp_path / "all.csv").write_text(f"source,annotation,{column}\n{rows}")
-    monkeypatch.setattr(batch, "_models", lambda *_: fake.models)
-    list(batch.run_batch(manifest.read_manifest(table), fake.settings, tmp_path / "results"))
+    monkeypatch.setattr(jobs, "models_for", lambda *_: fake.models)
+    list(batch.run_batch(manifest.read_manifest(table), jobs.Job(fake.settings, tmp_path / "results")))
     export_set(str(table), tmp_path / "results", out := tmp_path / "set")
     train, val = ((out / f"ImageSets/2017/{side}.txt").read_text().split() for side in ("train", "val"))
     assert sorted(train + val) == [*"012345"]

@@ -13,7 +13,7 @@ import rich
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from segcast.cli import bench, evaluate, prepare, run, signals, study, watch
+from segcast.cli import bench, evaluate, prepare, results, run, scene, signals, study, watch
 from segcast.cli.display import Lines
 from segcast.errors import InputError, Stopped, without_secrets
 
@@ -46,10 +46,12 @@ app.command(cls=Command, context_settings={"allow_extra_args": True, "ignore_unk
 command: Callable[..., None]
 for command in (run.run, watch.listen, watch.view):
     app.command(cls=Command)(command)
-for command in (prepare.devices, prepare.download, prepare.compile, prepare.fit, prepare.keys, bench.bench):
+for command in (prepare.devices, prepare.download, prepare.compile, prepare.keys, bench.bench):
     app.command(cls=Command, rich_help_panel="Getting ready")(command)
-for command in (study.annotate, study.batch, study.export, study.measure):
+for command in (study.annotate, study.batch, results.measure, results.render, results.export):
     app.command(cls=Command, rich_help_panel="Recordings")(command)
+for command in (scene.fit, scene.choose):
+    app.command(cls=Command, rich_help_panel="Scene mode")(command)
 app.command("eval", cls=Command, rich_help_panel="Recordings")(evaluate.evaluate)
 
 

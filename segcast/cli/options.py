@@ -65,6 +65,21 @@ References = Annotated[
         metavar="IMAGE",
     ),
 ]
+Libraries = Annotated[
+    list[Path] | None,
+    Option(
+        "--library",
+        help="A folder of annotated clips or pictures, or a batch's, whose objects are found without marking. "
+        "Repeat it for more.",
+        metavar="DIR",
+    ),
+]
+Profile = Annotated[Path | None, Option(help="The classes that `segcast fit` saved.", metavar="FILE")]
+Names = Annotated[
+    str | None,
+    Option(help="Names for the values of the references' or the library's mask PNGs.", metavar="1=liver,2=tool"),
+]
+Margins = Annotated[bool, Option("--margins", help="Keep what is around the scan. It may name the patient.")]
 Browser = Annotated[bool, Option(help="Open the page in a browser, as well as printing its address.")]
 
 
@@ -75,12 +90,21 @@ def settings(
     return configs.load(preset, config, **overrides)
 
 
+def is_given(context: Context, option: str) -> bool:
+    return not (source := context.get_parameter_source(option)) or source.name != "DEFAULT"
+
+
+def preset_for(context: Context, preset: str, profile: Path | None) -> str:
+    """Only scene mode has profiles."""
+    return "surgery" if profile and not is_given(context, "preset") else preset
+
+
 def settings_of_work(
     context: Context, folders: Iterable[Path], preset: str, config: Path | None, backend: str | None, at: str | None
 ) -> configs.Settings:
     """The settings that were asked for. If none were, those of the work that these output folders already hold."""
-    asked, source = settings(preset, config, backend, at), context.get_parameter_source("preset")
-    if config or not source or source.name != "DEFAULT":
+    asked = settings(preset, config, backend, at)
+    if config or is_given(context, "preset"):
         return asked
     summaries = filter(Path.is_file, (folder / "summary.json" for folder in folders))
     stored = [configs.restored(_settings_in(file)) for file in summaries]

@@ -7,16 +7,19 @@ from typer import Argument, Option
 
 from segcast import configs
 from segcast.cli import options
-from segcast.cli.display import fitting_bar
 from segcast.errors import InputError
 
+Library = Annotated[bool, Option("--library", help="Also what --library needs.")]
 
-def download(preset: options.Preset = "ultrasound", config: options.Config = None) -> None:
+
+def download(preset: options.Preset = "ultrasound", config: options.Config = None, library: Library = False) -> None:
     """Fetch the weights that a preset needs, for a machine that will be offline."""
     from segcast.engine import weights
+    from segcast.modes.library.finder import settings_for
 
     settings = configs.load(preset, config)
-    for name in dict.fromkeys([settings.model.name, *settings.models]):  # A click needs SAM, whatever tracks.
+    finders = settings_for(settings.backend).models if library else []
+    for name in dict.fromkeys([settings.model.name, *settings.models, *finders]):  # A click needs SAM, whatever tracks.
         if name in weights.HUB:
             print(f"{weights.describe(name)} is in {weights.fetch(name)}")
         elif not Path(name).is_file():
@@ -24,43 +27,23 @@ def download(preset: options.Preset = "ultrasound", config: options.Config = Non
 
 
 def compile(
-    preset: options.Preset = "ultrasound", config: options.Config = None, backend: options.Backend = None
+    preset: options.Preset = "ultrasound",
+    config: options.Config = None,
+    backend: options.Backend = None,
+    library: Library = False,
 ) -> None:
     """Build and check a preset's engines now, so that an examination does not wait for them."""
     from segcast import Segmenter
     from segcast.engine import cache
+    from segcast.engine.backends import load_engines
+    from segcast.modes.library.finder import settings_for
+    from segcast.modes.loading import cores
 
     for settings in {options.settings(preset, config, backend, live=live) for live in (False, True)}:
         Segmenter(settings)
+    if library:
+        load_engines(settings_for(settings.backend), cores())
     print(f"Ready. Engines are kept in {cache.folder()}")
-
-
-def fit(
-    out: Annotated[Path, Option(help="The profile to write.", metavar="FILE.safetensors")],
-    reference: Annotated[
-        list[Path] | None, Option(help="A picture to learn from. Repeat it for more.", metavar="IMAGE")
-    ] = None,
-    annotation: Annotated[
-        list[Path] | None, Option(help="Each picture's classes: a label PNG, or LabelMe, COCO or CVAT.", metavar="FILE")
-    ] = None,
-    preset: options.Preset = "surgery",
-    config: options.Config = None,
-    backend: options.Backend = None,
-) -> None:
-    """Learn the classes of labelled pictures, and save a profile for `run --profile`."""
-    import segcast
-    from segcast.formats.annotations import read_references
-    from segcast.formats.files import check_new, write_whole
-
-    if not reference or len(reference) != len(annotation or []):
-        raise InputError("give one or more --reference pictures, each with its --annotation")
-    check_new(out)
-    references, classes = read_references(reference, annotation or [])
-    segmenter = segcast.Segmenter(options.settings(preset, config, backend))
-    with fitting_bar() as progress:
-        profile = segmenter.teach(references, classes.names, progress)
-    write_whole(out, profile.to_bytes())
-    print(f"Saved {len(profile.ids)} classes to {out}")
 
 
 def devices() -> None:

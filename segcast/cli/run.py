@@ -32,9 +32,9 @@ def run(
     source: options.Source,
     annotation: options.Annotations = None,
     reference: options.References = None,
-    profile: Annotated[
-        Path | None, Option(help="With --preset surgery: the classes that `segcast fit` saved.", metavar="FILE")
-    ] = None,
+    library: options.Libraries = None,
+    profile: options.Profile = None,
+    names: options.Names = None,
     preset: options.Preset = "ultrasound",
     config: options.Config = None,
     backend: options.Backend = None,
@@ -90,6 +90,7 @@ def run(
     from segcast.stream.plan import Plan
     from segcast.stream.sources import CaptureMode, open_source
     from segcast.stream.startup import open_run
+    from segcast.study.library import read_library
     from segcast.study.locating import drawings_for
 
     if not (finite := every_frame and not loop):
@@ -105,9 +106,15 @@ def run(
     address = Address(publish or DEFAULT_ENDPOINT, stream, keys) if publish or view or not every_frame else None
     opened = open_source(source, CaptureMode(fps, values.size(size) if size else None, pixel_format), keys)
     reviewed = view and not opened.live  # The viewer then tracks as `batch` does.
+    preset = options.preset_for(context, preset, profile)
     settings = options.settings(preset, config, backend, at, live=not (every_frame or reviewed))
     opened = opened.part(*values.frames(frames)) if frames else opened
-    references, registry = read_references(reference or [], files if reference else [], settings.mode == "scene")
+    scene, named = settings.mode == "scene", values.names(names) if names else {}
+    if library and files:
+        raise InputError("give --library or --annotation, and not both; the annotation can go into the library")
+    if named and not (reference or library):
+        raise InputError("--names goes with --reference or --library")
+    references, registry = read_references(reference or [], files if reference else [], scene, named)
     drawings = drawings_for(files[0], opened) if files and not reference else Drawings(registry)
     cropped, spacing = values.crop(crop) if crop else None, options.spacing(mm_per_pixel)
     if saved := SavedProject.read(out) if out and reviewed and not every_frame else None:
@@ -115,6 +122,7 @@ def run(
         log.info("Going on with the work in %s", out)
         if (has_objects := bool(saved.drawings.registry.names)) and files and not reference:
             log.warning("Its own drawings are used, and not those of %s", files[0])
+        library = None if has_objects and not scene else library
         drawings = (
             saved.drawings
             if has_objects
@@ -131,6 +139,7 @@ def run(
         drawings=drawings,
         references=references,
         profile=profile,
+        library=read_library(library, names=named, classes=scene) if library else None,
         crop=cropped,
         spacing=spacing,
         every_frame=every_frame,
@@ -152,7 +161,7 @@ def run(
             log.info("Publishing on %s; Ctrl-C stops", address.endpoint)
             if view:
                 stack.enter_context(viewer_process(address))
-            elif not (files or profile):
+            elif not (files or profile or library):
                 log.info("Nothing is marked yet: `segcast view` opens a page to mark it in")
         with showing(running):
             running.run(duration)

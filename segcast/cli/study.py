@@ -1,10 +1,9 @@
-"""Commands for recordings at rest: `annotate`, `batch`, `export` and `measure`."""
+"""Commands for recordings at rest: `annotate` and `batch`."""
 
 import logging
-import shutil
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -12,19 +11,23 @@ from typer import Argument, Option
 from segcast.cli import options, signals
 from segcast.cli.display import bar
 from segcast.cli.run import stop_on_signals
-from segcast.configs import values
+from segcast.configs import Settings, values
 from segcast.errors import InputError
 from segcast.viewer.process import viewer_process
 from segcast.wire.address import DEFAULT_ENDPOINT, Address
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from segcast.study.annotating import Clips
+    from segcast.study.jobs import Job
+    from segcast.study.manifest import Clip
 
-Out = Annotated[Path, Option(help="A new or empty folder.", metavar="DIR")]
+log = logging.getLogger(__name__)
 
 
 def annotate(
     context: typer.Context,
-    folder: Annotated[Path, Argument(help="A folder of clips.", metavar="DIR")],
+    folder: Annotated[Path, Argument(help="A folder of clips, or a batch's output folder.", metavar="DIR")],
+    library: options.Libraries = None,
     preset: options.Preset = "ultrasound",
     config: options.Config = None,
     backend: options.Backend = None,
@@ -33,20 +36,51 @@ def annotate(
         str, Option(help="Another address, if this one is in use.", metavar="ENDPOINT")
     ] = DEFAULT_ENDPOINT,
 ) -> None:
-    """Mark a folder's clips in the viewer, and save each one's drawings and masks beside it for `batch`."""
-    from segcast.stream.executor import load_models
-    from segcast.stream.startup import open_run
-    from segcast.study import annotating
+    """Mark a folder's clips in the viewer for `batch`, or check a batch's results with the least sure first."""
+    from segcast.study import annotating, batch_folder
+    from segcast.study.library import checked_in, read_library
     from segcast.study.manifest import project_folder, read_folder
 
     signals.on_stop(signals.leave)
-    clips, address = read_folder(folder), Address(publish)
-    settings = options.settings_of_work(context, (project_folder(c.source) for c in clips), preset, config, backend, at)
+    if batch_folder.is_batch(folder):
+        if library or config or backend or at or options.is_given(context, "preset"):
+            raise InputError(f"{folder} is a batch, which is checked with its own settings; give only --publish")
+        return _check_batch(folder.resolve(), Address(publish))
+    clips = read_folder(folder)
+    earlier = [project_folder(clip.source) for clip in clips]
+    earlier = earlier if any(map(Path.exists, earlier)) else _work_in(library)
+    settings = options.settings_of_work(context, earlier, preset, config, backend, at)
     if settings.mode != "track":
         raise InputError("mark the clips with --preset endoscope; `batch --preset surgery` can use the same drawings")
-    playlist, last = annotating.Folder(clips), None
+    if library:
+        read_library(library)
+    playlist = annotating.Folder(clips, (lambda: read_library(library, checked_in(clips))) if library else None)
     annotating.check_writable(folder)
-    models = load_models(settings, None)
+    _go_through(playlist, settings, Address(publish))
+    if unmarked := [entry.name for entry in playlist.entries if entry.frames == 0 and not entry.problem]:
+        log.info("Not marked: %s", ", ".join(unmarked))
+
+
+def _check_batch(out: Path, address: Address) -> None:
+    from segcast.formats.files import locked
+    from segcast.study.annotating import check_writable
+    from segcast.study.jobs import Job
+    from segcast.study.queue import Queue
+
+    check_writable(out)
+    with locked(out):
+        _go_through(queue := Queue(out), queue.settings, address)
+    signals.on_stop(signals.abandon)
+    _run_batch(queue.listed.clips, Job(queue.settings, out), None, queue.corrected)
+    approved = sum(entry.approved for entry in queue.entries)
+    print(f"{approved} of {len(queue.entries)} clips are approved; see {out / 'summary.csv'} and {out / 'report.html'}")
+
+
+def _go_through(playlist: "Clips", settings: Settings, address: Address) -> None:
+    from segcast.stream.executor import load_models
+    from segcast.stream.startup import open_run
+
+    models, last = load_models(settings, None), None
     with viewer_process(address):
         while playlist.turned:
             clip, name = playlist.at, playlist.clips[playlist.at].name
@@ -58,22 +92,26 @@ def annotate(
                     playlist.refuse(str(error), back_to=None if last == clip else last)
                     continue
                 log.info("Clip %d of %d: %s", clip + 1, len(playlist.clips), name)
+                playlist.opened(clip, loop.drawings)
                 stop_on_signals(loop)
                 loop.run()
-            entry, last = playlist.entries[clip], clip
-            if not (entry.frames or any((work := project_folder(clips[clip].source)).glob("*.mkv"))):
-                shutil.rmtree(work)
-            log.info("  %s", f"Drawn frames: {entry.frames}, in {entry.file}" if entry.file else "Nothing is drawn")
+            log.info("  %s", playlist.closed(last := clip))
     if last is None:
-        raise InputError(f"no clip in {folder} could be opened")
-    if unmarked := [entry.name for entry in playlist.entries if entry.frames == 0 and not entry.problem]:
-        log.info("Not marked: %s", ", ".join(unmarked))
+        raise InputError("none of the clips could be opened")
+
+
+def _work_in(libraries: list[Path] | None) -> list[Path]:
+    """The output folders whose settings the libraries were marked with."""
+    return [work for folder in libraries or () for pattern in ("*.segcast", "clips/*") for work in folder.glob(pattern)]
 
 
 def batch(
     context: typer.Context,
-    clips: Annotated[Path, Argument(help="A folder of annotated clips, or a CSV manifest.", metavar="CLIPS")],
+    clips: Annotated[Path, Argument(help="A folder of clips, or a CSV manifest.", metavar="CLIPS")],
     out: Annotated[Path, Option(help="A new folder, or an earlier batch's, to resume it.", metavar="DIR")],
+    library: options.Libraries = None,
+    profile: options.Profile = None,
+    names: options.Names = None,
     preset: options.Preset = "ultrasound",
     config: options.Config = None,
     backend: options.Backend = None,
@@ -81,83 +119,41 @@ def batch(
     ray: Annotated[str | None, Option(help="Run on this Ray cluster.", metavar="ADDRESS")] = None,
     record: Annotated[bool, Option("--record", help="Write each clip's overlay.mkv too.")] = False,
 ) -> None:
-    """Run many clips with the model on every frame, and make one summary table."""
-    from segcast.study.batch import run_batch
+    """Run many clips with the model on every frame, and make one summary table and a report."""
+    from segcast.study.jobs import Job
+    from segcast.study.library import checked_in, read_library
     from segcast.study.manifest import project_folder, read_folder, read_manifest
 
-    found, failed = read_folder(clips) if clips.is_dir() else read_manifest(clips), 0
-    earlier = [*out.glob("clips/*")] or [project_folder(clip.source) for clip in found]
+    if names and not library:
+        raise InputError("--names goes with --library")
+    found = read_folder(clips) if clips.is_dir() else read_manifest(clips)
+    beside = [] if profile else [*filter(Path.exists, (project_folder(clip.source) for clip in found))]
+    earlier, preset = (
+        [*out.glob("clips/*")] or beside or _work_in(library),
+        options.preset_for(context, preset, profile),
+    )
     settings = options.settings_of_work(context, earlier, preset, config, backend, at)
-    with bar() as progress, closing(run_batch(found, settings, out, ray, record)) as outcomes:
-        for number, (clip, error) in enumerate(progress.track(outcomes, len(found), description="Clips"), 1):
-            if not progress.console.is_terminal:
-                log.info("Clip %d of %d is %s: %s", number, len(found), "skipped" if error else "done", clip.name)
-            if error:
-                failed += 1
-                log.warning("Skipped %s: %s", clip.name, error)
-    print(f"{len(found) - failed} of {len(found)} clips are done; see {out / 'summary.csv'}")
+    named, scene = values.names(names) if names else {}, settings.mode == "scene"
+    taught = read_library(library, checked_in(found, out), named, scene) if library else None
+    job = Job(settings, out, record, taught, profile and profile.resolve())
+    job.check()
+    failed = _run_batch(found, job, ray)
+    print(f"{len(found) - failed} of {len(found)} clips are done; see {out / 'summary.csv'} and {out / 'report.html'}")
+    if library and not scene and failed < len(found):
+        print(f"To check them, with the least sure first: segcast annotate {out}")
     raise typer.Exit(1 if failed == len(found) else 0)
 
 
-def export(
-    source: Annotated[
-        str,
-        Argument(
-            help="The clip; the folder or manifest of a batch's clips; or a run's output folder, for its COCO file.",
-            metavar="SOURCE",
-        ),
-    ],
-    out: Out,
-    masks: Annotated[
-        Path | None, Option(help="A run's or a batch's output folder, or an annotation.", metavar="PATH")
-    ] = None,
-    mm_per_pixel: options.MmPerPixel = None,
-    training_set: Annotated[
-        bool, Option("--training-set", help="Write pictures and masks as DAVIS folders and COCO JSON instead.")
-    ] = False,
-    validation: Annotated[
-        float, Option(min=0, max=0.9, help="The share of a training set's patients to keep apart.", metavar="SHARE")
-    ] = 0.2,
-    margins: Annotated[
-        bool, Option("--margins", help="Keep what is around the scan in a training set. It may name the patient.")
-    ] = False,
-) -> None:
-    """Write a clip with its masks for 3D Slicer, or a training set from a clip or from a batch's clips."""
-    from segcast.study.exchange import export_clip
-    from segcast.study.training import export_set
+def _run_batch(clips: "list[Clip]", job: "Job", ray: str | None, only: list[str] | None = None) -> int:
+    """Returns how many were skipped."""
+    from segcast.study.batch import run_batch
 
-    if not training_set:
-        export_clip(source, masks, out, options.spacing(mm_per_pixel))
-        print(f"Wrote {out}")
-    elif masks:
-        counts = export_set(source, masks, out, validation, margins)
-        print("Wrote {drawn} drawn and {tracked} tracked frames to".format(**counts), out)
-    else:
-        raise InputError("a training set needs --masks")
-
-
-def measure(
-    masks: Annotated[
-        Path, Argument(help="A .seg.nrrd or other annotation, or a run's output folder.", metavar="MASKS")
-    ],
-    out: Annotated[Path, Option(help="The table to write.", metavar="FILE.csv")],
-    source: Annotated[str | None, Option(help="The clip, for its times and spacing.", metavar="CLIP")] = None,
-    mm_per_pixel: options.MmPerPixel = None,
-    points: Annotated[bool, Option("--points", help="List each outline, centre line and thickness along it.")] = False,
-    count: Annotated[
-        int | None, Option(min=2, max=2000, help="List this many points of each line, and not 96.", metavar="N")
-    ] = None,
-    at: options.At = None,
-    plot: Annotated[
-        Path | None, Option(help="Also draw the curves and landmarks over time.", metavar="FILE.png")
-    ] = None,
-) -> None:
-    """Measure masks again, after they were edited."""
-    from segcast.prompters.lines import POINTS
-    from segcast.study.exchange import measure_masks
-
-    listed = count or (POINTS if points else None)
-    if listed and at:
-        raise InputError("--at adds columns to the table of objects, so it does not go with --points")
-    measure_masks(masks, source, out, options.spacing(mm_per_pixel), listed, values.distances(at or ""), plot)
-    print(f"Wrote {out}")
+    count, failed = len(clips if only is None else only), 0
+    with bar() as progress, closing(run_batch(clips, job, ray, only)) as outcomes:
+        for number, (clip, error) in enumerate(progress.track(outcomes, count, description="Clips"), 1):
+            if not progress.console.is_terminal:
+                log.info("Clip %d of %d is %s: %s", number, count, "skipped" if error else "done", clip.name)
+            if error:
+                failed += 1
+                log.warning("Skipped %s: %s", clip.name, error)
+    return failed

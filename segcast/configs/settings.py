@@ -12,6 +12,8 @@ STUDENT, STUDENT_SIZE = "mobilenetv3-large", (256, 320)
 """The student's network, and the height and width that every frame is stretched to for it."""
 PATCH_PX = 14
 """The side of a cell of scene mode's features."""
+DEPTHS = (0.5, 0.75, 1.0)
+"""DINOv2's features are taken after these shares of its layers. The earlier ones know more of texture and colour."""
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -79,11 +81,17 @@ class SceneSettings(Section, frozen=True):
     height: Annotated[int, Meta(ge=112, le=1400, multiple_of=PATCH_PX)] = 364
     views: Annotated[int, Meta(ge=2, le=256)] = 20
     dense: bool = True
+    votes: Annotated[float, Meta(ge=0, le=4)] = 0.7
     cycle_penalty: Annotated[float, Meta(ge=0, le=2)] = 0.3
     scales: Annotated[int, Meta(ge=1, le=4)] = 3
     points: Annotated[int, Meta(ge=1, le=16)] = 4
     negatives: bool = True
     threshold: bool = True
+
+    @property
+    def levels(self) -> int:
+        """The number of equal groups of channels that the backbone gives."""
+        return len(DEPTHS) if self.backbone.startswith("dinov2") else 1
 
 
 class Settings(Section, frozen=True):

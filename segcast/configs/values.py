@@ -51,3 +51,14 @@ def frames(text: str) -> tuple[int, int | None]:
     if not match or (match[2] and int(match[2]) <= int(match[1] or 0)):
         raise InputError(f"frames {text!r} should look like 100:200, which is 100 to 199")
     return int(match[1] or 0), int(match[2]) if match[2] else None
+
+
+def names(text: str) -> dict[int, str]:
+    """Such as liver,tool for the ids from 1, or 1=liver,6=tool."""
+    found: dict[int, str] = {}
+    for part in re.split(r"[,;]", text.strip(" ,;")):
+        match = re.fullmatch(r"\s*(?:(\d{1,3})\s*[=:]\s*)?(\S.{0,99}?)\s*", part)
+        if not match or (label := int(match[1] or max(found, default=0) + 1)) in found or not label:
+            raise InputError(f"names {text!r} should look like liver,tool for the values from 1, or 1=liver,6=tool")
+        found[label] = match[2]
+    return found

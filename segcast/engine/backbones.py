@@ -12,7 +12,7 @@ from torch.nn import functional
 from torchvision.models import resnet50
 from transformers import Dinov2Model
 
-from segcast.configs.settings import PATCH_PX
+from segcast.configs.settings import DEPTHS, PATCH_PX
 from segcast.engine import weights
 from segcast.engine.network import Normalise
 from segcast.engine.stage import Stage
@@ -23,7 +23,7 @@ KEY_PREFIXES = r"^(module\.|backbone\.|encoder_q\.|trunk\.|base_model\.|_feature
 
 
 class Dino(nn.Module):
-    """DINOv2 (Oquab et al., 2023) at one size."""
+    """DINOv2 (Oquab et al., 2023) at one size. Its channels are those of the `DEPTHS` in turn."""
 
     def __init__(self, model: Dinov2Model, size: tuple[int, int]) -> None:
         super().__init__()
@@ -38,9 +38,11 @@ class Dino(nn.Module):
     def forward(self, rgb: Tensor) -> tuple[Tensor]:
         tokens = self.patches(self.normalise(rgb)).flatten(2).transpose(1, 2) + self.positions
         tokens = torch.cat([self.summary, tokens], 1)
-        for block in self.blocks:
+        levels, wanted = [], [round(depth * len(self.blocks)) for depth in DEPTHS]
+        for number, block in enumerate(self.blocks, 1):
             tokens = block(tokens)
-        return (self.norm(tokens)[:, 1:].transpose(1, 2).unflatten(2, self.grid),)
+            levels += [self.norm(tokens)[:, 1:]] if number in wanted else []
+        return (torch.cat(levels, 2).transpose(1, 2).unflatten(2, self.grid),)
 
 
 class ResNet(nn.Module):

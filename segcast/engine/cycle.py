@@ -15,6 +15,8 @@ CHANNELS = 64
 """The backbone's features are projected to this many, so that a fit on one picture has few weights to learn."""
 TARGET_POINTS = 15
 """The number of reference features sampled for each class, beside their mean. Matching time grows with it."""
+VOTE_TEMPERATURE, VOTE_FLOOR = 0.05, 0.05
+"""That of the softmax over cosines, and what every class gets, as a share of a cell's mean vote."""
 
 
 class CycleSelect(nn.Module):
@@ -56,6 +58,16 @@ class CycleSelect(nn.Module):
             maps.append(functional.interpolate(similarity, features.shape[2:], mode="bilinear")[0])
             cosines.append(cosine.unflatten(2, level.shape[2:]))
         return (self.scale_weights.softmax(0) * torch.stack(maps)).sum(0), cosines
+
+
+def votes(cosines: Tensor, shares: Tensor) -> Tensor:
+    """Logits (1 + K, N) for the background and each class, from cosines (R, N, M) with references' cells (R, K, M).
+
+    This is cycle consistency in a soft form, with no training: a match counts by the chance of choosing it both ways.
+    """
+    both_ways = (cosines / VOTE_TEMPERATURE).softmax(2) * (cosines / VOTE_TEMPERATURE).softmax(1)
+    counts = (torch.cat([1 - shares.sum(1, keepdim=True), shares], 1) @ both_ways.mT).sum(0)
+    return (counts / counts.sum(0).mean() + VOTE_FLOOR).log()
 
 
 def _class_cells(shares: Tensor, size: torch.Size) -> Tensor:

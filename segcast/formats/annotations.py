@@ -1,6 +1,7 @@
 """Reads an annotation, whichever tool saved it, from a file or from a folder of them."""
 
 import json
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -49,39 +50,73 @@ def _first_marked(drawings: Drawings) -> int | None:
 
 
 def read_references(
-    pictures: list[Path], annotations: list[Path], classes: bool = True
+    pictures: list[Path],
+    annotations: list[Path],
+    classes: bool = True,
+    names: Mapping[int, str] = {},
+    known: Mapping[int, str] = {},
 ) -> tuple[list[LabelledPicture], Registry]:
     """Returns the labelled pictures and their objects. One name or one colour is one object in all of them.
 
-    Several of one name on one picture stay apart, unless they are `classes`.
+    Several of one name on one picture stay apart, unless they are `classes`. `names` replace the annotations' own.
+    Objects that are `known` already keep their ids.
     """
     if len(pictures) != len(annotations):
         raise InputError("each --reference needs one --annotation, of one picture")
-    references: list[LabelledPicture] = []
-    names: dict[int, str] = {}
-    kinds: dict[int, Kind] = {}
-    ids: dict[tuple[str | Colour, int], int] = {}
+    references, ids = list[LabelledPicture](), SharedIds(classes)
+    ids.add(Registry().including(known), {})
     for picture, annotation in zip(pictures, annotations, strict=True):
         colours: dict[Colour, int] = {}
         drawings, rgb = read_drawings(annotation, colours=colours), read_picture(picture)
-        given = drawings.registry.given
-        table = np.arange(256, dtype=np.uint8)
-        meanings: dict[int, str | Colour] = {label: colour for colour, label in colours.items()} | given
-        for label, meaning in meanings.items():
-            instance = 0 if classes else sum(other < label and meanings[other] == meaning for other in meanings)
-            table[label] = ids.setdefault(
-                (meaning, instance), max(ids.values()) + 1 if label in ids.values() else label
-            )
-        number = by_number(PictureName(picture.name)) if PictureName(picture.name).is_frame else None
-        image = drawings.image(number if number in drawings.frames else _first_marked(drawings))
+        if known and {*colours.values()} - drawings.registry.given.keys():
+            raise InputError(f"{annotation} tells its classes by colour, which a profile does not keep; use values")
+        table, shared = np.arange(256, dtype=np.uint8), ids.add(drawings.registry, colours)
+        table[[*shared]] = [*shared.values()]
+        image = drawings.image(picture_position(picture, drawings))
         image = table[labels.padded(image, rgb.shape) if drawings.cropped else image]
         labels.check_fit(image, rgb.shape)
         references.append(LabelledPicture(rgb, image))
-        kinds |= {int(table[label]): kind for label, kind in drawings.registry.kinds.items()}
-        names |= {int(table[label]): name for label, name in given.items()}
-    used = sorted({label for _, image in references for label in labels.ids(image)})
-    limits.check_count(len(used))
-    return references, Registry().including({label: names.get(label) for label in used}, kinds)
+    return references, ids.registry({label for _, image in references for label in labels.ids(image)}, names)
+
+
+def picture_position(picture: Path, drawings: Drawings) -> int:
+    """Which of an annotation's frames a picture shows: the one that it is named after, or else the first."""
+    number = by_number(PictureName(picture.name)) if PictureName(picture.name).is_frame else None
+    return number if number is not None and number in drawings.frames else _first_marked(drawings) or 0
+
+
+class SharedIds:
+    """Gives the objects of several annotations one set of ids. One name, or else one colour or value, is one object.
+
+    Several of one name in one annotation stay apart, unless they are `classes`.
+    """
+
+    def __init__(self, classes: bool) -> None:
+        self._classes = classes
+        self._ids: dict[tuple[str | Colour, int], int] = {}
+        self._names: dict[int, str] = {}
+        self._kinds: dict[int, Kind] = {}
+
+    def add(self, registry: Registry, colours: Mapping[Colour, int]) -> dict[int, int]:
+        """The shared id of each of an annotation's objects."""
+        names = {label: name for label, serial in registry.serials.items() if (name := registry.given.get(serial))}
+        meanings: dict[int, str | Colour] = {label: colour for colour, label in colours.items()}
+        meanings |= {label: name.casefold() for label, name in names.items()}
+        ids, shared = self._ids, {label: label for label in registry.serials}
+        for label, meaning in meanings.items():
+            instance = 0 if self._classes else sum(k < label and meanings[k] == meaning for k in meanings)
+            shared[label] = ids.setdefault(
+                (meaning, instance), max(ids.values()) + 1 if label in ids.values() else label
+            )
+        self._names = {shared[label]: name for label, name in names.items()} | self._names
+        self._kinds = {shared[label]: registry.kind(label) for label in registry.serials} | self._kinds
+        return shared
+
+    def registry(self, used: Collection[int], names: Mapping[int, str] = {}) -> Registry:
+        """Of these ids. `names` replace those of the annotations."""
+        limits.check_count(len(used))
+        named = {label: names.get(label) or self._names.get(label) for label in sorted(used)}
+        return Registry().including(named, self._kinds)
 
 
 def read_document(path: Path, locate: Locate = by_number) -> Drawings:

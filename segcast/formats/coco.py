@@ -29,6 +29,8 @@ class Info(msgspec.Struct, omit_defaults=True):
     description: Any = None
     calibration: Calibration | None = None
     calipers: dict[int, PlacedCaliper] = {}
+    found: bool = False
+    approved: bool = False
 
 
 class Category(msgspec.Struct, omit_defaults=True):
@@ -57,7 +59,7 @@ def read(document: dict, path: Path, locate: Locate) -> Drawings:
     kinds = {ids[key]: kind for key, kind in _kinds(document).items() if key in ids}
     drawings = Drawings.named(_frames(document, ids, path, locate), {ids[k]: names.get(k, "") for k in ids}, kinds)
     calipers = {ids[key]: caliper for key, caliper in info.calipers.items() if key in ids}
-    return replace(drawings, calibration=info.calibration, calipers=calipers, zooms=_zooms(document))
+    return _with_info(drawings, msgspec.structs.replace(info, calipers=calipers), document)
 
 
 def read_saved(file: Path) -> Drawings:
@@ -72,7 +74,12 @@ def read_saved(file: Path) -> Drawings:
         serials = {kind.label: kind.id for kind in categories if not kind.ended and kind.label <= limits.MAX_ID}
         registry = Registry(names, serials, _kinds(document))
         frames = _frames(document, {serial: serial for serial in names}, file, by_number)
-        return Drawings(registry, frames, info.calibration, info.calipers, zooms=_zooms(document))
+        return _with_info(Drawings(registry, frames), info, document)
+
+
+def _with_info(drawings: Drawings, info: Info, document: dict) -> Drawings:
+    drawings = replace(drawings, calibration=info.calibration, calipers=info.calipers, zooms=_zooms(document))
+    return replace(drawings, found=info.found, approved=info.approved)
 
 
 def ids_for(categories: list[Any]) -> dict[Any, int]:
@@ -155,7 +162,8 @@ def _score(shapes: list[dict]) -> float | None:
 def write(file: Path, frames: Iterable[tuple[str, Result]], drawings: Drawings | None = None) -> None:
     """Writes results, each given with the name of its picture. `drawings` adds what only they hold, such as groups."""
     drawings = drawings or Drawings()
-    registry, info = drawings.registry, Info(DESCRIPTION, drawings.calibration, dict(drawings.calipers))
+    info = Info(DESCRIPTION, drawings.calibration, dict(drawings.calipers), drawings.found, drawings.approved)
+    registry = drawings.registry
     names, present = registry.names, registry.serials
     kinds = {
         serial: Category.of(serial, names[serial], label, registry.kind(label)) for label, serial in present.items()

@@ -91,18 +91,24 @@ def fingerprint(path: Path, is_picture: Callable[[Path], bool]) -> str:
 
 
 @contextmanager
-def replacing(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
-    """Yields a draft that replaces the file if the block succeeds. A `durable` one is synced to disk first."""
+def drafting(path: Path) -> Iterator[Path]:
+    """Yields the name of a draft that replaces the file if the block succeeds."""
     draft = path.with_name(f".{path.name}.part")
     try:
-        with draft.open("wb") as stream:
-            yield stream
-            if durable:
-                stream.flush()
-                os.fsync(stream.fileno())
+        yield draft
         _replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
+    """Yields such a draft, opened. A `durable` one is synced to disk first."""
+    with drafting(path) as draft, draft.open("wb") as stream:
+        yield stream
+        if durable:
+            stream.flush()
+            os.fsync(stream.fileno())
 
 
 def _replace(draft: Path, path: Path) -> None:

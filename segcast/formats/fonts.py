@@ -23,6 +23,12 @@ def lettered(text: str) -> tuple[str, list[str]]:
 
 
 @cache
+def font_file(letter: str) -> str:
+    """Of a font that has this letter, if any has."""
+    return font_manager.findfont(font_manager.FontProperties([_family_of(letter) or USUAL_FONT]))
+
+
+@cache
 def _family_of(letter: str) -> str | None:
     if letter.isascii() or font_manager.get_font(font_manager.findfont(USUAL_FONT)).get_char_index(ord(letter)):
         return USUAL_FONT

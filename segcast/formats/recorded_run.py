@@ -33,8 +33,9 @@ class RecordedRun:
             raise InputError(f"{path} was written by a newer segcast")
         self.path, self._spacing = path, msgspec.convert(summary.get("spacing"), Spacing | None)
         self.journal = Journal.read(path) if (path / journal.FILE_NAME).exists() else None
-        self._records: Iterable[Record] = self.journal or first_release.records_of(path, self._spacing)
-        self._ids = {found.id: found for record in self._records for found in record.result.objects}
+        self.records: Iterable[Record] = self.journal or first_release.records_of(path, self._spacing)
+        """As they were written, whatever has been edited since."""
+        self._ids = {found.id: found for record in self.records for found in record.result.objects}
         for label, name in self._names.items():
             if label <= limits.MAX_ID:
                 self._ids.setdefault(label, Object(label, name, "lost", 0, Rle((0, 0), ""), serial=label))
@@ -42,7 +43,7 @@ class RecordedRun:
     def __iter__(self) -> Iterator[Record]:
         """One for each PNG. Its `frame` is None if only the source can say which that is."""
         files = {file.stem: file for file in self.path.glob("masks/[!.]*.png")}
-        for record in self._records:
+        for record in self.records:
             if file := files.pop(record.mask, None):
                 yield replace(record, result=self._edited(record.result, file))
         for name, file in sorted(files.items()):
@@ -64,7 +65,7 @@ class RecordedRun:
         import av
 
         with av.open(str(twin)) as container:
-            count, numbers = sum(bool(packet.size) for packet in container.demux()), [r.number for r in self._records]
+            count, numbers = sum(bool(packet.size) for packet in container.demux()), [r.number for r in self.records]
         if count != len(numbers):
             raise InputError(
                 f"{video} holds {count} of the run's {len(numbers)} frames, and the run did not note which"

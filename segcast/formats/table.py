@@ -5,10 +5,10 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from itertools import batched, chain
 from pathlib import Path
 
 from segcast.formats.files import Log, replacing, write_whole
-from segcast.measures import profiles
 from segcast.measures.sections import with_sections
 from segcast.wire import Measures, Result
 
@@ -37,6 +37,15 @@ def as_text(cell: str) -> str:
     """Keeps a spreadsheet from running a cell as a formula."""
     formula = cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r"))
     return f"'{cell}" if formula and not re.fullmatch(r"[+-]\d+([.,]\d+)?", cell) else cell
+
+
+def as_texts(row: Iterable[object]) -> list[object]:
+    return [as_text(cell) if isinstance(cell, str) else cell for cell in row]
+
+
+def plain(cell: str) -> str:
+    """Undoes `as_text`."""
+    return cell[1:] if as_text(cell[1:]) == cell != cell[1:] else cell
 
 
 def thickness_column(distance: float) -> str:
@@ -93,18 +102,12 @@ def read(file: Path) -> list[dict[str, str]]:
 
 
 def write(file: Path, results: Iterable[Result], at: Sequence[float] = ()) -> None:
-    with replacing(file) as stream:
-        stream.write(encoded([columns(at)]))
-        stream.writelines(encoded(rows_of(result, at)) for result in results)
+    write_rows(file, columns(at), (row for result in results for row in rows_of(result, at)))
 
 
-def write_points(file: Path, results: Iterable[Result], count: int) -> None:
-    """The table of each object's outline, and of this many points of its centre line."""
+def write_rows(file: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     with replacing(file) as stream:
-        stream.write(encoded([profiles.COLUMNS]))
-        for result in results:
-            rows = profiles.rows_of(result, count)
-            stream.write(encoded([as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows))
+        stream.writelines(map(encoded, batched(chain([header], rows), 1000)))
 
 
 def add_new_columns(file: Path, columns: Sequence[str]) -> None:

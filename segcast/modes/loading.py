@@ -39,6 +39,7 @@ class Models:
     student: Student
     model: Model
     """That of the settings' mode."""
+    threads: int = 1
 
     @classmethod
     def load(cls, settings: Settings, threads: int | None = None) -> "Models":
@@ -59,9 +60,9 @@ class Models:
         if settings.mode == "scene":
             from segcast.modes.scene.model import SceneModel
 
-            return cls(settings, sam, student, SceneModel(sam, student, runners["backbone"], settings.scene))
+            return cls(settings, sam, student, SceneModel(sam, student, runners["backbone"], settings.scene), threads)
         method = OralSamModel if settings.track.method == "oralsam" else TrackModel
-        return cls(settings, sam, student, method(sam, student, settings))
+        return cls(settings, sam, student, method(sam, student, settings), threads)
 
     def fork(self) -> "Models":
         """The same engines for another feed, which in scene mode may learn other classes."""

@@ -72,6 +72,10 @@ class Drawings:
     """Whether masks may stop short of their picture's right and bottom edges, as Slicer's do."""
     zooms: Mapping[int, float] = field(default_factory=dict, compare=False)
     """In a file: the zoom of each drawn frame that lies after a step in scale, where no old millimetres hold."""
+    found: bool = False
+    """Whether the model's masks in it were found from a library. A person's drawing of an object replaces those."""
+    approved: bool = False
+    """Whether a person has looked through the file's masks, and passed them."""
 
     @classmethod
     def of(cls, images: Iterable[tuple[int, np.ndarray]], names: Mapping[int, str] = {}) -> "Drawings":
@@ -156,7 +160,27 @@ class Drawings:
         free = min(set(range(len(busy) + 1)) - busy)
         for serial, mask in ((registry.serials[label], mask) for label, mask in masks.items()):
             frame[serial] = Drawing(Rle.of(mask), group=frame[serial].group if serial in frame else free)
-        return replace(self, registry=registry, frames={**self.frames, position: frame} if masks else self.frames)
+        drawn = replace(self, registry=registry, frames={**self.frames, position: frame} if masks else self.frames)
+        for label in (label for label, mask in masks.items() if self.found and mask.any()):
+            guessed = [at for at in drawn.positions(label) if drawn.on(at)[label].score is not None]
+            drawn = drawn.erased([registry.serials[label]], guessed)
+        return drawn
+
+    def with_found(self, position: int, found: Mapping[int, Drawing], registry: Registry) -> "Drawings":
+        """With these masks from a library, by id."""
+        frame = {**self.frames.get(position, {}), **{registry.serials[label]: one for label, one in found.items()}}
+        return replace(
+            self, registry=registry, frames=dict(sorted({**self.frames, position: frame}.items())), found=True
+        )
+
+    def checked(self, position: int) -> dict[int, Rle]:
+        """By id, the masks on a frame that a person has drawn or approved."""
+        drawn = self.on(position).items()
+        return {label: one.mask for label, one in drawn if one.mask.area() and (one.score is None or self.approved)}
+
+    def moved(self, position: int, to: int) -> "Drawings":
+        """With that frame's drawings alone, at another position."""
+        return replace(self, frames={to: self.frames[position]})
 
     def left_open(self, position: int, mask: np.ndarray) -> "Drawings":
         """With this part of a drawn frame unlabelled."""

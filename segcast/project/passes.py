@@ -81,7 +81,8 @@ class MaskPass(Pass):
         for position, group in groupby(self.seed.drawn, lambda drawn: drawn.position):
             drawn, drawn_on = [*group], picture if position == self.origin else Picture(self._rgb_at(position))
             masks = {one.label: one.mask.decode() for one in drawn}
-            changes += keyframes_of(drawn_on, masks, {one.label: one.kind for one in drawn}).items()
+            kinds, scores = {one.label: one.kind for one in drawn}, {one.label: one.score for one in drawn}
+            changes += keyframes_of(drawn_on, masks, kinds, scores).items()
         return changes
 
 

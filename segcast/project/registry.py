@@ -31,6 +31,10 @@ class Registry:
         self.check_has(label)
         return self.names[self.serials[label]]
 
+    def id_of(self, name: str) -> int | None:
+        """That of a present object with this name, in any letter case."""
+        return next((label for label in self.serials if self.name(label).casefold() == name.casefold()), None)
+
     @property
     def given(self) -> dict[int, str]:
         """The names that someone chose, by serial."""

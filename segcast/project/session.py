@@ -33,9 +33,11 @@ if TYPE_CHECKING:
 Changes = list[tuple[int, Edit]]
 
 
-def drawing(masks: Mapping[int, np.ndarray], picture: Picture, registry: Registry) -> list[tuple[int, Keyframe]]:
+def drawing(
+    masks: Mapping[int, np.ndarray], picture: Picture, registry: Registry, scores: Mapping[int, float | None] = {}
+) -> list[tuple[int, Keyframe]]:
     """The edits for masks that were drawn on a picture, by id."""
-    return [*keyframes_of(picture, masks, {label: registry.kind(label) for label in masks}).items()]
+    return [*keyframes_of(picture, masks, {label: registry.kind(label) for label in masks}, scores).items()]
 
 
 def removals(before: Registry, now: Registry) -> Changes:
@@ -160,7 +162,8 @@ class TrackingSession:
                 mask = Rle.of(lines.dot(points[0], image.shape)) if track.kind == "landmark" else mask
             elif len(parts := tracked.parts(label)) > 1 and rle.box(mask)[2]:
                 mask = Rle.of(np.isin(image, parts))
-            seen = ScoredMask(mask, round(track.confidence, 3), "tracked", flags_of(track, self.screen.area))
+            confidence = track.confidence * (track.keyframe.score if track.keyframes else 1)
+            seen = ScoredMask(mask, round(confidence, 3), "tracked", flags_of(track, self.screen.area))
             masks[label] = seen._replace(points=as_points(points)) if rle.box(mask)[2] else ScoredMask(mask, 0.0)
         return image, masks
 

@@ -49,7 +49,7 @@ class Stepper(ABC):
         """Set this to measure in millimetres."""
         self.crop: Crop | None = None
         """Set this to left, top, width and height to look at that part of each frame alone."""
-        self._references: list[LabelledPicture] = []
+        self._profile: Profile | None = None
         self._size: tuple[int, int] | None = None
         self._clock_s = 0.0
         self._used: tuple[Spacing | None, Crop | None] = None, None
@@ -64,26 +64,35 @@ class Stepper(ABC):
         references: Sequence[tuple[np.ndarray, np.ndarray]],
         names: Mapping[int, str] = {},
         progress: Progress = lambda _: None,
+        more: bool = False,
     ) -> "Profile":
-        """Scene mode: learns the classes of labelled pictures, given as pairs of a picture and its label image."""
+        """Scene mode: learns the classes of labelled pictures, given as pairs of a picture and its label image.
+
+        With `more`, they add to the profile that is in use.
+        """
         from segcast.modes.scene.teaching import taught
 
         copies = [LabelledPicture(np.array(rgb), np.array(image)) for rgb, image in references]
-        self._use(profile := taught(self.models, copies, names, progress, self.crop, self._size), copies)
-        self._references = copies
+        self.use(
+            profile := taught(
+                self.models, copies, names, progress, self.crop, self._size, self._profile if more else None
+            )
+        )
         return profile
 
     def use(self, profile: "Profile | str | Path") -> None:
         """Scene mode: starts from a profile, or from the file that `segcast fit` saved."""
         from segcast.engine.profile import Profile
 
-        self._use(profile if isinstance(profile, Profile) else Profile.load(Path(profile)), None)
+        profile = profile if isinstance(profile, Profile) else Profile.load(Path(profile))
+        self._use(profile)
+        self._profile = profile
 
     @abstractmethod
-    def _use(self, profile: "Profile", references: list[LabelledPicture] | None) -> None: ...
+    def _use(self, profile: "Profile") -> None: ...
 
     def _start_over(self) -> None:
-        self._references, self._size = [], None
+        self._profile, self._size = None, None
 
     def _read(
         self, rgb: np.ndarray, annotation: Annotation | None, reference: np.ndarray | None, seconds: float
@@ -104,7 +113,7 @@ class Stepper(ABC):
         self.crop = crop
         if self.settings.mode == "scene" and (masks or registry != before):
             image = annotation if isinstance(annotation, np.ndarray) else labels.image_of(masks)
-            self.teach([*self._references, (marked.rgb, image)], registry.names)
+            self.teach([(marked.rgb, image)], registry.names, more=True)
             masks, registry = {}, self.registry
         scale_set = self.spacing is not self._used[0]
         outdated = self._size not in (None, picture.size) and not scale_set

@@ -20,6 +20,7 @@ class Drawn(NamedTuple):
     label: int
     mask: Rle
     kind: Kind
+    score: float | None
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,8 @@ def stretches_of(
 
 def _seed(drawings: Drawings, label: int, position: int, direction: int, keyframes: int) -> Seed:
     def drawn(at: int, member: int) -> Drawn:
-        return Drawn(at, member, drawings.on(at)[member].mask, drawings.registry.kind(member))
+        found = drawings.on(at)[member]
+        return Drawn(at, member, found.mask, drawings.registry.kind(member), found.score)
 
     here = drawings.on(position)
     if here[label].not_here:

@@ -6,6 +6,7 @@ import threading
 from collections import defaultdict
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -26,12 +27,16 @@ from segcast.stream.plan import Plan
 from segcast.stream.publisher import Publisher
 from segcast.stream.recorder import Recorder
 from segcast.stream.review import Review
+from segcast.stream.scout import Scout
 from segcast.stream.sink import Sink
 from segcast.stream.sources import Frame
 from segcast.tracking.picture import Picture
 from segcast.tracking.track import Keyframe, Progress
 from segcast.tracking.tracker import NewFrame
 from segcast.wire import Result
+
+if TYPE_CHECKING:
+    from segcast.engine.profile import Profile
 
 
 def assemble(
@@ -48,7 +53,8 @@ def assemble(
     picture = Picture(plan.references[0].rgb if source.pushed and plan.references else feed.first.rgb)
     if picture.rgb.size:
         session.step(NewFrame(picture, 0))
-    drawings, first = (_teach if plan.settings.mode == "scene" else _check_objects)(plan, session, progress)
+    scene_mode = plan.settings.mode == "scene"
+    drawings, first, base = _teach(plan, session, progress) if scene_mode else (*_check_objects(plan, session), None)
 
     hearts = Hearts(endless=plan.loop or not plan.reviewed) if plan.settings.beats else None
     sink = Sink(waiting, publisher, hearts, source.fps, plan.settings.at)
@@ -69,6 +75,8 @@ def assemble(
         sink.store = review.store
         if plan.saved:
             _restore(plan, loop, review)
+        if plan.checking:
+            review.propagation.want(review.frames)
         review.plan()
 
     savers = [plan.save] if plan.save else []
@@ -82,18 +90,21 @@ def assemble(
     if loop.scene_mode:
         from segcast.stream.teaching import Teacher
 
-        teacher = stack.enter_context(closing(Teacher(loop, None if plan.profile or plan.waits else plan.references)))
+        teacher = stack.enter_context(closing(Teacher(loop, base, plan.out)))
         loop.on_tick.append(teacher.tick)
     if review:
         stack.callback(review.close)
     loop.editor = Editor(loop, savers, teacher, plan.saved.takes if plan.saved and plan.reopens else ())
     loop.on_tick.append(loop.editor.tick)
+    if plan.library and not (plan.waits or plan.reviewed or loop.scene_mode):
+        loop.scout = stack.enter_context(closing(Scout(loop, plan.library)))
+        loop.on_tick.append(loop.scout.tick)
     if platform.libc_ver()[0] == "glibc":  # It would keep all that loading and fitting have freed.
         ctypes.CDLL(None).malloc_trim(0)
     return loop
 
 
-def _check_objects(plan: Plan, session: TrackingSession, _: Progress) -> tuple[Drawings, Changes]:
+def _check_objects(plan: Plan, session: TrackingSession) -> tuple[Drawings, Changes]:
     """Track mode: refuses a mask outside the crop, and returns the edits for the reference pictures."""
     drawings, found = plan.drawings, defaultdict[int, list[Keyframe]](list)
     for position in drawings.frames if plan.crop else ():
@@ -106,25 +117,35 @@ def _check_objects(plan: Plan, session: TrackingSession, _: Progress) -> tuple[D
     return drawings, [(label, replace(first, alternatives=tuple(others))) for label, (first, *others) in found.items()]
 
 
-def _teach(plan: Plan, session: TrackingSession, progress: Progress) -> tuple[Drawings, Changes]:
-    """Scene mode. Where a user can draw more, the drawings stay. Else they only teach, and do not fix their frames."""
-    from segcast.engine.profile import Profile
-    from segcast.modes.scene.teaching import taught
+def _teach(plan: Plan, session: TrackingSession, progress: Progress) -> tuple[Drawings, Changes, "Profile | None"]:
+    """Scene mode. Where a user can draw more, the drawings stay. Else they only teach, and do not fix their frames.
 
-    drawings = plan.drawings
-    landmarks = [label for label in drawings.registry.serials if drawings.registry.kind(label) == "landmark"]
-    drawings = drawings.removed(landmarks)  # A point is no class.
-    given = [LabelledPicture(rgb, image * ~np.isin(image, landmarks)) for rgb, image in plan.references]
-    references = [*given, *drawings.references(lambda position: plan.source.frame_at(position).rgb)]
-    if plan.profile:
-        profile = Profile.load(plan.profile)
-    elif references:
-        profile = taught(session.models, references, drawings.registry.names, progress, plan.crop, session.framing.size)
-    else:
-        return drawings, []
-    classes = session.use(profile)
-    editable = plan.address and not (plan.waits or plan.profile)
-    return drawings if editable else replace(drawings, registry=classes, frames={}), session.search_afresh(profile.ids)
+    Also returns what was learnt without them.
+    """
+    from segcast.engine.profile import Profile
+    from segcast.modes.scene.teaching import taught, taught_once
+
+    drawings, models, framing = plan.drawings, session.models, (plan.crop, session.framing.size)
+    registry = drawings.registry
+    drawings = drawings.removed([label for label in registry.serials if registry.kind(label) == "landmark"])
+    base = Profile.load(plan.profile) if plan.profile else None
+    if plan.library:
+        base = taught_once(models, plan.library, plan.library.pictures(), plan.library.registry.names, progress)
+    elif plan.references:
+        classes = [0, labels.UNLABELLED, *drawings.registry.serials]  # A point is no class.
+        given = [LabelledPicture(rgb, image * np.isin(image, classes)) for rgb, image in plan.references]
+        base = taught(models, given, drawings.registry.names, progress, *framing)
+    drawn = drawings.references(lambda position: plan.source.frame_at(position).rgb)
+    profile = taught(models, drawn, drawings.registry.names, progress, *framing, base) if drawn else base
+    if not profile:
+        return drawings, [], None
+    found = session.use(profile)
+    editable = plan.address and not plan.waits and drawings.registry.names
+    return (
+        drawings if editable else replace(drawings, registry=found, frames={}),
+        session.search_afresh(profile.ids),
+        base,
+    )
 
 
 def _restore(plan: Plan, loop: Loop, review: Review) -> None:

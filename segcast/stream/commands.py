@@ -53,9 +53,7 @@ class Commands:
             case requests.Timeline():
                 reply = Reply(lanes=timeline.lanes((review := self._reviewed()).store, review.frames))
             case requests.Suggest(besides):
-                reply = Reply(
-                    position=timeline.most_doubtful((review := self._reviewed()).store, review.frames, besides)
-                )
+                reply = Reply(position=self._reviewed().most_doubtful(besides))
             case requests.Next(clip):
                 yield from self._editor.in_turn(self._next(clip))
             case requests.Status():
@@ -104,6 +102,8 @@ class Commands:
             crop=loop.session.crop,
             disk_error=str(failure) if sink.recorder and (failure := sink.recorder.failure) else None,
             picture=sink.current.captured.frame.name if sink.current else None,
+            searching=bool(loop.scout and loop.scout.wanted()),
+            approved=drawings.approved,
         )
 
 

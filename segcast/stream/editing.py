@@ -15,7 +15,7 @@ from segcast import labels
 from segcast.errors import InputError
 from segcast.measures import calipers
 from segcast.measures.hearts import VolumeCurve
-from segcast.project.drawings import Calibration, Drawings, PlacedCaliper
+from segcast.project.drawings import Calibration, Drawing, Drawings, PlacedCaliper
 from segcast.project.marking import Canvas
 from segcast.project.registry import Registry
 from segcast.project.results import renamed
@@ -122,6 +122,12 @@ class Editor:
                 yield from self.change(
                     "the calibration", replace(drawings, calibration=self._scale(start, end, mm, frame))
                 )
+            case requests.Approve(on):
+                if not loop.review:
+                    raise InputError("only a file can be approved")
+                if on and not any(map(drawings.on, drawings.frames)):
+                    raise InputError("nothing is marked here, so there is nothing to approve")
+                yield from self.change("the approval" if on else "withdrawing it", replace(drawings, approved=on))
             case requests.Undo():
                 return (yield from self._go_back(self.done, self.undone, "undo"))
             case requests.Redo():
@@ -152,6 +158,14 @@ class Editor:
         changed = (label for label in old | new if old.get(label) is not new.get(label))
         self.done.append(before._replace(labels=frozenset([*changed, *redrawn])))
         self.undone.clear()
+
+    def place(self, cached: CachedFrame, found: Mapping[int, Drawing], registry: Registry) -> Steps:
+        """Takes in masks that were found from a library."""
+        loop, position = self._loop, cached.captured.position
+        drawings = loop.drawings.with_found(position, found, registry)
+        changes = partial(loop.seeding.drawn, drawings, position, self.canvas(cached).picture, found)
+        yield from self.change(f"finding {', '.join(map(registry.name, found))}", drawings, changes, cached)
+        loop.republish(cached)
 
     def retrace(self, masks: Mapping[int, np.ndarray], number: int, spacing: Spacing | None) -> None:
         """Tells the beats of the drawings that have just been made on the frame with this number."""

@@ -29,6 +29,7 @@ from segcast.wire import FeedState, Health, Result
 
 if TYPE_CHECKING:
     from segcast.stream.editing import Editor
+    from segcast.stream.scout import Scout
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,7 @@ BEATS_EVERY_S = 0.5
 
 class Loop:
     editor: "Editor"
+    scout: "Scout | None" = None
     finished = False
     """Whether it has come to the end of its source."""
 

@@ -17,6 +17,7 @@ from segcast.formats.files import check_empty
 from segcast.formats.saved_project import SavedProject
 from segcast.labels import LabelledPicture
 from segcast.project.drawings import Calibration, Drawings
+from segcast.project.library import Library
 from segcast.stream.sources import Frame, Source
 from segcast.wire import Spacing
 from segcast.wire.address import Address
@@ -35,6 +36,15 @@ class Playlist(Protocol):
 
     def turn_to(self, clip: int | None) -> None:
         """Once this run has ended, that clip is opened, or else the next."""
+
+
+def check_teacher(settings: Settings, library: Library | None, profile: Path | None) -> None:
+    if profile and (library or settings.mode != "scene"):
+        raise InputError("--profile goes with --preset surgery, and with no --library")
+    if profile:
+        from segcast.engine.profile import Profile
+
+        Profile.load(profile)
 
 
 @dataclass(frozen=True)
@@ -62,6 +72,10 @@ class Plan:
     playlist: Playlist | None = None
     attended: bool = False
     """Whether a person works on it in the viewer. A file then waits for them at its end, and until it is marked."""
+    library: Library | None = None
+    """Its objects are looked for in the source."""
+    checking: bool = False
+    """Whether that person is to check its masks. All of it is then tracked, and it opens where it most needs a look."""
 
     @property
     def reopens(self) -> bool:
@@ -74,12 +88,17 @@ class Plan:
 
     @property
     def marked(self) -> bool:
-        return bool(self.drawings.frames or self.references or self.profile)
+        return bool(self.drawings.frames or self.references or self.profile or self.library)
 
     @property
     def waits(self) -> bool:
         """Whether each frame waits for the model. Stills in scene mode must: nothing carries a mask between them."""
         return self.every_frame or (self.source.stills and self.settings.mode == "scene" and self.marked)
+
+    def going_on_from(self, saved: SavedProject) -> "Plan":
+        """With the drawings of earlier work, whose scale comes before this plan's."""
+        spacing = None if saved.drawings.calibration else self.spacing
+        return replace(self, drawings=saved.drawings, saved=saved, spacing=spacing)
 
     def check(self) -> None:
         source, scene, marked = self.source, self.settings.mode == "scene", self.drawings.frames or self.references
@@ -89,15 +108,13 @@ class Plan:
             raise InputError(
                 f"{source.label} is live; give the picture that the annotation was drawn on as --reference"
             )
-        if self.profile and (marked or not scene):
-            raise InputError("--profile goes with --preset surgery, and with no --annotation")
-        if self.profile:
-            from segcast.engine.profile import Profile
-
-            Profile.load(self.profile)
+        check_teacher(self.settings, self.library, self.profile)
+        if self.profile and marked and not self.reopens:
+            raise InputError("--profile goes with no --annotation; `segcast fit --profile` adds a picture to it")
         if self.every_frame and not self.marked:
-            raise InputError(f"--every-frame needs --annotation{' or --profile' * scene}")
-        if self.settings.at and self.every_frame and "landmark" not in self.drawings.registry.kinds.values():
+            raise InputError(f"--every-frame needs --annotation{', --profile' * scene} or --library")
+        kinds = (self.library or self.drawings).registry.kinds.values()
+        if self.settings.at and self.every_frame and "landmark" not in kinds:
             raise InputError("--at needs a landmark to measure from: add a point to the annotation")
         if scene and not (self.marked or self.attended):
             raise InputError("scene mode needs --annotation or --profile, or --view to draw its references in")

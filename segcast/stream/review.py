@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import CancelledError, Future, wait
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from segcast.errors import InputError
+from segcast.project import timeline
 from segcast.project.drawings import Drawings
 from segcast.project.passes import MaskPass, Pass
 from segcast.project.propagation import Job, Propagation
@@ -104,6 +105,9 @@ class Review:
             stop = count  # Else finding the end would take a pass through frames that are all done.
         self.propagation.want(range(self._source.start, position + 1) if back else range(position, stop))
         self.propagation.plan(position)
+
+    def most_doubtful(self, besides: Collection[int] = ()) -> int | None:
+        return timeline.most_doubtful(self.store, self.frames, besides)
 
     def edit(self, drawings: Drawings) -> None:
         self._recalled -= self.store.edit(drawings)

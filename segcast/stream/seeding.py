@@ -42,7 +42,7 @@ class Seeding:
         self.followed |= {label: here[label] for label in labels}
         # That a model had lost an object, as an imported mask may say, is no reason to stop following it.
         masks = {label: found.mask.decode() for label, found in here.items() if found.not_here or found.mask.area()}
-        edits = drawing(masks, picture, drawings.registry)
+        edits = drawing(masks, picture, drawings.registry, {label: found.score for label, found in here.items()})
         return [(at, e) for at, e in edits if at in labels or (isinstance(e, Keyframe) and e.encloses & {*labels})]
 
     def afresh(self, drawings: Drawings, label: int, position: int) -> Changes:

@@ -49,17 +49,22 @@ def open_run(
         from segcast.stream.assembly import assemble  # Bad input is refused before these are imported.
         from segcast.stream.commands import Commands
         from segcast.stream.executor import load_models
+        from segcast.stream.scout import found_in_file
 
         unhurried = plan.waits or plan.reviewed
         models = models or load_models(plan.settings, None if unhurried else plan.source.fps)
         waiting = Result(run=uuid.uuid4().hex[:12], frame=None, size=feed.first.size, captured_at=time())
+        if plan.library and plan.settings.mode == "track" and not plan.source.live:
+            plan = found_in_file(plan, models)
         loop = assemble(plan, feed, models.fork(), waiting, publisher, progress, stack)
         if control:
             commands = Commands(loop, plan.playlist)
             loop.on_tick.append(lambda: control.serve(commands.handle))
         if masks:
             loop.sink.on_result.append(masks.send)
-        if holds and not plan.source.live and (plan.playlist or plan.reopens or not plan.marked):
+        if holds and not plan.source.live and (plan.playlist or plan.reopens or plan.library or not plan.marked):
+            drawn = min(filter(plan.source.plays, plan.drawings.frames), default=plan.source.start)
+            doubtful = loop.review.most_doubtful() if loop.review and plan.checking else None
             feed.pause(True)
-            feed.seek(min(filter(plan.source.plays, plan.drawings.frames), default=plan.source.start))
+            feed.seek(drawn if doubtful is None else doubtful)
         yield loop

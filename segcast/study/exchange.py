@@ -1,20 +1,17 @@
-"""Exports a clip and its masks for 3D Slicer, and measures masks that were edited there or elsewhere."""
+"""Exports a clip and its masks for 3D Slicer."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace
 
 from segcast.errors import InputError
-from segcast.formats import coco, segmentations, table
-from segcast.formats.files import check_new, filling
-from segcast.measures.sections import with_sections
+from segcast.formats import coco, segmentations
+from segcast.formats.files import filling
 from segcast.project.drawings import Drawing, Drawings
-from segcast.project.results import rescaled
 from segcast.stream.sources import open_source
-from segcast.study.figures import plot_lines
 from segcast.study.masks import FrameHeader, Masks, frame_headers, numbered_frames
 from segcast.wire import Result, Spacing, rle
 
@@ -53,48 +50,6 @@ def _write_volumes(clip: str, path: Path | None, out: Path, spacing: Spacing | N
         segmentations.write(out / "clip.seg.nrrd", drawings, shape, spacing)
         named = ((headers[at].name or f"{at:06d}", replace(result, frame=at)) for at, result in results.items())
         coco.write(out / "masks.json", named)
-
-
-def measure_masks(
-    path: Path,
-    clip: str | None,
-    out: Path,
-    spacing: Spacing | None,
-    points: int | None = None,
-    at: Sequence[float] = (),
-    plot: Path | None = None,
-) -> None:
-    """Writes a table with a row for each mask, and for each object that is lost or absent on a frame.
-
-    With a number of `points`, it has a row for each point instead.
-    """
-    for file in filter(None, (out, plot)):
-        check_new(file)
-    masks = Masks(path, clip)
-
-    def results() -> Iterator[Result]:
-        return (rescaled(found, spacing) if spacing and found.zoom == 1 else found for found in _results(masks, clip))
-
-    if at and not any(found.landmark for result in results() for found in result.objects):
-        raise InputError(f"{path} has no landmark for --at to measure from")
-    if at and not any(result.spacing for result in results()):
-        log.warning("%s has no scale, so --at is in pixels", path)
-    if plot and not plot_lines(plot, path.name, results()):
-        raise InputError(f"{path} has no curve or landmark to plot")
-    if points:
-        table.write_points(out, results(), points)
-    else:
-        table.write(out, (with_sections(result, at or masks.at) for result in results()), at or masks.at)
-
-
-def _results(masks: Masks, clip: str | None) -> Iterator[Result]:
-    last = None
-    for result in (pair[1] for pair in masks.placed(clip, frame_headers(clip))) if clip else (r.result for r in masks):
-        if result.frame is None:
-            raise InputError(f"the masks of {masks.path} are named after images; give their folder as --source")
-        if result.frame != last:  # A video may show one frame twice.
-            yield result
-        last = result.frame
 
 
 def _one_spacing(results: dict[int, Result], headers: dict[int, FrameHeader], given: Spacing | None) -> Spacing | None:

@@ -1,21 +1,68 @@
 """A clip's plots and pictures."""
 
 import math
+import threading
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 
+from segcast.configs import Settings
 from segcast.formats import table
+from segcast.formats.captions import WHITE, captioned
+from segcast.formats.files import write_whole
 from segcast.formats.journal import Journal
 from segcast.formats.plots import Series, plot, plot_over_time, plot_sections
+from segcast.formats.recorded_run import RecordedRun
 from segcast.measures.discs import volume
 from segcast.measures.profiles import shape_of
 from segcast.overlay import overlay
-from segcast.stream.sources import open_source
+from segcast.prompters.geometry import Window, resize
+from segcast.stream.sources import Source, open_source
 from segcast.study.manifest import Clip
-from segcast.study.report import rows_by_object, sections_of
+from segcast.study.margins import scan_areas
+from segcast.study.summary import rows_by_object, sections_of
 from segcast.wire import Result
+
+STRIP_FRAMES, STRIP_PX = 6, 220
+"""A strip has this many frames, each this high."""
+_plotting = threading.Lock()
+"""Matplotlib's fonts are for one thread at a time."""
+
+
+def draw_figures(folder: Path, clip: Clip, settings: Settings) -> None:
+    """Of a batch's clip."""
+    results = [record.result for record in RecordedRun(folder).records]
+    with _plotting:
+        plot_areas(folder, clip.name)
+        plot_lines(folder / "lines.png", clip.name, results)
+        if settings.at:
+            plot_thickness(folder, clip, settings.at)
+        if settings.beats:
+            plot_volumes(folder, clip.name)
+    draw_strip(folder / "overlays.jpg", open_source(str(clip.source)), results)
+
+
+def draw_strip(file: Path, source: Source, results: Sequence[Result]) -> None:
+    """The least sure frame of each of equal parts of a clip, without what is around the scan."""
+    parts = np.array_split(range(len(results)), min(STRIP_FRAMES, len(results)))
+    chosen = [min((results[row] for row in part), key=_least_confidence) for part in parts]
+    positions = [(result.frame or 0) if result.position is None else result.position for result in chosen]
+    pictures = [source.frame_at(position).rgb for position in positions]
+    areas, tiles = scan_areas(pictures, chosen), []
+    for rgb, result, position in zip(pictures, chosen, positions, strict=True):
+        window = Window.around(areas[result.size]) if areas[result.size].any() else Window.whole(result.size)
+        size = STRIP_PX, max(1, round(STRIP_PX * window.width / window.height))
+        tile = resize(
+            overlay(rgb * areas[result.size][..., None], result, window.height / STRIP_PX)[window.slices], size
+        )
+        tiles.append(captioned(tile, [(f"frame {position} \u00b7 {_least_confidence(result):.0%}", WHITE)], 13))
+    write_whole(file, cv2.imencode(".jpg", np.hstack(tiles)[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 85))[1].tobytes())
+
+
+def _least_confidence(result: Result) -> float:
+    return min((1 if found.drawn else found.confidence for found in result.objects), default=1)
 
 
 def plot_areas(folder: Path, title: str) -> None:

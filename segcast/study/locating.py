@@ -11,11 +11,13 @@ import numpy as np
 
 from segcast.errors import InputError
 from segcast.formats.annotations import read_drawings
+from segcast.formats.label_images import Colour
 from segcast.formats.naming import PictureName
 from segcast.formats.recorded_run import filmed_by_run
 from segcast.project.drawings import Drawings
 from segcast.prompters.geometry import resize
 from segcast.stream.sources import Source
+from segcast.study.manifest import Clip
 
 log = logging.getLogger(__name__)
 
@@ -23,9 +25,22 @@ SAME_FRAME_LEVELS = 6.0
 """The most that thumbnails of one frame differ by on average, of 255 levels. It allows for lossy compression."""
 
 
-def drawings_for(annotation: Path, source: Source) -> Drawings:
+def drawings_of(clip: Clip, source: Source, colours: dict[Colour, int] | None = None) -> Drawings:
+    """A clip's annotation, on the frame that a manifest gives if it gives one."""
+    assert clip.annotation is not None
+    if not clip.frame:
+        return drawings_for(clip.annotation, source, colours)
+    drawings = read_drawings(clip.annotation, colours=colours, clip=source.label)
+    if not (number := re.fullmatch(r"(\d+)([.,]0{0,2})?", clip.frame)):
+        raise InputError(f"frame {clip.frame!r} should be a whole number, counted from 0")
+    if len(drawings.frames) > 1:
+        raise InputError(f"{clip.annotation} annotates several frames, so the frame column must be empty")
+    return drawings.moved(min(drawings.frames), int(number[1]))
+
+
+def drawings_for(annotation: Path, source: Source, colours: dict[Colour, int] | None = None) -> Drawings:
     """Reads an annotation for the frames that are played. A run's is renumbered for its video, which may skip some."""
-    drawings = read_drawings(annotation, partial(position_in, source, annotation), clip=source.label)
+    drawings = read_drawings(annotation, partial(position_in, source, annotation), colours, source.label)
     filmed = filmed_by_run(annotation, Path(source.label))
 
     def played(number: int) -> list[int]:

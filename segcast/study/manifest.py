@@ -16,7 +16,24 @@ from segcast.stream.sources.folder import is_image
 KNOWN = ("source", "annotation", "frame", "crop", "spacing")
 ANNOTATIONS = (".json", ".xml", ".seg.nrrd", ".png", "_gt.nii.gz", "_gt.nii")
 """The suffixes that turn a clip's name into its annotation's, the most preferred first."""
-NOT_CLIPS = (*ANNOTATIONS, *IMAGES, ".csv", ".toml", ".txt", ".md", ".cfg", ".raw", ".zraw", ".xlsx", ".db", ".ini")
+MASK_ENDINGS = ("-mask.png", "_mask.png")
+"""Likewise for a picture, which may be a PNG itself."""
+NOT_CLIPS = (
+    *ANNOTATIONS,
+    *IMAGES,
+    ".html",
+    ".safetensors",
+    ".csv",
+    ".toml",
+    ".txt",
+    ".md",
+    ".cfg",
+    ".raw",
+    ".zraw",
+    ".xlsx",
+    ".db",
+    ".ini",
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +47,12 @@ class Clip:
     crop: str = ""
     spacing: str = ""
     extra_columns: dict[str, str] = field(default_factory=dict)
+    reference: Path | None = None
+    """The picture that the annotation was drawn on, if that is no frame of this clip."""
+
+    @property
+    def is_annotated(self) -> bool:
+        return self.annotation is not None and self.reference is None
 
 
 def stem_of(path: Path) -> str:
@@ -47,6 +70,10 @@ def project_folder(source: Path) -> Path:
 
 
 def read_folder(folder: Path) -> list[Clip]:
+    return make_names_unique(clips_in(folder), folder)
+
+
+def clips_in(folder: Path) -> list[Clip]:
     """Each recording, with the annotation of the same name. A subfolder with video.* and masks/ is a clip too."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder")
@@ -62,7 +89,22 @@ def read_folder(folder: Path) -> list[Clip]:
         ):
             names = (f"{start}{end}".lower() for start in (path.name, stem_of(path)) for end in ANNOTATIONS)
             clips.append(Clip(stem_of(path), path, next((by_name[name] for name in names if name in by_name), None)))
-    return make_names_unique(clips, folder)
+    return clips
+
+
+def pictures_in(folder: Path) -> list[tuple[Path, Path]]:
+    """Each picture that has an annotation: beside it, or in masks/ beside its images/."""
+    files = sorted(file for where in (folder, folder / "images") for file in where.glob("[!.]*") if is_image(file))
+    by_name = {path.name.lower(): path for path in folder.glob("[!.]*")}
+    masks = {path.name.lower(): path for path in folder.glob("masks/[!.]*")}
+    pairs = ((file, _annotation_of(file, by_name if file.parent == folder else masks)) for file in files)
+    return [(picture, annotation) for picture, annotation in pairs if annotation]
+
+
+def _annotation_of(picture: Path, by_name: dict[str, Path]) -> Path | None:
+    ends = (*MASK_ENDINGS, *ANNOTATIONS)
+    names = (f"{start}{end}".lower() for start in (picture.name, picture.stem) for end in ends)
+    return next((by_name[name] for name in names if by_name.get(name, picture) != picture), None)
 
 
 def read_manifest(file: Path) -> list[Clip]:
@@ -97,7 +139,9 @@ def read_manifest(file: Path) -> list[Clip]:
         if source is None:
             raise InputError(f"row {number} of {file} has no source")
         extra = {name: cell for name, cell in cells.items() if name.lower() not in KNOWN}
-        clips.append(Clip(stem_of(source), source, annotation, **known, extra_columns=extra))
+        named = next((cell.strip() for name, cell in extra.items() if name.lower() == "reference"), "")
+        reference = _path(file, named) if named.lower().endswith(tuple(IMAGES)) else None
+        clips.append(Clip(stem_of(source), source, annotation, **known, extra_columns=extra, reference=reference))
     return make_names_unique(clips, file)
 
 

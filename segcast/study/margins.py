@@ -24,7 +24,8 @@ def scan_areas(pictures: Iterable[np.ndarray], results: Iterable[Result]) -> dic
         ranges[rgb.shape[:2]] = np.minimum(least, grey), np.maximum(most, grey)
     marked = {size: np.zeros(size, bool) for size in ranges}
     for result in results:
-        marked[result.size] |= result.labels > 0
+        for found in result.objects:
+            marked[result.size] |= found.mask.decode()
     return {size: convex_hull(_tissue(*ranges[size], marked[size]) | marked[size]) for size in ranges}
 
 

@@ -20,8 +20,9 @@ from segcast.formats.volumes import is_volume
 from segcast.project.drawings import Drawings
 from segcast.project.results import measured, remeasured, rescaled, with_scale_flag
 from segcast.project.zooms import is_same_zoom
-from segcast.stream.sources import EndedEarly, Frame, open_source
+from segcast.stream.sources import EndedEarly, Frame, Source, open_source
 from segcast.stream.sources.volume import volume_spacing
+from segcast.study.batch_folder import is_batch
 from segcast.study.locating import position_in
 from segcast.wire import Result, Spacing
 
@@ -36,12 +37,12 @@ class FrameHeader(NamedTuple):
     grey: bool
 
 
-def numbered_frames(clip: str) -> Iterator[tuple[int, Frame]]:
+def numbered_frames(clip: str, only: range | None = None) -> Iterator[tuple[int, Frame]]:
     source = open_source(clip)
     if source.live:
         raise InputError(f"{source.label} is live; record it with --record-feed first")
     with suppress(EndedEarly):
-        yield from source.numbered(0)
+        yield from source.between(only[0], only[-1]) if only else source.numbered(0)
 
 
 def frame_headers(clip: str) -> dict[int, FrameHeader]:
@@ -60,7 +61,7 @@ class Masks:
     """The stored masks of a run or an annotation. Only frames that were played or drawn have any."""
 
     def __init__(self, path: Path, clip: str | None = None) -> None:
-        if (path / "summary.csv").exists() and (path / "clips").is_dir():
+        if is_batch(path):
             raise InputError(f"{path} is a whole batch; give one clip's folder in {path / 'clips'}")
         self.path, self._run = path, RecordedRun(path) if (path / "summary.json").exists() else None
         locate = partial(position_in, open_source(clip), path) if clip and not self._run else by_number
@@ -83,6 +84,23 @@ class Masks:
             changed = not is_same_zoom(result.zoom, calibrated)
             result = measured(result, None if changed else spacing)
             yield Record(f"{result.frame:06d}", with_scale_flag(result, changed))
+
+    def own_clip(self) -> str:
+        """The untouched feed that the run filmed, or else the file that it played."""
+        played = self._run.summary.get("source", "") if self._run else ""
+        if clip := next((file for file in (self.path / "feed.mkv", Path(played)) if played and file.exists()), None):
+            return str(clip)
+        raise InputError(f"give the clip of {self.path} as --source; a live feed must be recorded with --record-feed")
+
+    def check_is_of(self, source: Source) -> None:
+        """A run on a file knows that file. One on a live feed can be shown only on a video that it filmed."""
+        summary = self._run.summary if self._run else {}
+        if summary.get("fingerprint", source.fingerprint) != source.fingerprint and not filmed_by_run(
+            self.path, Path(source.label)
+        ):
+            raise InputError(
+                f"{self.path} holds the masks of {summary['source']}, and {source.label} is another recording"
+            )
 
     def placed(self, clip: str, headers: dict[int, FrameHeader]) -> Iterator[tuple[int, Result]]:
         """Yields each result with its position in the clip. One with no time or spacing gets the clip's."""

@@ -16,7 +16,7 @@ from segcast.errors import InputError
 from segcast.formats import coco
 from segcast.formats.files import filling
 from segcast.formats.label_images import png_of
-from segcast.study.batch import is_outdated
+from segcast.study.batch_folder import is_corrected, is_outdated
 from segcast.study.exchange import label_image
 from segcast.study.manifest import Clip, make_names_unique, read_folder, read_manifest, stem_of
 from segcast.study.margins import scan_areas
@@ -87,6 +87,8 @@ def _clips(source: str, masks: Path) -> Iterator[tuple[Clip, Path]]:
             log.warning(
                 "Left out %s: it or its manifest row is not as when %s was made; run batch again", clip.name, done
             )
+        elif is_corrected(done):
+            log.warning("Left out %s: it was corrected, and has not been tracked since; run batch again", clip.name)
         else:
             yield clip, done
 

@@ -36,7 +36,12 @@ Edit = Keyframe | Resume | Restore | None
 """None removes the object."""
 
 
-def keyframes_of(picture: Picture, masks: Mapping[int, np.ndarray], kinds: Mapping[int, Kind]) -> dict[int, Keyframe]:
+def keyframes_of(
+    picture: Picture,
+    masks: Mapping[int, np.ndarray],
+    kinds: Mapping[int, Kind],
+    scores: Mapping[int, float | None] = {},
+) -> dict[int, Keyframe]:
     """Tracked objects compete for pixels, so an area that is drawn inside another is cut out of that one."""
     areas, keyframes = [label for label in masks if kinds[label] == "area"], {}
     for label, mask in masks.items():
@@ -45,7 +50,7 @@ def keyframes_of(picture: Picture, masks: Mapping[int, np.ndarray], kinds: Mappi
             keyframes[label] = Keyframe(picture, rest, kinds[label], inner)
         else:
             keyframes[label] = Keyframe(picture, mask, kinds[label])
-    return keyframes
+    return {label: replace(keyframe, score=scores.get(label) or 1.0) for label, keyframe in keyframes.items()}
 
 
 def apply(edit: Edit, track: Track | None, picture: Picture, student: Student, most_keyframes: int) -> Track | None:

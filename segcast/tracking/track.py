@@ -38,6 +38,8 @@ class Keyframe:
     """If the scan has been flipped or rescaled since: the drawing as it was made, and the matrix from that to this."""
     alternatives: "tuple[Keyframe, ...]" = ()
     """The object on its other reference pictures."""
+    score: float = 1.0
+    """Its likely Dice, if a model made it. The confidence of each mask that is followed from it is scaled by this."""
 
     @cached_property
     def sdf(self) -> np.ndarray:

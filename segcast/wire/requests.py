@@ -156,10 +156,16 @@ class Learn(Request, frozen=True):
     """Scene mode: learns the classes from the frames that have been drawn on."""
 
 
+class Approve(Request, frozen=True):
+    """Says that a person has looked through a file's masks and passed them, or takes that back."""
+
+    on: bool = True
+
+
 AnyRequest = (
     Status | Pin | Preview | Annotate | Correct | Absent | Rename | Drop | Reset | Record | Calibrate | PlaceCaliper
     | Undo | Redo | Erase | EraseCaliper | Take | Reference | Pause | Seek | Next | Track | Halt | Timeline | Suggest
-    | Learn
+    | Learn | Approve
 )  # fmt: skip
 
 
@@ -172,6 +178,9 @@ class Entry(Struct, frozen=True):
     file: str | None = None
     """Where its drawings are."""
     problem: str | None = None
+    approved: bool = False
+    confidence: float | None = None
+    """In a batch's queue: that of its least sure object, or 0 if nothing was found."""
 
 
 class Lane(Struct, frozen=True):
@@ -219,6 +228,9 @@ class State(Struct, frozen=True):
     """In a folder of images, the present one's name."""
     disk_error: str | None = None
     """Why the output folder lacks something, while it does."""
+    searching: bool = False
+    """Whether an object of a library is being looked for."""
+    approved: bool = False
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):

@@ -19,14 +19,14 @@ from segcast.engine.fitting import Progress, tensor
 from segcast.engine.profile import Profile
 from segcast.engine.sam import Query, Sam
 from segcast.errors import InputError
-from segcast.prompters import cycle_select
+from segcast.prompters import cycle_select, matching
 from segcast.prompters.geometry import resize, sdf_of
 from segcast.prompters.scope import field_of_view
 from segcast.tracking import appearance
 from segcast.tracking.student import Student
 from segcast.tracking.track import Adapters, Appearance, Evidence, Measurement, Request, Track
 
-SAM_WEIGHT, SAM_LIMIT = 0.7, 6.0
+SAM_WEIGHT, SAM_LIMIT = 0.5, 6.0
 """SAM's logits, clipped to this limit so that they cannot overrule a sure head, are added to it with this weight."""
 SMALLEST_SHARE = 0.003
 """An instance under this share of the picture is too small to prompt SAM with, and is left to the head."""
@@ -57,6 +57,10 @@ class SceneModel:
         self.profile: Profile | None = None
 
     def use(self, profile: Profile) -> None:
+        self.check(profile)
+        self.profile = profile.to(self.sam.device)
+
+    def check(self, profile: Profile) -> None:
         backbone, (*_, rows, columns) = weights.describe(self.settings.backbone), profile.header.references
         if profile.header.backbone != backbone:
             raise InputError(
@@ -64,7 +68,6 @@ class SceneModel:
             )
         if (size := (rows * PATCH_PX, columns * PATCH_PX)) != self.size:
             raise InputError(f"the profile needs scene.width = {size[1]} and scene.height = {size[0]}")
-        self.profile = profile.to(self.sam.device)
 
     def measure(self, request: Request) -> dict[int, Measurement]:
         return {label: Measurement.of(request.tracks[label], track) for label, track in self._detect(request).items()}
@@ -104,14 +107,27 @@ class SceneModel:
     def features(self, rgb: np.ndarray) -> Tensor:
         return tensor(self.sam, self.backbone(self.sam.upload(rgb)[None])[0])
 
+    def coarse_features(self, rgb: np.ndarray) -> np.ndarray | None:
+        """A picture's map for `prompters.matching`, or None if it is black."""
+        if field_of_view(rgb := resize(rgb, self.size)).mean() < LEAST_LIT:
+            return None
+        return _coarse(self.features(rgb).chunk(self.settings.levels, 1)[-1])[0]
+
+    def coarse_references(self, profile: Profile) -> list[np.ndarray]:
+        return [*_coarse(profile.references)]
+
     @torch.no_grad()
     def findings(self, profile: Profile, rgb: np.ndarray, features: Tensor) -> Findings:
         side, view = (self.sam.size // 4,) * 2, field_of_view(rgb).astype(np.float32)
         margins = profile.match(features)[0] - profile.thresholds[:, None, None]
-        coarse = torch.cat([profile.dense(features), margins, profile.resemblance(features)[None]])
+        votes, resemblance = profile.compare(features)
+        chances = profile.dense(features, self.settings.votes * votes, len(profile.references))
+        coarse = torch.cat([chances, margins, resemblance[None]])
         maps = torch.nn.functional.interpolate(coarse[None], side, mode="bilinear")[0].cpu().numpy()
-        chances, above, lit = maps[: 1 + len(margins)], maps[1 + len(margins) : -1], resize(view, side) > 0.5
-        return Findings(np.log(chances + 1e-3), above, lit, float(maps[-1][lit].mean()) if lit.any() else 0.0)
+        above, lit = maps[len(chances) : -1], resize(view, side) > 0.5
+        return Findings(
+            np.log(maps[: len(chances)] + 1e-3), above, lit, float(maps[-1][lit].mean()) if lit.any() else 0.0
+        )
 
     def prompts(self, findings: Findings) -> list[tuple[int, np.ndarray]]:
         """A class's row and a prompt, for each instance that passes its class's threshold."""
@@ -157,3 +173,7 @@ class SceneModel:
             elif not (self.settings.dense and row + 1 in named) or (self.settings.threshold and margin.max() <= 0):
                 logits[row + 1] = -100
         return logits
+
+
+def _coarse(features: Tensor) -> np.ndarray:
+    return matching.unit(torch.nn.functional.avg_pool2d(features, 2).movedim(1, 3).cpu().numpy())

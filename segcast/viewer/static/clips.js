@@ -13,22 +13,35 @@ const NOTICE_MS = 500;
 let lastSwitch = { run: /** @type {string | undefined} */ (undefined), at: -Infinity };
 let renderedKey = "";
 
+function isRepeat(/** @type {number | null} */ clip) {
+  const soon = clip === null && performance.now() - lastSwitch.at < DOUBLE_PRESS_MS;
+  return soon || ui.live.result?.run === lastSwitch.run;
+}
+
 const openClip = acceptMarkThen(async (clip) => {
-  const run = ui.live.result?.run;
-  if (run === lastSwitch.run || (clip === null && performance.now() - lastSwitch.at < DOUBLE_PRESS_MS)) return;
-  const before = ui.state?.clip;
+  if (isRepeat(clip)) return;
+  const [run, before] = [ui.live.result?.run, ui.state?.clip];
   const { state } = await send("next", { clip });
   ui.playlistFinished = clip === null && state?.clip === before;
   lastSwitch = { run, at: performance.now() };
   unfreeze();
 });
 
+const toggleApproval = acceptMarkThen(async () => {
+  if (isRepeat(null)) return;
+  const on = !ui.state?.approved;
+  await send("approve", { on });
+  if (on) await openClip(null);
+});
+
 export function onNewRun() {
   if (lastSwitch.run) lastSwitch.at = performance.now();
 }
 
-function statusText(/** @type {Clip} */ { frames, file, problem }) {
+function statusText(/** @type {Clip} */ { frames, file, problem, approved, confidence }) {
   if (problem) return "cannot be opened";
+  if (approved) return "approved";
+  if (confidence !== null) return confidence ? `${Math.round(100 * confidence)}% sure` : "not found";
   if (frames === 0) return "not marked";
   return frames === null ? file : `${pluralise(frames, "frame")} drawn`;
 }
@@ -40,18 +53,20 @@ function rowOf(/** @type {Clip} */ clip, at) {
   return button;
 }
 
-bindButtons({ next: () => openClip(null) });
+bindButtons({ next: () => openClip(null), approve: toggleApproval });
 
 renderers.push(() => {
   const { clips = [], clip = null } = ui.state ?? {};
   $("playlist").hidden = clip === null;
+  $("approval").textContent = ui.state?.approved ? "Withdraw approval" : "Approve, and next";
   if (clip === null || renderedKey === JSON.stringify([clips, clip])) return;
   const skipped = clips.find(({ problem }) => renderedKey && problem && !renderedKey.includes(JSON.stringify(problem)));
   if (skipped) setTimeout(showMessage, NOTICE_MS, `Skipped ${skipped.name}: ${skipped.problem}`, true);
   renderedKey = JSON.stringify([clips, clip]);
-  const { frames, file } = clips[clip];
+  const { frames, file, confidence } = clips[clip];
   $("clip").textContent = `Clip ${clip + 1} of ${clips.length}`;
   $("saved").textContent = file ? `${pluralise(frames, "drawn frame")} saved in ${file}` : "Nothing is saved yet";
+  $("saved").hidden = confidence !== null; // A batch's clip is saved in its own folder.
   $("clips").replaceChildren(...clips.map(rowOf));
   $("clips").children[clip].scrollIntoView({ block: "nearest" });
 });

@@ -83,6 +83,9 @@ export function renderObjects(/** @type {Result | undefined} */ result, noFeed, 
     row.querySelector(".erase-caliper").hidden = noFeed || !ui.state?.calipers.includes(id);
   }
   for (const [id, row] of rows) if (!objects.some((object) => object.id === id) && rows.delete(id)) row.remove();
+  $("empty").textContent = ui.state?.searching
+    ? "Looking for the library's objects. You can also click a structure in the picture."
+    : "Nothing is marked here. Click a structure in the picture.";
   $("empty").hidden = objects.length > 0;
 }
 

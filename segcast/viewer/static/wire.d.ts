@@ -46,7 +46,14 @@ export type Result = {
   error: string | null;
   zoom: number;
 };
-export type Clip = { name: string; frames: number | null; file: string | null; problem: string | null };
+export type Clip = {
+  name: string;
+  frames: number | null;
+  file: string | null;
+  problem: string | null;
+  approved: boolean;
+  confidence: number | null;
+};
 export type Lane = {
   id: number;
   name: string;
@@ -76,6 +83,8 @@ export type State = {
   crop: number[] | null;
   picture: string | null;
   disk_error: string | null;
+  searching: boolean;
+  approved: boolean;
 };
 export type Reply = {
   state?: State;

@@ -1,0 +1,1 @@
+"""Finds the objects of a library of annotated pictures in a picture that nobody has marked."""

@@ -1,0 +1,76 @@
+"""A library: pictures of other patients with their objects drawn, from which a new source is marked."""
+
+import zlib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from segcast import labels, limits
+from segcast.modes.library.finder import Finder
+from segcast.modes.library.references import Reference
+from segcast.project.drawings import Drawing
+from segcast.project.registry import Registry
+from segcast.project.stretches import fingerprint
+from segcast.tracking.framing import Crop, Framing
+from segcast.wire import Rle
+
+
+@dataclass(frozen=True, eq=False)
+class Library:
+    """Two of the same content are equal, so that what was worked out for one is kept for the other."""
+
+    references: tuple[Reference, ...]
+    registry: Registry
+
+    @cached_property
+    def fingerprint(self) -> int:
+        pictures = [(zlib.crc32(np.ascontiguousarray(rgb)), sorted(masks.items())) for rgb, masks in self.references]
+        return fingerprint(pictures, sorted(self.registry.names.items()), sorted(self.registry.kinds.items()))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Library) and other.fingerprint == self.fingerprint
+
+    def __hash__(self) -> int:
+        return self.fingerprint
+
+    def serials_in(self, registry: Registry) -> dict[int, int]:
+        """By their ids here, the serials of a run's objects of the same names."""
+        ids = {label: registry.id_of(name) for label, name in self.registry.names.items()}
+        return {label: registry.serials[own] for label, own in ids.items() if own}
+
+    def missing_from(self, registry: Registry) -> dict[int, str]:
+        present = self.serials_in(registry)
+        return {label: name for label, name in self.registry.names.items() if label not in present}
+
+    def pictures(self) -> list[labels.LabelledPicture]:
+        """As scene mode learns from them. A point is no class."""
+        points = {label for label, kind in self.registry.kinds.items() if kind == "landmark"}
+        ordered = ((rgb, sorted(masks.items(), key=lambda item: -item[1].area())) for rgb, masks in self.references)
+        return [
+            labels.LabelledPicture(rgb, labels.image_of({k: m.decode() for k, m in masks if k not in points}))
+            for rgb, masks in ordered
+        ]
+
+    def including(self, registry: Registry, found: Collection[int]) -> tuple[Registry, dict[int, int]]:
+        """A run's registry with these objects of the library in it, and the id that each has there."""
+        ids = {}
+        for label in sorted(found):
+            name = self.registry.name(label)
+            ids[label] = registry.id_of(name) or (registry.free_id() if label in registry.serials else label)
+            registry = registry.including({ids[label]: name}, {ids[label]: self.registry.kind(label)})
+        limits.check_count(len(registry.serials))
+        return registry, ids
+
+
+def search(
+    finder: Finder, pictures: Mapping[int, np.ndarray], wanted: Collection[int], crop: Crop | None
+) -> dict[int, dict[int, Drawing]]:
+    """By position and then by id: each wanted object that is found, on the best of these frames."""
+    framings = {at: Framing.of(rgb.shape[:2], crop) for at, rgb in pictures.items()}
+    found = finder.find({at: rgb[framings[at].window.slices] for at, rgb in pictures.items()}, wanted)
+    return {
+        at: {label: Drawing(Rle.of(framings[at].placed(np.uint8(one.mask))), one.score) for label, one in here.items()}
+        for at, here in found.items()
+    }

@@ -1,0 +1,135 @@
+"""Looks for a library's objects: in a file before it is opened, and in a feed while it plays."""
+
+import logging
+import threading
+import time
+from collections.abc import Collection, Mapping
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import cache, lru_cache
+
+import numpy as np
+
+from segcast.configs.settings import Backend
+from segcast.engine.backends import load_engines
+from segcast.engine.sam import Engines
+from segcast.errors import InputError
+from segcast.modes.library.finder import Finder, settings_for
+from segcast.modes.loading import Models
+from segcast.project.drawings import Drawing
+from segcast.project.library import Library, search
+from segcast.project.registry import Registry
+from segcast.stream.editing import Steps
+from segcast.stream.executor import background
+from segcast.stream.loop import Loop
+from segcast.stream.plan import Plan
+
+log = logging.getLogger(__name__)
+
+FRAMES = 8
+"""A file is searched on this many evenly spaced frames. Each takes about as long as one frame of tracking."""
+REST_S = 0.5
+"""Between two searches of a feed, so that what is being tracked still gets the model's answers."""
+UNSURE, BETTER = 0.6, 0.15
+"""In a feed, a found object is looked for again under this confidence, and gives way to a mask this much surer."""
+_loading = threading.Lock()
+
+
+def finder_for(library: Library, models: Models) -> Finder:
+    with _loading:
+        return _finder(library, models.settings.backend, models.threads)
+
+
+@lru_cache(maxsize=2)
+def _finder(library: Library, backend: Backend, threads: int) -> Finder:
+    kinds = {label: library.registry.kind(label) for label in library.registry.serials}
+    return Finder(library.references, kinds, _engines(backend, threads))
+
+
+@cache
+def _engines(backend: Backend, threads: int) -> Engines:
+    return load_engines(settings_for(backend), threads)
+
+
+def found_in_file(plan: Plan, models: Models) -> Plan:
+    """The plan with the library's objects on their best frames. A file that plays in real time has only its first."""
+    library, source, drawings = plan.library, plan.source, plan.drawings
+    assert library is not None
+    last = min(source.count or 0, source.stop or source.count or 0) - 1 if plan.waits or plan.reviewed else 0
+    positions = np.unique(np.linspace(source.start, max(source.start, last), FRAMES).round().astype(int)).tolist()
+    pictures = {at: frame.rgb for start in positions for at, frame in source.between(start, start)}
+    wanted = library.missing_from(drawings.registry)
+    for position, found in search(finder_for(library, models), pictures, wanted, plan.crop).items():
+        drawings = drawings.with_found(position, *_renumbered(found, library, drawings.registry))
+    if not drawings.frames and plan.waits:
+        raise InputError("none of the library's objects was found")
+    return replace(plan, drawings=drawings, checking=plan.reviewed)
+
+
+def _renumbered(
+    found: Mapping[int, Drawing], library: Library, registry: Registry
+) -> tuple[dict[int, Drawing], Registry]:
+    registry, ids = library.including(registry, found)
+    return {ids[label]: drawing for label, drawing in found.items()}, registry
+
+
+class Scout:
+    """Only the loop calls these methods. The search has a thread of its own."""
+
+    def __init__(self, loop: Loop, library: Library) -> None:
+        self._loop, self._library, self._finder = loop, library, finder_for(library, loop.session.models)
+        self._thread, self._rested_at = background("library"), 0.0
+        self._round: tuple[Steps, Future] | None = None
+        self._takes = 0
+        self._serials = library.serials_in(loop.drawings.registry)
+        """By their ids in the library: the objects that this take has had, whatever they are called now."""
+
+    def wanted(self) -> dict[int, float]:
+        """By their ids in the library, the objects to look for, each with the score that a mask must beat.
+
+        One that a person has drawn, renamed or removed is left alone until the take ends.
+        """
+        loop, drawings, wanted = self._loop, self._loop.drawings, {}
+        if self._takes != len(loop.editor.takes):
+            self._takes, self._serials = len(loop.editor.takes), {}
+        self._serials |= (present := self._library.serials_in(drawings.registry))
+        confidences = {found.serial: found.confidence for found in loop.sink.last.objects}
+        for label in self._library.registry.serials:
+            serial = present.get(label, 0)
+            if label not in self._serials:
+                wanted[label] = 0.0
+            elif confidences.get(serial, 1) < UNSURE and all(
+                drawn[serial].score for drawn in drawings.frames.values() if serial in drawn
+            ):
+                wanted[label] = confidences[serial] + BETTER
+        return wanted
+
+    def tick(self) -> None:
+        if self._round:
+            if self._round[1].done():
+                self._resume(self._round[0], self._round[1].result())
+        elif time.monotonic() > self._rested_at and self._loop.sink.current and (wanted := self.wanted()):
+            self._resume(self._search(wanted), None)
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
+    def _resume(self, steps: Steps, sent: object) -> None:
+        try:
+            self._round = steps, steps.send(sent)
+        except (StopIteration, InputError):  # The frame has changed its size, or there are too many objects.
+            self._round, self._rested_at = None, time.monotonic() + REST_S
+
+    def _search(self, wanted: Collection[int]) -> Steps:
+        loop, cached = self._loop, self._loop.sink.current
+        assert cached is not None
+        frame, takes = cached.captured.frame, len(loop.editor.takes)
+        best = yield self._thread.submit(lambda: search(self._finder, {0: frame.rgb}, wanted, loop.session.crop))
+
+        def place() -> Steps:
+            least = self.wanted() if takes == len(loop.editor.takes) else {}
+            if found := {k: one for k, one in best.get(0, {}).items() if k in least and one.score > least[k]}:
+                log.info("Found %s", ", ".join(map(self._library.registry.name, found)))
+                yield from loop.editor.place(cached, *_renumbered(found, self._library, loop.drawings.registry))
+
+        yield from loop.editor.in_turn(place())
