@@ -60,7 +60,7 @@ def remembering_segmenter(threads: int | None, **scene) -> Segmenter:
 def report(
     title: str, references: list[Path], queries: list[Path], threads: int | None, at_once: int = 99, **scene
 ) -> float:
-    """IoU is pooled over the queries for each class, as score.py does it. References past `at_once` are added singly."""
+    """IoU is pooled over the queries for each class, as score.py does it. Those past `at_once` are added singly."""
     segmenter, counts = remembering_segmenter(threads, **scene), np.zeros((6, 2))
     segmenter.teach([load(mask) for mask in references[:at_once]])
     for mask in references[at_once:]:

@@ -40,7 +40,7 @@ OUTLINED = 3
 """Of several pictures, only this many of the most promising are outlined."""
 HEADS = 16
 """This many fitted heads are kept, since the frames of a clip mostly choose the same references."""
-BIAS, WEIGHTS = -5.3, {"consensus": 1.0, "sureness": 2.2, "overlap": 2.7, "peak": 0.9, "lead": 2.5}
+BIAS, WEIGHTS = -7.7, {"consensus": 5.0, "sureness": 0.4, "overlap": 2.2, "peak": 1.9, "lead": 2.7}
 """A logistic regression of a found mask's Dice, which `benchmarks.library` fits."""
 
 
