@@ -128,7 +128,7 @@ def test_a_finished_batch_is_kept_and_its_saved_drawings_open(second, monkeypatc
     stored, (clip,) = rows_of(second / "batch/summary.csv"), read_folder(second / "clips")
     assert list(batch.run_batch([clip], jobs.Job(configs.load(), second / "batch"))) == [(clip, None)]
     for now, then in zip(rows_of(second / "batch/summary.csv"), stored, strict=True):
-        assert [*now.items()][: len(then)] == [*then.items()]
+        assert {column: now.get(column, "") for column in then} == then
     drawings = annotating.Folder([clip]).plan(configs.load(), None).drawings
     assert drawings == read_drawings(clip.annotation) and drawings.calibration.spacing.x_mm == 0.25
     assert ([*drawings.frames], drawings.registry.kinds) == ([0, 5], {3: "curve"})

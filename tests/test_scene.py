@@ -7,16 +7,17 @@ from PIL import Image
 from safetensors.torch import save_file
 from torchvision.models import resnet50
 
-from benchmarks.common import save
+from benchmarks.common import save, write_video
 from benchmarks.scenes import load
-from segcast import InputError, Segmenter
+from segcast import Control, InputError, Mark, Rle, Segmenter
 from segcast.engine import backbones
 from segcast.engine.cycle import CycleSelect
 from segcast.engine.profile import Profile
 from segcast.prompters import cycle_select
 from segcast.prompters.geometry import dice
 from segcast.prompters.scope import field_of_view
-from tests.helpers import segcast
+from segcast.wire import requests
+from tests.helpers import go_to, idle, segcast, viewing
 
 SMALL = "[scene]\nwidth = 336\nheight = 196\nviews = 8\n"
 
@@ -157,3 +158,44 @@ def test_one_operation_teaches_another_its_tools(scene, shared):
     scene.teach([load(data / "references/masks/100_32425.png")])
     rgb, truth = load(data / "queries/masks/126_11550.png")
     assert dice(scene.step(rgb).labels == 6, truth == 6) > 0.7
+
+
+def test_a_saved_profile_takes_another_picture_and_another_class(folder, scene, tmp_path):
+    rgb, truth = picture(4, [(300, 120)])
+    rgb[40:120, 40:140], truth[40:120, 40:140] = (40, 160, 60), 3
+    Image.fromarray(rgb).save(tmp_path / "more.png")
+    save(truth, tmp_path / "more-mask.png")
+    options = ["--profile", "profile", "--config", "small.toml", "--names", "1=fat,3=swab"]
+    assert segcast("fit", "--library", tmp_path, *options, "--out", tmp_path / "new", cwd=folder).returncode == 0
+    scene.use(tmp_path / "new")
+    rgb, truth = picture(5, [(80, 70)], [((399, 200), (230, 180))])
+    rgb[20:100, 250:350], truth[20:100, 250:350] = (40, 160, 60), 3
+    result = scene.step(rgb)
+    assert [found.name for found in result.objects] == ["fat", "object 2", "swab"]
+    assert min(dice(result.labels == label, truth == label) for label in (1, 2, 3)) > 0.8
+
+
+def test_a_run_from_a_profile_learns_a_correction_and_saves_it(folder, scene, endpoint, tmp_path):
+    rgb, truth = picture(6, [(200, 120)])
+    video, control = write_video(tmp_path / "a.mp4", [rgb] * 3), Control(endpoint)
+    with viewing(video, scene, endpoint, tmp_path / "out", profile=folder / "profile"):
+        control.correct(go_to(control, 1), Mark(1, mask=Rle.of(truth)))
+        control.send(requests.Learn())
+        idle(control)
+    assert len(Profile.load(tmp_path / "out/profile.safetensors").references) == 2
+    with viewing(video, scene, endpoint, tmp_path / "out", profile=folder / "profile") as loop:
+        assert len(loop.session.models.model.profile.references) == 2 and [*loop.drawings.frames] == [1]
+
+
+def test_a_batch_runs_from_a_profile_and_frames_are_chosen_across_its_clips(folder, tmp_path):
+    (clips := tmp_path / "clips").mkdir()
+    frames = {"bars": picture(7, bars=[((0, 30), (250, 140))]), "discs": picture(8, [(90, 80), (290, 150)])}
+    for name, (rgb, _) in frames.items():
+        write_video(clips / f"{name}.mp4", [0 * rgb, rgb, rgb])
+    common = ["--config", folder / "small.toml", "--out"]
+    assert segcast("batch", clips, "--profile", folder / "profile", *common, tmp_path / "out").returncode == 0
+    labels = np.array(Image.open(tmp_path / "out/clips/discs/masks/000002.png"))
+    assert dice(labels == 1, frames["discs"][1] == 1) > 0.9
+    assert segcast("choose", clips, "--count", 2, *common, tmp_path / "next").returncode == 0
+    chosen = sorted(file.name.split("-")[0] for file in (tmp_path / "next").iterdir())
+    assert chosen == ["bars", "discs"] and not [*tmp_path.glob("next/*-000000.png")]

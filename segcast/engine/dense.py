@@ -13,6 +13,8 @@ BALANCE_EXPONENT = 0.3
 PROTOTYPE_WEIGHT = 8.0
 """Logits per unit of cosine with a class's mean feature in this same picture, so that similar cells get one class. It
 is divided by the number of references, since a head that has seen many knows better."""
+LEAST_SEEN = 0.03
+"""A class with less weight than this, where a sure cell has 1, pulls less. Else an absent one takes others' rims."""
 TEMPERING = 0.7
 """The logits are scaled by this, since the head is too sure of other operations."""
 STEPS, BATCH_CELLS, LEARNING_RATE, WEIGHT_DECAY, DROPOUT = 300, 256, 0.003, 1e-5, 0.5
@@ -69,7 +71,9 @@ class DenseHead(nn.Module):
         cells = self.describe(features)
         deepest = cells.split(self._channels, 1)[self._shape.levels - 1]
         logits = TEMPERING * (self.linear(self.hidden(cells)) + votes.flatten(1).T)
-        prototypes = functional.normalize(logits.softmax(1).square().T @ deepest, dim=1)
+        weights = logits.softmax(1).square()
+        seen = (weights.sum(0) / LEAST_SEEN).clamp(max=1)
+        prototypes = seen[:, None] * functional.normalize(weights.T @ deepest, dim=1)
         pulled = logits + PROTOTYPE_WEIGHT / references * deepest @ prototypes.T
         return pulled.softmax(1).T.unflatten(1, features.shape[2:])
 

@@ -25,7 +25,7 @@ def lettered(text: str) -> tuple[str, list[str]]:
 @cache
 def font_file(letter: str) -> str:
     """Of a font that has this letter, if any has."""
-    return font_manager.findfont(font_manager.FontProperties([_family_of(letter) or USUAL_FONT]))
+    return font_manager.findfont(font_manager.FontProperties(family=[_family_of(letter) or USUAL_FONT]))
 
 
 @cache

@@ -131,5 +131,6 @@ class Scout:
             if found := {k: one for k, one in best.get(0, {}).items() if k in least and one.score > least[k]}:
                 log.info("Found %s", ", ".join(map(self._library.registry.name, found)))
                 yield from loop.editor.place(cached, *_renumbered(found, self._library, loop.drawings.registry))
+                self._serials |= self._library.serials_in(loop.drawings.registry)
 
         yield from loop.editor.in_turn(place())

@@ -52,6 +52,8 @@ class Scan:
         shares = cv2.resize(
             np.float32(mask[self.window.slices]), self.features.shape[1::-1], None, 0, 0, cv2.INTER_AREA
         )
+        if shares.sum() < 1:  # One cell is too little to learn from, so a point is taken with its surroundings.
+            shares = cv2.GaussianBlur(shares, (0, 0), 1)
         return shares[..., None] / max(shares.max(), 1e-6)
 
     def spread(self, heat: np.ndarray) -> np.ndarray:
