@@ -26,11 +26,13 @@ ABLATIONS = {
     "no negatives": {"negatives": False},
     "no threshold": {"threshold": False},
     "paper's method": PAPER,
+}
+BACKBONES = {
     "DINOv2-base at 448x252": {"backbone": "dinov2-base", "width": 448, "height": 252},
     "ResNet-50": {"backbone": "resnet50"},
     "paper's method, ResNet-50": PAPER | {"backbone": "resnet50"},
 }
-FURTHER, CHOSEN, TRIES, RANDOM_TRIES = 5, 5, 5, 2
+FURTHER, CHOSEN, TRIES, RANDOM_TRIES = 5, 5, 4, 2
 remembered: dict = {}
 
 
@@ -101,7 +103,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument(
-        "parts", nargs="+", choices=["references", "ten", "choice", "further", "ablation", "cholec", "time"]
+        "parts",
+        nargs="+",
+        choices=["references", "ten", "choice", "further", "ablation", "backbones", "cholec", "time"],
     )
     parser.add_argument("--threads", type=int)
     options = parser.parse_args()
@@ -130,8 +134,8 @@ def main() -> None:
                 [query for query in queries if not query.stem.startswith(f"{operation}_")],
                 options.threads,
             )
-    if "ablation" in options.parts:
-        for title, scene in ABLATIONS.items():
+    for part, variants in (("ablation", ABLATIONS), ("backbones", BACKBONES)):
+        for title, scene in variants.items() if part in options.parts else ():
             report(title, references[:1], queries, options.threads, **scene)
     if "cholec" in options.parts:
         segmenter = Segmenter("surgery", threads=options.threads)

@@ -29,7 +29,7 @@ from segcast.study.library import read_library
 from segcast.study.queue import Queue
 from segcast.wire import requests
 from segcast.wire.address import Address
-from tests.helpers import first, overlap, played, rows_of, running, until
+from tests.helpers import first, go_to, overlap, played, rows_of, running, until, viewing
 from tests.pages import click, expect, opened, press
 
 SHIFTS = {"a": (-50, 20), "b": (45, -25), "c": (0, 35)}
@@ -109,14 +109,14 @@ def test_a_batch_is_marked_checked_in_the_page_and_run_again(study, page, endpoi
 
         expect(page.locator("#clips span")).to_have_text(["other", unsure, surer])
         expect(page.locator("#standing")).to_contain_text("frame")
-        press(page, "q")
-        expect(page.locator("#hint")).to_contain_text("nothing to approve")
-        go_on("n", unsure)
+        go_on("q", unsure)
+        expect(page.locator("#approval")).to_have_text("Approve, and next", timeout=3000)
         corrected = int(page.locator("#scrub").input_value())
         page.locator("#objects .correct").click()
         press(page, "p")
         click(page, (20, 20), (80, 20), (80, 70), (20, 70))
-        press(page, "Enter")
+        page.wait_for_timeout(800)
+        press(page, "q")  # It only accepts the mark.
         expect(page.locator("#objects b")).to_have_text("drawn")
         press(page, "z")
         expect(page.locator("#objects b")).to_contain_text("%")
@@ -126,10 +126,10 @@ def test_a_batch_is_marked_checked_in_the_page_and_run_again(study, page, endpoi
         process.terminate()
         assert process.wait(60) == 0
     reviews = {row["clip"]: row["review"] for row in rows_of(study / "out/summary.csv")}
-    assert reviews == {unsure: "approved", surer: "unchecked", "other": ""}
+    assert reviews == {unsure: "approved", surer: "unchecked", "other": "approved"}
     origins = [row["origin"] for row in rows_of(study / f"out/clips/{unsure}/measurements.csv")]
     assert origins == ["drawn" if at == corrected else "tracked" for at in range(4)]
-    assert [entry.name for entry in Queue(study / "out").entries] == ["other", surer, unsure]
+    assert [entry.name for entry in Queue(study / "out").entries] == [surer, "other", unsure]
     assert len(read_library([study / "out"]).references) == 1
 
     for _ in range(2):  # The approved clip has joined the library, so the rest is marked again, once.
@@ -248,3 +248,25 @@ def test_names_are_read_as_people_type_them():
     for text in ("1=a,1=b", "a,,b", "0=background"):
         with pytest.raises(InputError, match="should look like"):
             values.names(text)
+
+
+def test_a_correction_ends_an_approval_and_is_not_lost_to_a_changed_annotation(study, segmenter, endpoint):
+    save(patient("a")[1], study / "clips/a.png")
+    batch()
+    control, done = Control(endpoint), study / "out/clips/a"
+    with viewing(study / "clips/a.mp4", segmenter, endpoint, done):
+        assert control.send(requests.Approve()).state.approved
+        control.correct(go_to(control, 2), Mark(1, mask=Rle.of(patient("a", 2)[1])))
+        assert not control.status().approved and control.send(requests.Undo()).state.approved
+        control.send(requests.Redo())
+    with pytest.raises(InputError, match="were corrected since"):
+        app(["measure", "out", "--out", "all.csv"], standalone_mode=False)
+    with pytest.raises(InputError, match="one run's output"):
+        read_library([done])
+    batch()
+    (study / "clips/a.png").write_bytes(png_of(patient("a")[1], {1: "renamed"}))
+    batch()
+    assert "was also corrected" in rows_of(study / "out/summary.csv")[0]["error"]
+    shutil.copy(done / "drawings.json", study / "clips/a.mp4.json")
+    batch()
+    assert [row["drawn"] for row in rows_of(done / "measurements.csv")] == [*"1010"]

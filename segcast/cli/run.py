@@ -151,6 +151,8 @@ def run(
         saved=saved,
         igtl=(igtl_host, igtl_port) if igtl_port else None,
     )
+    if plan.library and not scene:
+        log.info("Looking for %s", ", ".join(plan.library.registry.names.values()))
     with ExitStack() as stack:
         with fitting_bar() as progress:
             running = stack.enter_context(open_run(plan, progress=progress))

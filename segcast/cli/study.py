@@ -57,7 +57,9 @@ def annotate(
     playlist = annotating.Folder(clips, (lambda: read_library(library, checked_in(clips))) if library else None)
     annotating.check_writable(folder)
     _go_through(playlist, settings, Address(publish))
-    if unmarked := [entry.name for entry in playlist.entries if entry.frames == 0 and not entry.problem]:
+    if unmarked := [
+        entry.name for entry in playlist.entries if entry.frames == 0 and not (entry.problem or entry.approved)
+    ]:
         log.info("Not marked: %s", ", ".join(unmarked))
 
 
@@ -70,8 +72,10 @@ def _check_batch(out: Path, address: Address) -> None:
     check_writable(out)
     with locked(out):
         _go_through(queue := Queue(out), queue.settings, address)
+    if corrected := queue.corrected:
+        log.info("Tracking the corrected clips. If you stop this, run the batch again for its table")
     signals.on_stop(signals.abandon)
-    _run_batch(queue.listed.clips, Job(queue.settings, out), None, queue.corrected)
+    _run_batch(queue.listed.clips, Job(queue.settings, out), None, corrected)
     approved = sum(entry.approved for entry in queue.entries)
     print(f"{approved} of {len(queue.entries)} clips are approved; see {out / 'summary.csv'} and {out / 'report.html'}")
 
@@ -124,9 +128,9 @@ def batch(
     from segcast.study.library import checked_in, read_library
     from segcast.study.manifest import project_folder, read_folder, read_manifest
 
-    if names and not library:
-        raise InputError("--names goes with --library")
     found = read_folder(clips) if clips.is_dir() else read_manifest(clips)
+    if names and not (library or any(clip.reference for clip in found)):
+        raise InputError("--names goes with --library, or with a manifest's references")
     beside = [] if profile else [*filter(Path.exists, (project_folder(clip.source) for clip in found))]
     earlier, preset = (
         [*out.glob("clips/*")] or beside or _work_in(library),
@@ -135,7 +139,7 @@ def batch(
     settings = options.settings_of_work(context, earlier, preset, config, backend, at)
     named, scene = values.names(names) if names else {}, settings.mode == "scene"
     taught = read_library(library, checked_in(found, out), named, scene) if library else None
-    job = Job(settings, out, record, taught, profile and profile.resolve())
+    job = Job(settings, out, record, taught, profile and profile.resolve(), named)
     job.check()
     failed = _run_batch(found, job, ray)
     print(f"{len(found) - failed} of {len(found)} clips are done; see {out / 'summary.csv'} and {out / 'report.html'}")

@@ -211,7 +211,7 @@ def is_segcasts(file: Path) -> bool:
 
 def write_drawings(file: Path, drawings: Drawings, always: bool = False) -> None:
     """Saves the drawings. With no object, drawing or calibration it deletes the file instead, unless `always`."""
-    if drawings.frames or drawings.registry.serials or drawings.calibration or always:
+    if drawings.frames or drawings.registry.serials or drawings.calibration or drawings.approved or always:
         write(file, ((f"{result.frame:06d}", result) for result in results_of(drawings)), drawings)
     else:
         file.unlink(missing_ok=True)

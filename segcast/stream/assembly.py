@@ -93,7 +93,7 @@ def assemble(
         teacher = stack.enter_context(closing(Teacher(loop, base, plan.out)))
         loop.on_tick.append(teacher.tick)
     if review:
-        stack.callback(review.close)
+        stack.callback(review.close, quietly=plan.playlist is not None)  # A batch finishes what is left there.
     loop.editor = Editor(loop, savers, teacher, plan.saved.takes if plan.saved and plan.reopens else ())
     loop.on_tick.append(loop.editor.tick)
     if plan.library and not (plan.waits or plan.reviewed or loop.scene_mode):

@@ -125,8 +125,6 @@ class Editor:
             case requests.Approve(on):
                 if not loop.review:
                     raise InputError("only a file can be approved")
-                if on and not any(map(drawings.on, drawings.frames)):
-                    raise InputError("nothing is marked here, so there is nothing to approve")
                 yield from self.change("the approval" if on else "withdrawing it", replace(drawings, approved=on))
             case requests.Undo():
                 return (yield from self._go_back(self.done, self.undone, "undo"))
@@ -151,6 +149,7 @@ class Editor:
 
         The `redrawn` objects are those that the tracker is given only later.
         """
+        drawings = drawings if drawings.frames == self._loop.drawings.frames else replace(drawings, approved=False)
         yield from self._save(drawings)
         before, old = self._snapshot(edit, frozenset(), frame), self._session.present.tracks
         self._adopt(drawings, [] if self.teacher else changes())

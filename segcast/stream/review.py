@@ -200,12 +200,12 @@ class Review:
                 self._done += not self.propagation.jobs
         return shown
 
-    def close(self) -> None:
+    def close(self, quietly: bool) -> None:
         """All that is known is written first."""
         self._stop.set()
         self._thread.shutdown(cancel_futures=True)
         self.write_changes()
-        if self.propagation.jobs and not self.every_frame:
+        if self.propagation.jobs and not (self.every_frame or quietly):
             log.warning("Tracking had not finished; open the same output folder with --view to go on")
 
     def _start_pass(self, seed: Seed) -> MaskPass:

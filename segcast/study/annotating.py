@@ -81,7 +81,7 @@ class Folder(Clips):
         super().__init__(clips, [_entry(clip) for clip in clips])
 
     def is_due(self, entry: Entry) -> bool:
-        return self._revisiting or entry.frames == 0
+        return self._revisiting or (entry.frames == 0 and not entry.approved)
 
     def opened(self, at: int, drawings: Drawings) -> None:
         if self._library and not drawings.frames:

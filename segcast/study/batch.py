@@ -21,7 +21,7 @@ from segcast.study import batch_folder, jobs
 from segcast.study.cluster import on_ray
 from segcast.study.figures import draw_figures
 from segcast.study.jobs import Job, Outcome
-from segcast.study.manifest import Clip
+from segcast.study.manifest import Clip, drawings_file
 from segcast.study.report import write_report
 from segcast.study.summary import summarise
 
@@ -31,6 +31,10 @@ MOST_AT_ONCE = 4
 """On one machine. More would wait for the interpreter."""
 POLL_S = 0.2
 """On Windows, Ctrl-C does not end a wait that has no time limit."""
+BOTH_CHANGED = (
+    "it has changed, and was also corrected in {}; to keep the corrections, copy the drawings.json there to {} beside "
+    "the clip, and else move that folder away"
+)
 
 
 def run_batch(
@@ -47,6 +51,7 @@ def run_batch(
     settings = msgspec.structs.replace(job.settings, at=job.settings.at or tuple(dict.fromkeys(earlier)))
     job = replace(job, out=out, settings=settings)
     chosen = [clip for clip in clips if only is None or clip.name in only]
+    errors = {name: error for name, error in errors.items() if name not in (only or ())}
     with locked(out):
         shutil.rmtree(out / ".unfinished", ignore_errors=True)
         for name in ("clips", ".unfinished"):
@@ -67,11 +72,16 @@ def _outcomes(clips: list[Clip], job: Job, ray_address: str | None) -> Iterator[
     waiting = []
     for clip in clips:
         if (done := job.out / "clips" / clip.name).exists() and (cause := _why_afresh(done, clip, job)):
+            if batch_folder.has_corrections(done, clip):
+                yield clip, BOTH_CHANGED.format(done, drawings_file(clip.source).name)
+                continue
             log.info("%s %s. Its earlier results are in %s", clip.name, cause, batch_folder.set_aside(done))
         if done.exists() and not batch_folder.is_made_with(done, clip, job.settings):
             yield clip, f"{done} was made from other inputs or settings; move it away to redo it"
         elif not done.exists() or batch_folder.is_corrected(done):
             waiting.append(clip)
+        elif batch_folder.made_of(done) and not (kept := batch_folder.drawings_in(done)).frames and kept.approved:
+            yield clip, jobs.NO_OBJECT
         else:
             mended = (done / "masks.json").exists() and _is_newer(done / "masks.json", done / "overlays.jpg")
             if _measure_again(done, job.settings.at) or mended:

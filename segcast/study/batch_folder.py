@@ -38,6 +38,8 @@ class Made(msgspec.Struct, omit_defaults=True):
     """A hash of the library, profile or reference that marked it, until a person changes that."""
     missing: list[str] = []
     """The library's objects that were not found."""
+    corrected: bool = False
+    """Whether those drawings were changed in this folder."""
 
 
 class Listed(msgspec.Struct):
@@ -110,6 +112,14 @@ def hash_of(drawings: Drawings) -> int:
 def is_corrected(done: Path) -> bool:
     """Whether a person has changed its drawings since the batch tracked it."""
     return bool((made := made_of(done)) and made.drawings != hash_of(drawings_in(done)))
+
+
+def has_corrections(done: Path, clip: Clip) -> bool:
+    """Whether a person has drawn in this folder what the clip's annotation lacks."""
+    if not ((made := made_of(done)) and (made.corrected or is_corrected(done))):
+        return False
+    own, given = drawings_in(done), plan_of(clip, Settings(), done).drawings
+    return any(own.on(at) != given.on(at) for at in own.frames if any(one.score is None for one in own.on(at).values()))
 
 
 def is_taught_otherwise(done: Path, teacher: int) -> bool:

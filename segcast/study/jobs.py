@@ -2,7 +2,8 @@
 
 import threading
 import uuid
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,6 +24,8 @@ from segcast.study.manifest import Clip
 if TYPE_CHECKING:
     from segcast.modes.loading import Models
 
+NO_OBJECT = "nothing is marked in it"
+
 Outcome = tuple[Clip, str | None]
 """A clip, and why it was skipped if it was."""
 
@@ -37,6 +40,8 @@ class Job:
     library: Library | None = None
     profile: Path | None = None
     """These two mark the clips that have no annotation or reference."""
+    names: Mapping[int, str] = field(default_factory=dict)
+    """For the values of the references' annotations."""
 
     def check(self) -> None:
         """Refuses what would fail on every clip."""
@@ -47,7 +52,7 @@ class Job:
             return None if clip.annotation else self.library
         if not clip.annotation:
             raise InputError(f"its reference {clip.reference.name} needs an annotation")
-        return library_of(clip.reference, clip.annotation, self.settings.mode == "scene")
+        return library_of(clip.reference, clip.annotation, self.names, self.settings.mode == "scene")
 
     def teacher_of(self, clip: Clip) -> int | None:
         """A hash of what marks this clip, if it has no annotation of its own."""
@@ -80,7 +85,7 @@ def run_clip(clip: Clip, job: Job, cores: int, stopping: threading.Event | None 
         return str(error) if isinstance(error, InputError) else repr(error)
     drawings = batch_folder.drawings_in(scratch)
     missing = [*plan.library.missing_from(drawings.registry).values()] if plan.library else []
-    made = Made(batch_folder.hash_of(drawings), None if corrected else job.teacher_of(clip), missing)
+    made = Made(batch_folder.hash_of(drawings), None if corrected else job.teacher_of(clip), missing, corrected)
     batch_folder.note(scratch, clip, job.settings, made)
     draw_figures(scratch, clip, job.settings)
     if corrected and done.exists():
@@ -103,7 +108,7 @@ def _marked(plan: Plan, clip: Clip, job: Job) -> Plan:
 def _as_corrected(plan: Plan, done: Path) -> Plan:
     """The masks that the viewer has already tracked from the corrections are kept."""
     if not ((saved := SavedProject.read(done)) and any(map(saved.drawings.on, saved.drawings.frames))):
-        raise InputError("all its objects were removed")
+        raise InputError(NO_OBJECT)
     return plan.going_on_from(saved)
 
 

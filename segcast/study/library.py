@@ -60,10 +60,10 @@ def read_library(
     return _library(own, [annotated for annotated in joining if annotated.positions], names, classes)
 
 
-def library_of(picture: Path, annotation: Path, classes: bool) -> Library:
+def library_of(picture: Path, annotation: Path, names: Mapping[int, str], classes: bool) -> Library:
     """Its annotation counts, whoever made it."""
     source, drawings, colours, _ = _picture(picture, annotation)
-    return _library([Annotated(source, replace(drawings, approved=True), colours)], [], {}, classes)
+    return _library([Annotated(source, replace(drawings, approved=True), colours)], [], names, classes)
 
 
 def checked_in(clips: Iterable[Clip], out: Path | None = None) -> Iterator[Annotated]:
@@ -84,6 +84,11 @@ def checked_in(clips: Iterable[Clip], out: Path | None = None) -> Iterator[Annot
 def _read(folder: Path) -> list[Annotated]:
     if batch_folder.is_batch(folder):
         return list(checked_in(batch_folder.read_clips(folder), folder))
+    if (folder / "summary.json").is_file() and (folder / "masks").is_dir():
+        raise InputError(
+            f"{folder} is one run's output, and no library; give a whole batch, or put its drawings.json beside the "
+            "clip, as CLIP.json"
+        )
     pictures = pictures_in(folder)
     clips = [clip for clip in clips_in(folder) if clip.annotation and not (pictures and clip.name == "images")]
     marked = (clip for clip in clips if clip.annotation and not _is_blank(clip.annotation))

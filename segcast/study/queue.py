@@ -55,9 +55,8 @@ class Queue(Clips):
 
     def closed(self, at: int) -> str:
         done = self._folder(self.clips[at])
-        if not batch_folder.drawings_in(done).frames and not (
-            batch_folder.is_corrected(done) or any(done.glob("*.mkv"))
-        ):
+        left = batch_folder.drawings_in(done)
+        if not (left.frames or left.approved or batch_folder.is_corrected(done) or any(done.glob("*.mkv"))):
             shutil.rmtree(done)
         self.entries[at] = self._entry(self.clips[at])
         return "Approved" if self.entries[at].approved else "Not approved"

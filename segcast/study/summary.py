@@ -71,8 +71,12 @@ def summarise(clips: Sequence[Clip], errors: batch_folder.Errors, out: Path, set
             "status": "skipped" if clip.name in errors else "unfinished",
             "error": error or "it has no object",
         }
+        bad["review"] = "approved" if batch_folder.drawings_in(out / "clips" / clip.name).approved else None
         copied = {extra[name]: cell for name, cell in clip.extra_columns.items()}
         rows += [{"clip": clip.name, **row, **copied} for row in objects or [bad]]
+    spellings: dict[str, object] = {}
+    for row in (row for row in rows if "name" in row):
+        row["name"] = spellings.setdefault(str(row["name"]).casefold(), row["name"])
     asked = {*ALWAYS, *sections, *(HEART if settings.beats else ())}
     columns = [name for name in own if name in asked or any(row.get(name) is not None for row in rows)]
     rows = [{name: row.get(name) for name in (*columns, *extra.values())} for row in rows]

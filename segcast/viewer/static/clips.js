@@ -3,7 +3,7 @@
 /** @import { Clip } from "./wire.js" */
 import { acceptMarkThen } from "./marking.js";
 import { $, bindButtons, element, pluralise, renderers, showMessage, userAction } from "./page.js";
-import { send, ui, unfreeze } from "./state.js";
+import { hasUnfinishedWork, send, ui, unfreeze } from "./state.js";
 
 // A second press this soon after the first, or after its clip has appeared, is part of a double press.
 const DOUBLE_PRESS_MS = 700;
@@ -27,12 +27,13 @@ const openClip = acceptMarkThen(async (clip) => {
   unfreeze();
 });
 
-const toggleApproval = acceptMarkThen(async () => {
-  if (isRepeat(null)) return;
-  const on = !ui.state?.approved;
-  await send("approve", { on });
-  if (on) await openClip(null);
-});
+const toggleApproval = async () => {
+  if (isRepeat(null)) return showMessage("That came too soon after the last clip, and did not count.", true);
+  if (hasUnfinishedWork()) return acceptMarkThen(() => showMessage("The mark is accepted. Check it, then press Q."))();
+  const { state } = await send("status");
+  await send("approve", { on: !state?.approved });
+  if (!state?.approved) await openClip(null);
+};
 
 export function onNewRun() {
   if (lastSwitch.run) lastSwitch.at = performance.now();
@@ -41,7 +42,8 @@ export function onNewRun() {
 function statusText(/** @type {Clip} */ { frames, file, problem, approved, confidence }) {
   if (problem) return "cannot be opened";
   if (approved) return "approved";
-  if (confidence !== null) return confidence ? `${Math.round(100 * confidence)}% sure` : "not found";
+  if (confidence !== null)
+    return confidence ? `${frames ? "drawn, " : ""}${Math.round(100 * confidence)}% sure` : "not found";
   if (frames === 0) return "not marked";
   return frames === null ? file : `${pluralise(frames, "frame")} drawn`;
 }

@@ -13,7 +13,10 @@ import { hasUnfinishedWork, refreshFrozen, send, ui, unfreeze } from "./state.js
 
 const POLL_MS = 250;
 
-async function poll() {
+let polledRun = 0;
+
+// A request to a run that has just ended may hang until its time is up, so each new run starts its own polling.
+async function poll(run = ++polledRun) {
   try {
     const tracking = ui.state?.progress;
     const { state } = await send("status");
@@ -23,7 +26,7 @@ async function poll() {
   } catch {
     // The banner says when segcast is gone.
   }
-  setTimeout(poll, POLL_MS);
+  setTimeout(() => run === polledRun && poll(run), POLL_MS);
 }
 
 renderers.push(renderPicture); // Last, since the other renderers may resize the canvas.
@@ -40,6 +43,7 @@ followFeed((frame) => {
     ui.lanes = [];
     clearHistory();
     onNewRun();
+    poll();
     unfreeze();
   } else if (before.stale && !frame.stale) showMessage();
   if (frame.result) plotAreas(frame.result, ui.state?.paused);

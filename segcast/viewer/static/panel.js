@@ -46,7 +46,10 @@ const rows = new Map();
 function newRow(id, actions) {
   const row = /** @type {any} */ ($("object")).content.firstElementChild.cloneNode(true);
   row.querySelector("i").style.background = colourOf(id);
+  row.querySelector("input").onfocus = ({ target }) => target.select();
   row.querySelector("input").onchange = ({ target }) => {
+    if (![...$("names").children].some((option) => option.textContent === target.value))
+      $("names").append(new Option(target.value));
     actions.rename(id, target.value);
     target.blur();
   };
