@@ -270,3 +270,10 @@ def test_a_correction_ends_an_approval_and_is_not_lost_to_a_changed_annotation(s
     shutil.copy(done / "drawings.json", study / "clips/a.mp4.json")
     batch()
     assert [row["drawn"] for row in rows_of(done / "measurements.csv")] == [*"1010"]
+
+
+def test_scene_mode_is_not_taught_what_a_librarys_picture_leaves_open(study):
+    truth = 3 * patient("c")[1]
+    truth[:40] = 255
+    save(truth, study / "library/c-mask.png")
+    assert np.array_equal(read_library([study / "library"], classes=True).pictures()[-1].labels, truth)

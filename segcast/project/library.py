@@ -26,7 +26,7 @@ class Library:
 
     @cached_property
     def fingerprint(self) -> int:
-        pictures = [(zlib.crc32(np.ascontiguousarray(rgb)), sorted(masks.items())) for rgb, masks in self.references]
+        pictures = [(zlib.crc32(rgb.tobytes()), sorted(masks.items()), rest) for rgb, masks, rest in self.references]
         return fingerprint(pictures, sorted(self.registry.names.items()), sorted(self.registry.kinds.items()))
 
     def __eq__(self, other: object) -> bool:
@@ -46,12 +46,13 @@ class Library:
 
     def pictures(self) -> list[labels.LabelledPicture]:
         """As scene mode learns from them. A point is no class."""
-        points = {label for label, kind in self.registry.kinds.items() if kind == "landmark"}
-        ordered = ((rgb, sorted(masks.items(), key=lambda item: -item[1].area())) for rgb, masks in self.references)
-        return [
-            labels.LabelledPicture(rgb, labels.image_of({k: m.decode() for k, m in masks if k not in points}))
-            for rgb, masks in ordered
-        ]
+        pictures = []
+        for rgb, masks, unlabelled in self.references:
+            image = np.zeros(rgb.shape[:2], np.uint8) if unlabelled is None else unlabelled.decode() * np.uint8(255)
+            for label in sorted(masks, key=lambda label: -masks[label].area()):
+                image[masks[label].decode() & (self.registry.kind(label) != "landmark")] = label
+            pictures.append(labels.LabelledPicture(rgb, image))
+        return pictures
 
     def including(self, registry: Registry, found: Collection[int]) -> tuple[Registry, dict[int, int]]:
         """A run's registry with these objects of the library in it, and the id that each has there."""

@@ -30,6 +30,8 @@ FRAMES = 8
 """A file is searched on this many evenly spaced frames. Each takes about as long as one frame of tracking."""
 REST_S = 0.5
 """Between two searches of a feed, so that what is being tracked still gets the model's answers."""
+LEAST_SCORE = 0.3
+"""In a feed, a poorer mask is not taken, since a better frame may come."""
 UNSURE, BETTER = 0.6, 0.15
 """In a feed, a found object is looked for again under this confidence, and gives way to a mask this much surer."""
 _loading = threading.Lock()
@@ -97,7 +99,7 @@ class Scout:
         for label in self._library.registry.serials:
             serial = present.get(label, 0)
             if label not in self._serials:
-                wanted[label] = 0.0
+                wanted[label] = LEAST_SCORE
             elif confidences.get(serial, 1) < UNSURE and all(
                 drawn[serial].score for drawn in drawings.frames.values() if serial in drawn
             ):

@@ -123,8 +123,8 @@ def _library(own: list[Annotated], joining: list[Annotated], names: Mapping[int,
         for k in one.drawings.checked(at)
     }
     registry = ids.registry(used, names)
-    files = {annotated.source.fingerprint for annotated in own} - {None}
-    joining = [annotated for annotated in joining if annotated.source.fingerprint not in files]
+    files = {annotated.source.fingerprint: annotated.drawings.frames for annotated in own}
+    joining = [one for one in joining if files.get(one.source.fingerprint) != one.drawings.frames]
     known = [
         {k: same for k in one.drawings.registry.serials if (same := registry.id_of(one.drawings.registry.name(k)))}
         for one in joining
@@ -140,7 +140,7 @@ def _library(own: list[Annotated], joining: list[Annotated], names: Mapping[int,
     if len(pictures) > most:
         log.info("The library has %d pictures, and %d of them are used", len(pictures), most)
     references = tuple(read() for read in islice(pictures, most))
-    return Library(references, ids.registry({label for _, masks in references for label in masks}, names))
+    return Library(references, ids.registry({label for one in references for label in one.masks}, names))
 
 
 def _in_turn[T](groups: Iterable[Iterable[T]]) -> Iterator[T]:
@@ -158,4 +158,6 @@ def _reference(annotated: Annotated, position: int, ids: Mapping[int, int]) -> R
     for label, mask in drawings.checked(position).items():
         if label in ids and (inside := mask.decode()[part]).any():
             masks[ids[label]] = inside | masks.get(ids[label], False)
-    return Reference(frame.rgb[part].copy(), {label: Rle.of(mask) for label, mask in masks.items()})
+    left_open = drawings.frames[position].get(limits.UNLABELLED)
+    unlabelled = Rle.of(left_open.mask.decode()[part]) if left_open else None
+    return Reference(frame.rgb[part].copy(), {label: Rle.of(mask) for label, mask in masks.items()}, unlabelled)

@@ -59,11 +59,11 @@ class Found(NamedTuple):
     def score(self) -> float:
         """Its likely Dice."""
         logit = BIAS + sum(WEIGHTS[name] * said for name, said in self.witnesses.items())
-        return round(1 / (1 + math.exp(-logit)), 3)
+        return max(0.01, round(1 / (1 + math.exp(-logit)), 3))
 
 
 class Finder:
-    """Several threads can use one at a time."""
+    """Several threads can share one."""
 
     def __init__(self, references: Sequence[Reference], kinds: Mapping[int, Kind], engines: Engines) -> None:
         assert engines.sam is not None

@@ -29,6 +29,8 @@ class Reference(NamedTuple):
 
     rgb: np.ndarray
     masks: Mapping[int, Rle]
+    unlabelled: Rle | None = None
+    """What scene mode must not take for background."""
 
 
 @dataclass(frozen=True, eq=False)
