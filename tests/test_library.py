@@ -29,6 +29,7 @@ from segcast.study.library import read_library
 from segcast.study.queue import Queue
 from segcast.wire import requests
 from segcast.wire.address import Address
+from tests import fakes
 from tests.helpers import first, go_to, overlap, played, rows_of, running, until, viewing
 from tests.pages import click, expect, opened, press
 
@@ -277,3 +278,9 @@ def test_scene_mode_is_not_taught_what_a_librarys_picture_leaves_open(study):
     truth[:40] = 255
     save(truth, study / "library/c-mask.png")
     assert np.array_equal(read_library([study / "library"], classes=True).pictures()[-1].labels, truth)
+
+
+def test_a_found_ventricle_gets_no_ejection_fraction(study):
+    echo = fakes.fake("echo")
+    results = played(open_source("clips/a.mp4"), echo, library=read_library([study / "library"]))
+    assert "found from a library" in results[-1].objects[0].heart.reason

@@ -16,6 +16,8 @@ LIVE_FRAMES = 4000
 NEAR_EXTREME = 0.6
 """A second tracing rescales the beats only if it lies this share of their swing from the first. Else its own error
 would be magnified."""
+UNTRACED = Heart(None, "it was found from a library, and could be far off; trace it on one frame", ())
+"""From found masks, normal hearts read 8 points too low on average, and a third were outside their limits."""
 
 
 class Volume(NamedTuple):
@@ -86,6 +88,8 @@ class Hearts:
         """By serial."""
         self.removed: Collection[int] = ()
         """The serials of the objects that no longer count."""
+        self.untraced: frozenset[int] = frozenset()
+        """The serials of those that were only found from a library."""
 
     def note(self, result: Result, frame: int, clock_s: float, settled: Collection[int] = ()) -> None:
         """Takes in a frame's result, in place of any earlier one."""
@@ -139,7 +143,7 @@ class Hearts:
 
     def shown(self, result: Result) -> Result:
         """The result with each object's heart."""
-        hearts = {serial: curve.pulse.heart for serial, curve in self.curves.items()}
+        hearts = {serial: self._heart(serial) for serial in self.curves}
         shown = replace(
             result, objects=tuple(replace(found, heart=hearts.get(found.serial)) for found in result.objects)
         )
@@ -148,7 +152,7 @@ class Hearts:
 
     def summary(self) -> dict[str, Any]:
         """The clip's own figure is that of its first object."""
-        hearts = {serial: curve.pulse.heart for serial, curve in self._counted()}
+        hearts = {serial: self._heart(serial) for serial, _ in self._counted()}
         first = next(iter(hearts.values()), Heart(None, "nothing was marked", ()))
         keys = "ejection_fraction", "reason", "limits", "trace_at"
         return {
@@ -164,7 +168,11 @@ class Hearts:
             (number, curve.label, *astuple(beat), serial)
             for serial, curve in self._counted()
             for number, beat in enumerate(curve.pulse.beats, 1)
+            if serial not in self.untraced
         ]
+
+    def _heart(self, serial: int) -> Heart:
+        return UNTRACED if serial in self.untraced else self.curves[serial].pulse.heart
 
     def _counted(self) -> list[tuple[int, VolumeCurve]]:
         return [(serial, curve) for serial, curve in sorted(self.curves.copy().items()) if serial not in self.removed]

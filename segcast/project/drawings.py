@@ -173,6 +173,12 @@ class Drawings:
             self, registry=registry, frames=dict(sorted({**self.frames, position: frame}.items())), found=True
         )
 
+    @property
+    def untraced(self) -> frozenset[int]:
+        """The serials of the objects that are followed from a library's mask."""
+        guessed = (serial for drawn in self.frames.values() for serial, one in drawn.items() if one.score is not None)
+        return frozenset(guessed if self.found else ())
+
     def checked(self, position: int) -> dict[int, Rle]:
         """By id, the masks on a frame that a person has drawn or approved."""
         drawn = self.on(position).items()

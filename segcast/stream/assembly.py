@@ -57,6 +57,8 @@ def assemble(
     drawings, first, base = _teach(plan, session, progress) if scene_mode else (*_check_objects(plan, session), None)
 
     hearts = Hearts(endless=plan.loop or not plan.reviewed) if plan.settings.beats else None
+    if hearts:
+        hearts.untraced = drawings.untraced
     sink = Sink(waiting, publisher, hearts, source.fps, plan.settings.at)
     review = None if source.live else Review(feed, session, drawings, first, sink, stop, plan.waits, plan.attended)
     if plan.simulated_delay_s is None:

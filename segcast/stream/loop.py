@@ -129,7 +129,7 @@ class Loop:
         if self.review:
             self.review.edit(drawings)
         if self.sink.hearts:
-            self.sink.hearts.removed = drawings.registry.removed
+            self.sink.hearts.removed, self.sink.hearts.untraced = drawings.registry.removed, drawings.untraced
 
     def held(self, frame: int | None) -> CachedFrame:
         """Pins a frame, or the newest, and brings its result up to date."""
