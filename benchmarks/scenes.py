@@ -86,6 +86,7 @@ def choice(queries: list[Path], threads: int | None) -> None:
     for random in map(np.random.default_rng, range(TRIES)):
         held = random.choice(sorted({*map(operation_of, queries)}), 5, replace=False)
         pool, scored = ([mask for mask in queries if (operation_of(mask) in held) == side] for side in (False, True))
+        pool = [mask for mask in pool if scene.coarse_features(load(mask)[0]) is not None]
         sizes = Counter(map(operation_of, pool))
         weights = np.array([1 / sizes[operation_of(mask)] for mask in pool])
         picks = [matching.covering([scene.coarse_features(load(mask)[0]) for mask in pool], weights, CHOSEN)]

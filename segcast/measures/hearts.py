@@ -88,7 +88,7 @@ class Hearts:
         """By serial."""
         self.removed: Collection[int] = ()
         """The serials of the objects that no longer count."""
-        self.untraced: frozenset[int] = frozenset()
+        self.untraced: Collection[int] = ()
         """The serials of those that were only found from a library."""
 
     def note(self, result: Result, frame: int, clock_s: float, settled: Collection[int] = ()) -> None:
