@@ -156,8 +156,10 @@ def test_a_batch_gives_each_clips_thickness_and_shows_where(study, tmp_path):
     for table in (out / "summary.csv", out / "clips/gum/measurements.csv"):
         assert float(rows_of(table)[0]["thickness_at_4"]) == pytest.approx(1, abs=0.06)
     assert rows_of(out / "summary.csv")[0]["thickness_at_4_frames"] == "8"
-    with pytest.raises(InputError, match="one clip's folder"):
-        measure_masks(out, None, tmp_path / "all.csv", None)
+    measure_masks(out, None, tmp_path / "all.csv", None)
+    assert rows_of(tmp_path / "all.csv") == [
+        {"clip": "gum"} | row for row in rows_of(out / "clips/gum/measurements.csv")
+    ]
 
 
 def test_a_slip_is_undone_and_a_take_keeps_the_thickness_after_reopening(study, endpoint, tmp_path):
