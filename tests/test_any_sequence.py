@@ -313,7 +313,7 @@ class Review(RuleBasedStateMachine):
         assert masks_in(exported / "masks.json") == masks
 
         afresh, clip = self.folders.mktemp("batch"), Clip("a", self.video, self.out / "drawings.json")
-        with patch.object(jobs, "models_for", return_value=self.fake.models), patch.object(batch, "_plot"):
+        with patch.object(jobs, "models_for", return_value=self.fake.models), patch.object(jobs, "draw_figures"):
             assert list(batch.run_batch([clip], jobs.Job(self.fake.settings, afresh))) == [(clip, None)]
         assert masks_in(afresh / "clips/a/masks.json") == masks
         calipers = [
