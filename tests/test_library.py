@@ -24,6 +24,7 @@ from segcast.prompters import lines, matching
 from segcast.prompters.geometry import dice
 from segcast.stream.scout import finder_for
 from segcast.stream.sources import Frame, Source, open_source
+from segcast.stream.startup import open_run
 from segcast.study import jobs
 from segcast.study.library import read_library
 from segcast.study.queue import Queue
@@ -284,3 +285,18 @@ def test_a_found_ventricle_gets_no_ejection_fraction(study):
     echo = fakes.fake("echo")
     results = played(open_source("clips/a.mp4"), echo, library=read_library([study / "library"]))
     assert "found from a library" in results[-1].objects[0].heart.reason
+
+
+def test_the_queue_removes_only_a_folder_that_it_made_and_nobody_used(study, segmenter, endpoint):
+    save(patient("a")[1], study / "clips/a.png")
+    batch()
+    for name in ("drawings.json", "made.json"):
+        (study / "out/clips/a" / name).unlink()
+    queue = Queue(study / "out")
+    for at in range(len(queue.clips)):
+        queue.at = at
+        with open_run(queue.plan(queue.settings, Address(endpoint)), segmenter.models) as loop:
+            queue.opened(at, loop.drawings)
+        queue.closed(at)
+    assert [folder.name for folder in study.glob("out/clips/*")] == ["a"]
+    assert min(dices(study / "out/clips/a", "a")) > 0.85

@@ -109,6 +109,10 @@ def hash_of(drawings: Drawings) -> int:
     return fingerprint(frames, names, drawings.calibration, sorted(drawings.calipers.items()))
 
 
+UNMARKED = Made(hash_of(Drawings()), teacher=0)
+"""Of a folder that the queue made, for a clip that the batch had no result for."""
+
+
 def is_corrected(done: Path) -> bool:
     """Whether a person has changed its drawings since the batch tracked it."""
     return bool((made := made_of(done)) and made.drawings != hash_of(drawings_in(done)))

@@ -49,14 +49,13 @@ class Queue(Clips):
     def opened(self, at: int, drawings: Drawings) -> None:
         """A folder that the batch did not make gets its notes now, so that the batch knows it even after a crash."""
         if not (done := self._folder(self.clips[at])).joinpath("made.json").exists():
-            tracked = drawings if (done / "inputs.json").exists() else Drawings()
-            made = Made(batch_folder.hash_of(tracked), None if tracked.frames else 0)
+            made = Made(batch_folder.hash_of(drawings)) if (done / "inputs.json").exists() else batch_folder.UNMARKED
             batch_folder.note(done, self.clips[at], self.settings, made)
 
     def closed(self, at: int) -> str:
         done = self._folder(self.clips[at])
-        left = batch_folder.drawings_in(done)
-        if not (left.frames or left.approved or batch_folder.is_corrected(done) or any(done.glob("*.mkv"))):
+        used = batch_folder.drawings_in(done).approved or batch_folder.is_corrected(done) or any(done.glob("*.mkv"))
+        if batch_folder.made_of(done) == batch_folder.UNMARKED and not used:
             shutil.rmtree(done)
         self.entries[at] = self._entry(self.clips[at])
         return "Approved" if self.entries[at].approved else "Not approved"
