@@ -57,7 +57,8 @@ def draw_strip(file: Path, source: Source, results: Sequence[Result]) -> None:
         tile = resize(
             overlay(rgb * areas[result.size][..., None], result, window.height / STRIP_PX)[window.slices], size
         )
-        tiles.append(captioned(tile, [(f"frame {position} \u00b7 {_least_confidence(result):.0%}", WHITE)], 13))
+        with _plotting:
+            tiles.append(captioned(tile, [(f"frame {position} \u00b7 {_least_confidence(result):.0%}", WHITE)], 13))
     write_whole(file, cv2.imencode(".jpg", np.hstack(tiles)[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 85))[1].tobytes())
 
 
