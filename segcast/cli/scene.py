@@ -41,9 +41,10 @@ def fit(
     pictures, annotations = [*(reference or ())], [*(annotation or ())]
     if len(pictures) != len(annotations) or not (pictures or library):
         raise InputError("give one or more --reference pictures, each with its --annotation, or a --library of them")
-    if library and not pictures_in(library):
+    pairs = pictures_in(library) if library else []
+    if library and not pairs:
         raise InputError(f"{library} holds no picture with an annotation of the same name")
-    for picture, labelled in pictures_in(library) if library else ():
+    for picture, labelled in pairs:
         pictures.append(picture)
         annotations.append(labelled)
     check_new(out)

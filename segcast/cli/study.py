@@ -53,7 +53,7 @@ def annotate(
     if settings.mode != "track":
         raise InputError("mark the clips with --preset endoscope; `batch --preset surgery` can use the same drawings")
     if library:
-        read_library(library)
+        read_library(library)  # A bad one is refused before the models load.
     playlist = annotating.Folder(clips, (lambda: read_library(library, checked_in(clips))) if library else None)
     annotating.check_writable(folder)
     _go_through(playlist, settings, Address(publish))
@@ -124,6 +124,7 @@ def batch(
     record: Annotated[bool, Option("--record", help="Write each clip's overlay.mkv too.")] = False,
 ) -> None:
     """Run many clips with the model on every frame, and make one summary table and a report."""
+    from segcast.stream.plan import check_teacher
     from segcast.study.jobs import Job
     from segcast.study.library import checked_in, read_library
     from segcast.study.manifest import project_folder, read_folder, read_manifest
@@ -140,7 +141,7 @@ def batch(
     named, scene = values.names(names) if names else {}, settings.mode == "scene"
     taught = read_library(library, checked_in(found, out), named, scene) if library else None
     job = Job(settings, out, record, taught, profile and profile.resolve(), named)
-    job.check()
+    check_teacher(settings, job.library, job.profile)  # Once, since it would fail on every clip.
     failed = _run_batch(found, job, ray)
     print(f"{len(found) - failed} of {len(found)} clips are done; see {out / 'summary.csv'} and {out / 'report.html'}")
     if library and not scene and failed < len(found):

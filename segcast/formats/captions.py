@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from segcast.formats.fonts import font_file, lettered
+from segcast.formats.label_images import Colour
 
-Colour = tuple[int, ...]
 WHITE, SHADE = (255, 255, 255), (0, 0, 0, 170)
 LINE_SPACING = 1.35
 """Times the letters' size."""

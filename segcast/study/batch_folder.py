@@ -74,10 +74,6 @@ def read_list(out: Path) -> Listed:
         raise InputError(f"{out} does not list its clips; run its `segcast batch` command again first") from None
 
 
-def read_clips(out: Path) -> list[Clip]:
-    return read_list(out).clips
-
-
 def plan_of(clip: Clip, settings: Settings, out: Path) -> Plan:
     """It has no drawings if the clip has no annotation of its own."""
     source = open_source(str(clip.source))
@@ -192,9 +188,9 @@ def is_outdated(done: Path, clip: Clip) -> bool:
     """
     if not ((stored := _stored_inputs(done)) and _inputs(clip, Settings())):
         return False
-    if not clip.is_annotated and json.loads(stored)[1]:
-        return False
     inputs = json.loads(stored)
+    if not clip.is_annotated and inputs[1]:
+        return False
     if not _same_inputs(stored, clip, configs.restored(inputs[4]) if len(inputs) > 5 else Settings()):
         return True
     beside = tracked_beside(clip, plan_of(clip, Settings(), done)) if inputs[4]["mode"] == "track" else None

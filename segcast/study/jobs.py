@@ -13,7 +13,7 @@ from segcast.errors import InputError
 from segcast.formats.files import fingerprint
 from segcast.formats.saved_project import SavedProject
 from segcast.project.library import Library
-from segcast.stream.plan import Plan, check_teacher
+from segcast.stream.plan import Plan
 from segcast.stream.startup import open_run
 from segcast.study import batch_folder
 from segcast.study.batch_folder import Made
@@ -42,10 +42,6 @@ class Job:
     """These two mark the clips that have no annotation or reference."""
     names: Mapping[int, str] = field(default_factory=dict)
     """For the values of the references' annotations."""
-
-    def check(self) -> None:
-        """Refuses what would fail on every clip."""
-        check_teacher(self.settings, self.library, self.profile)
 
     def library_for(self, clip: Clip) -> Library | None:
         if not clip.reference:

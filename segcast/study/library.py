@@ -83,7 +83,7 @@ def checked_in(clips: Iterable[Clip], out: Path | None = None) -> Iterator[Annot
 
 def _read(folder: Path) -> list[Annotated]:
     if batch_folder.is_batch(folder):
-        return list(checked_in(batch_folder.read_clips(folder), folder))
+        return list(checked_in(batch_folder.read_list(folder).clips, folder))
     if (folder / "summary.json").is_file() and (folder / "masks").is_dir():
         raise InputError(
             f"{folder} is one run's output, and no library; give a whole batch, or put its drawings.json beside the "

@@ -87,8 +87,7 @@ def clips_in(folder: Path) -> list[Clip]:
         elif not path.name.lower().endswith(NOT_CLIPS) and (
             path.is_file() or any(is_image(file) or is_dicom(file) for file in path.iterdir())
         ):
-            names = (f"{start}{end}".lower() for start in (path.name, stem_of(path)) for end in ANNOTATIONS)
-            clips.append(Clip(stem_of(path), path, next((by_name[name] for name in names if name in by_name), None)))
+            clips.append(Clip(stem_of(path), path, _annotation_of(path, stem_of(path), ANNOTATIONS, by_name)))
     return clips
 
 
@@ -97,14 +96,16 @@ def pictures_in(folder: Path) -> list[tuple[Path, Path]]:
     files = sorted(file for where in (folder, folder / "images") for file in where.glob("[!.]*") if is_image(file))
     by_name = {path.name.lower(): path for path in folder.glob("[!.]*")}
     masks = {path.name.lower(): path for path in folder.glob("masks/[!.]*")}
-    pairs = ((file, _annotation_of(file, by_name if file.parent == folder else masks)) for file in files)
+    ends = (*MASK_ENDINGS, *ANNOTATIONS)
+    pairs = (
+        (file, _annotation_of(file, file.stem, ends, by_name if file.parent == folder else masks)) for file in files
+    )
     return [(picture, annotation) for picture, annotation in pairs if annotation]
 
 
-def _annotation_of(picture: Path, by_name: dict[str, Path]) -> Path | None:
-    ends = (*MASK_ENDINGS, *ANNOTATIONS)
-    names = (f"{start}{end}".lower() for start in (picture.name, picture.stem) for end in ends)
-    return next((by_name[name] for name in names if by_name.get(name, picture) != picture), None)
+def _annotation_of(source: Path, stem: str, ends: tuple[str, ...], by_name: dict[str, Path]) -> Path | None:
+    names = (f"{start}{end}".lower() for start in (source.name, stem) for end in ends)
+    return next((by_name[name] for name in names if by_name.get(name, source) != source), None)
 
 
 def read_manifest(file: Path) -> list[Clip]:

@@ -10,8 +10,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from segcast.errors import InputError
-from segcast.formats.captions import WHITE, Colour, captioned
+from segcast.formats.captions import WHITE, captioned
 from segcast.formats.files import check_new
+from segcast.formats.label_images import Colour
 from segcast.formats.videos import write_mp4
 from segcast.labels import PALETTE
 from segcast.overlay import overlay
@@ -61,7 +62,7 @@ def render(run: Path, clip: str | None, out: Path, margins: bool = False) -> int
 
 
 def _area(areas: dict[Size, np.ndarray], size: Size) -> np.ndarray:
-    """A size that was too brief to be sampled takes the nearest one's."""
+    """A size that was too brief to be sampled takes the first one's."""
     return cv2.resize(
         np.uint8(areas.get(size, next(iter(areas.values())))), size[::-1], interpolation=cv2.INTER_NEAREST
     )

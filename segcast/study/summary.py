@@ -66,14 +66,14 @@ def summarise(clips: Sequence[Clip], errors: batch_folder.Errors, out: Path, set
     extra = {name: f"own_{name}" if name.lower() in own else name for name in clips[0].extra_columns}
     for clip in clips:
         error = errors.get(clip.name, "the batch was stopped; run it again to go on")
-        objects = [] if error else [*_object_rows(out / "clips" / clip.name, settings.at, sections)]
-        bad: Summary = {
-            "status": "skipped" if clip.name in errors else "unfinished",
-            "error": error or "it has no object",
-        }
-        bad["review"] = "approved" if batch_folder.drawings_in(out / "clips" / clip.name).approved else None
+        folder = out / "clips" / clip.name
+        objects = [] if error else [*_object_rows(folder, settings.at, sections)]
+        if not objects:
+            status = "skipped" if clip.name in errors else "unfinished"
+            review = "approved" if batch_folder.drawings_in(folder).approved else None
+            objects = [{"status": status, "error": error or "it has no object", "review": review}]
         copied = {extra[name]: cell for name, cell in clip.extra_columns.items()}
-        rows += [{"clip": clip.name, **row, **copied} for row in objects or [bad]]
+        rows += [{"clip": clip.name, **row, **copied} for row in objects]
     spellings: dict[str, object] = {}
     for row in (row for row in rows if "name" in row):
         row["name"] = spellings.setdefault(str(row["name"]).casefold(), row["name"])
