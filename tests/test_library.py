@@ -191,6 +191,10 @@ def test_a_live_feed_is_marked_when_its_object_comes_and_again_after_a_take(stud
                     return control.send(requests.Take("one"))
 
             until(taken)
+        until(lambda: not control.status().searching)
+        showing[0], gone_at = 0 * showing[0], time.time()
+        first(subscriber, lambda now: (now.captured_at or 0) > gone_at and [o.state for o in now.objects] == ["lost"])
+        assert not control.status().searching  # A lost object is the tracker's to find.
 
 
 def test_a_curve_and_a_landmark_are_found_in_another_patient(study, segmenter):

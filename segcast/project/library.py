@@ -35,14 +35,9 @@ class Library:
     def __hash__(self) -> int:
         return self.fingerprint
 
-    def serials_in(self, registry: Registry) -> dict[int, int]:
-        """By their ids here, the serials of a run's objects of the same names."""
-        ids = {label: registry.id_of(name) for label, name in self.registry.names.items()}
-        return {label: registry.serials[own] for label, own in ids.items() if own}
-
     def missing_from(self, registry: Registry) -> dict[int, str]:
-        present = self.serials_in(registry)
-        return {label: name for label, name in self.registry.names.items() if label not in present}
+        """By their ids here, the names that a run has no object of."""
+        return {label: name for label, name in self.registry.names.items() if not registry.id_of(name)}
 
     def pictures(self) -> list[labels.LabelledPicture]:
         """As scene mode learns from them. A point is no class."""

@@ -32,8 +32,6 @@ REST_S = 0.5
 """Between two searches of a feed, so that what is being tracked still gets the model's answers."""
 LEAST_SCORE = 0.3
 """In a feed, a poorer mask is not taken, since a better frame may come."""
-UNSURE, BETTER = 0.6, 0.15
-"""In a feed, a found object is looked for again under this confidence, and gives way to a mask this much surer."""
 _loading = threading.Lock()
 
 
@@ -82,29 +80,14 @@ class Scout:
         self._loop, self._library, self._finder = loop, library, finder_for(library, loop.session.models)
         self._thread, self._rested_at = background("library"), 0.0
         self._round: tuple[Steps, Future] | None = None
-        self._takes = 0
-        self._serials = library.serials_in(loop.drawings.registry)
-        """By their ids in the library: the objects that this take has had, whatever they are called now."""
+        self._takes, self._wanted = 0, frozenset(library.missing_from(loop.drawings.registry))
 
-    def wanted(self) -> dict[int, float]:
-        """By their ids in the library, the objects to look for, each with the score that a mask must beat.
-
-        One that a person has drawn, renamed or removed is left alone until the take ends.
-        """
-        loop, drawings, wanted = self._loop, self._loop.drawings, {}
-        if self._takes != len(loop.editor.takes):
-            self._takes, self._serials = len(loop.editor.takes), {}
-        self._serials |= (present := self._library.serials_in(drawings.registry))
-        confidences = {found.serial: found.confidence for found in loop.sink.last.objects}
-        for label in self._library.registry.serials:
-            serial = present.get(label, 0)
-            if label not in self._serials:
-                wanted[label] = LEAST_SCORE
-            elif confidences.get(serial, 1) < UNSURE and all(
-                drawn[serial].score for drawn in drawings.frames.values() if serial in drawn
-            ):
-                wanted[label] = confidences[serial] + BETTER
-        return wanted
+    def wanted(self) -> frozenset[int]:
+        """The library's ids of the objects that this take has not had, even if they are lost or removed since."""
+        if self._takes != len(self._loop.editor.takes):
+            self._takes, self._wanted = len(self._loop.editor.takes), frozenset(self._library.registry.serials)
+        self._wanted = self._wanted.intersection(self._library.missing_from(self._loop.drawings.registry))
+        return self._wanted
 
     def tick(self) -> None:
         if self._round:
@@ -129,10 +112,10 @@ class Scout:
         best = yield self._thread.submit(lambda: search(self._finder, {0: frame.rgb}, wanted, loop.session.crop))
 
         def place() -> Steps:
-            least = self.wanted() if takes == len(loop.editor.takes) else {}
-            if found := {k: one for k, one in best.get(0, {}).items() if k in least and one.score > least[k]}:
+            still = self.wanted() if takes == len(loop.editor.takes) else frozenset()
+            if found := {k: one for k, one in best.get(0, {}).items() if k in still and one.score > LEAST_SCORE}:
                 log.info("Found %s", ", ".join(map(self._library.registry.name, found)))
                 yield from loop.editor.place(cached, *_renumbered(found, self._library, loop.drawings.registry))
-                self._serials |= self._library.serials_in(loop.drawings.registry)
+                self._wanted -= frozenset(found)
 
         yield from loop.editor.in_turn(place())
