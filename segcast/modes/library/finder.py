@@ -32,8 +32,8 @@ CHOSEN = 4
 LEAST_LIKENESS = 0.5
 """Under this `matching.likeness`, a picture shows other anatomy than the reference."""
 LEAST_PEAK, CUT = 0.15, 0.4
-"""The head must reach the first somewhere, as a share of what it gives the references. It is cut at the second, as a
-share of that peak."""
+"""The head must reach the first somewhere, as a share of what an object that is plain to see gives. It is cut at the
+second, as a share of that peak."""
 APART = 0.03
 """Heat that is this share of the picture's side from a guess belongs to something else."""
 OUTLINED = 3
@@ -95,7 +95,8 @@ class Finder:
             chosen = sorted((view for view in self._views if label in view.masks), key=likeness)[-CHOSEN:]
             if likeness(chosen[-1]) >= LEAST_LIKENESS:
                 views = [both for view in self._views if view in chosen for both in view.both_ways]
-                if (heat := scan.spread(self._head(label, *views)(scan.features))).max() >= LEAST_PEAK:
+                clear = outlines.CLEAR_PEAK if self._kinds[label] == "landmark" else 1
+                if (heat := scan.spread(self._head(label, *views)(scan.features))).max() >= LEAST_PEAK * clear:
                     guesses.append(_guess(label, sorted(views, key=likeness)[::-1], heat))
         return guesses
 
