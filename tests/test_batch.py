@@ -87,7 +87,7 @@ def test_a_killed_batch_resumes_and_bad_clips_are_skipped(archive, locally, tmp_
         until(lambda: (out / "clips/a").exists() and list(out.glob(".unfinished/*/masks/*.png")))
     run = (out / "clips/a/measurements.csv").read_bytes()
     errors = locally(read_folder(archive), out)
-    assert [name for name, error in errors.items() if error] == ["c", "d"]
+    assert sorted(name for name, error in errors.items() if error) == ["c", "d"]
     assert (out / "clips/a/measurements.csv").read_bytes() == run
     assert json.loads((out / "clips/b/summary.json").read_text())["recorded"] == 4
     assert [row["status"] for row in rows_of(out / "summary.csv")] == ["done", "done", "skipped", "skipped"]
