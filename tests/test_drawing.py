@@ -77,7 +77,8 @@ def test_a_band_of_four_pixels_on_a_large_frame_is_drawn_to_its_area(segmenter, 
         Source("grey", lambda _: iter(frames * 9)), segmenter, address=Address(endpoint), loop=True, out=tmp_path
     ):
         page.goto(viewer.url)
-        expect(page.locator("#rate")).to_contain_text("fps")
+        page.get_by_role("button", name="Pause").click()
+        expect(page.locator("#standing")).to_contain_text("frame")  # Only then has the page a picture to zoom.
         for key in "p+++++":
             page.keyboard.press(key)
         box = page.locator("#picture").bounding_box()

@@ -164,8 +164,15 @@ def test_on_a_crowded_machine_the_model_rests_but_not_for_ever(segmenter, phanto
 def test_frames_that_the_loop_skips_get_their_share_of_the_motion(segmenter, phantom, monkeypatch):
     monkeypatch.setattr(feed, "GRACE_S", 60)
     results, moving = [], range(0, 24, 2)
+
+    def hold_up(result, _):
+        """Until five more frames have come, however long this one took."""
+        results.append(result)
+        if result.frame == 1:
+            time.sleep(max(0, result.captured_at + 5.1 / 30 - time.time()))
+
     with open_run(Plan(scripted(phantom, moving), Settings(), drawn(phantom.frame(0)[1])), segmenter.models) as loop:
-        loop.sink.on_result.append(lambda result, _: (results.append(result), time.sleep(0.15 * (result.frame == 1))))
+        loop.sink.on_result.append(hold_up)
         loop.run()
     assert [result.frame for result in results] == list(range(12))
     assert loop.summary()["interpolated"] >= 3

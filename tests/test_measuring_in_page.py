@@ -60,7 +60,9 @@ def test_the_viewer_leads_to_the_end_of_systole_for_a_second_tracing(endpoint, v
         if live
         else {"drawings": drawings}
     )
-    with running(source, fakes.fake("echo"), address=Address(endpoint), attended=True, out=tmp_path / "out", **plan):
+    plan |= {"address": Address(endpoint), "attended": True, "out": tmp_path / "out"}
+    with running(source, fakes.fake("echo"), **plan) as loop:
+        until(lambda: live or loop.feed.paused)  # On a slow machine, loading the page would cost the file its beats.
         page.goto(viewer.url)
         expect(page.locator(".heart")).to_contain_text(re.compile(r"fraction \d+% \(\d+ to \d+\)"), timeout=15_000)
         page.get_by_role("button", name="Trace end of systole").click()
