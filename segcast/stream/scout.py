@@ -83,7 +83,7 @@ class Scout:
         self._takes, self._wanted = 0, frozenset(library.missing_from(loop.drawings.registry))
 
     def wanted(self) -> frozenset[int]:
-        """The library's ids of the objects that this take has not had, even if they are lost or removed since."""
+        """The library's ids of the objects that this take has not had yet. One that was lost or removed stays out."""
         if self._takes != len(self._loop.editor.takes):
             self._takes, self._wanted = len(self._loop.editor.takes), frozenset(self._library.registry.serials)
         self._wanted = self._wanted.intersection(self._library.missing_from(self._loop.drawings.registry))
