@@ -24,15 +24,15 @@ def fit(records: list[Record]) -> dict[str, float]:
         del names[np.argmin(found)]
 
 
-def regression(said: np.ndarray, dices: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """By Newton's method, with the records reweighted at each step."""
+def regression(said: np.ndarray, dices: np.ndarray, counts: np.ndarray, typical_gap: float = TYPICAL_GAP) -> np.ndarray:
+    """By Newton's method, with the records reweighted at each step. With a `typical_gap` of 1, it fits their mean."""
     weights, penalty = (
         np.zeros(said.shape[1]),
         np.diag(RIDGE * said.var(0) + 1e-3 * (said.var(0) < 1e-9) * (np.arange(said.shape[1]) > 0)),
     )
     for _ in range(20):
         scores = 1 / (1 + np.exp(-said @ weights))
-        shares = counts / np.maximum(abs(dices - scores), TYPICAL_GAP) ** 0.5
+        shares = counts / np.maximum(abs(dices - scores), typical_gap) ** 0.5
         shares /= shares.sum()
         curvature = said.T * (shares * scores * (1 - scores)) @ said + penalty
         weights += np.linalg.solve(curvature, said.T @ (shares * (dices - scores)) - penalty @ weights)

@@ -17,7 +17,8 @@ from benchmarks import common
 from benchmarks.calibration import regression
 from segcast import labels
 from segcast.engine.backends import load_engines
-from segcast.modes.library.finder import WEIGHTS, Finder, settings_for
+from segcast.modes.library.finder import Finder, settings_for
+from segcast.modes.library.outlines import WEIGHTS
 from segcast.modes.library.references import Reference
 from segcast.modes.loading import cores
 from segcast.prompters.geometry import dice
@@ -94,7 +95,7 @@ def foreign(options: argparse.Namespace) -> None:
     """How many clips of each other suite get a mask from the first library of each."""
     for name in options.suites:
         library, _ = next(turns(options.data / name, options))
-        references = [Reference(*_labelled(clip, 0)) for clip in library]
+        references = [Reference(*labelled_frame(clip, 0)) for clip in library]
         finder = Finder(references, {1: "area"}, load_engines(settings_for("auto"), cores()))
         for other in (other for other in (*SUITES, "cholec", "davis") if other != name):
             scores = []
@@ -110,42 +111,45 @@ def foreign(options: argparse.Namespace) -> None:
 
 
 def weights(options: argparse.Namespace) -> None:
-    """Fits a found mask's score, on a few labelled frames of each clip. Each suite weighs the same."""
+    """Fits a found area's score, on a few labelled frames of each clip. Each suite weighs the same."""
     engines, said, dices, counts = load_engines(settings_for("auto"), cores()), [], [], []
     for name in (name for name in options.suites if name != "tongue"):
         before = len(dices)
         for library, clips in turns(options.data / name, options):
-            references = [Reference(*_labelled(clip, 0)) for clip in library]
+            references = [Reference(*labelled_frame(clip, 0)) for clip in library]
             kinds = dict.fromkeys(references[0].masks, "area")
             finder = Finder(references, kinds, engines)
             for clip in clips:
                 known = common.labelled(clip)
-                truths = {at: _labelled(clip, at) for at in known[:: max(1, len(known) // 3)]}
+                truths = {at: labelled_frame(clip, at) for at in known[:: max(1, len(known) // 3)]}
                 for at, found in finder.find({at: rgb for at, (rgb, _) in truths.items()}, kinds).items():
-                    said += [[1, *(one.witnesses[witness] for witness in WEIGHTS)] for one in found.values()]
+                    said += [[1, *one.witnesses.values()] for one in found.values()]
                     masks = {label: mask.decode() for label, mask in truths[at][1].items()}
                     dices += [dice(one.mask, masks[k]) if k in masks else 0 for k, one in found.items()]
         counts += [1 / (len(dices) - before)] * (len(dices) - before)
-    print(
-        dict(zip(["bias", *WEIGHTS], regression(*map(np.array, (said, dices, counts))).round(1).tolist(), strict=True))
-    )
+    fitted = regression(np.array(said), np.array(dices), np.array(counts))
+    print(dict(zip(WEIGHTS, fitted.round(1).tolist(), strict=True)))
 
 
-def _labelled(clip: Path, position: int) -> tuple[np.ndarray, dict]:
+def labelled_frame(clip: Path, position: int) -> tuple[np.ndarray, dict]:
     truth = np.array(Image.open(clip / "masks" / f"{position:05d}.png"))
     masks = {label: mask for label, mask in labels.encoded(truth).items() if label != labels.UNLABELLED}
     return open_source(str(clip / "video.mp4")).frame_at(position).rgb, masks
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenario", choices=["accuracy", "foreign", "weights"])
+def options_of(parser: argparse.ArgumentParser) -> argparse.Namespace:
     parser.add_argument("data", type=lambda text: Path(text).resolve())
     parser.add_argument("suites", nargs="*", default=SUITES)
     parser.add_argument("--size", type=int, default=3, help="the clips in each library")
     parser.add_argument("--every", type=int, default=1, help="take only every so many of the libraries")
     parser.add_argument("--first", type=int, default=0, help="starting with this one")
-    options = parser.parse_args()
+    return parser.parse_args()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scenario", choices=["accuracy", "foreign", "weights"])
+    options = options_of(parser)
     globals()[options.scenario](options)
 
 

@@ -3,26 +3,31 @@
 import json
 import shutil
 import time
+from argparse import Namespace
 from contextlib import suppress
+from itertools import islice
 
 import cv2
 import numpy as np
 import pytest
 from PIL import Image
 
-from benchmarks import common
+from benchmarks import common, points
 from benchmarks.common import save, write_video
 from segcast import Control, InputError, Mark, Rle, Subscriber
 from segcast.cli import app
 from segcast.configs import values
+from segcast.engine.backends import load_engines
 from segcast.formats import coco
 from segcast.formats.label_images import png_of
+from segcast.modes.library.finder import Finder, settings_for
+from segcast.modes.library.references import Reference
 from segcast.phantom import Phantom
 from segcast.project.drawings import Drawing, Drawings
 from segcast.project.library import search
 from segcast.prompters import lines, matching
 from segcast.prompters.geometry import dice
-from segcast.stream.scout import finder_for
+from segcast.stream.scout import LEAST_SCORE, finder_for
 from segcast.stream.sources import Frame, Source, open_source
 from segcast.stream.startup import open_run
 from segcast.study import jobs
@@ -220,6 +225,38 @@ def test_a_curve_and_a_landmark_are_found_in_another_patient(study, segmenter):
     top, end = marks("a")
     distances = np.linalg.norm(np.argwhere(found[2].mask.decode())[:, None, ::-1] - lines.resample(top, 99), axis=2)
     assert distances.min(0).mean() < 3 and np.linalg.norm(lines.place_of(found[3].mask.decode()) - end) < 10
+
+
+def test_a_landmark_in_an_area_keeps_its_place_there_and_one_in_plain_speckle_is_unsure(segmenter):
+    def reference(name, speckle):
+        rgb, cyst = patient(name)
+        dots = {2: lines.place_of(cyst > 0), 3: np.array(speckle)}
+        masks = {1: cyst > 0} | {label: lines.dot(point, cyst.shape) for label, point in dots.items()}
+        return Reference(rgb, {label: Rle.of(mask) for label, mask in masks.items()})
+
+    references = [reference("c", (90, 70)), reference("x", (230, 190))]
+    engines = load_engines(settings_for(segmenter.models.settings.backend), 2)
+    finder = Finder(references, {1: "area", 2: "landmark", 3: "landmark"}, engines)
+    for name in "ab":
+        rgb, cyst = patient(name)
+        found = finder.find({0: rgb}, [1, 2, 3])[0]
+        assert np.linalg.norm(lines.place_of(found[2].mask) - lines.place_of(cyst > 0)) < 8
+        assert 0.5 < found[2].score <= found[1].score
+        assert 3 not in found or found[3].score < LEAST_SCORE
+
+
+def test_landmarks_are_sure_on_hearts_where_they_are_right_and_unsure_on_nerves_where_they_are_not(shared, segmenter):
+    engines = load_engines(settings_for(segmenter.models.settings.backend), 2)
+
+    def found(suite):
+        trials = points.trials(shared / "data" / suite, Namespace(first=6, every=99, size=3), engines)
+        hosted = islice((trial for name, trial in trials if name == "landmark with its area"), 15)
+        return np.array([(trial.found.score, np.median(trial.errors)) for trial in hosted]).T
+
+    scores, errors = found("echo")
+    assert np.median(scores) > 0.6 and np.median(errors) < points.NEAR
+    scores, errors = found("nerve")
+    assert np.median(scores[errors > points.NEAR]) < 0.4
 
 
 def test_carotids_are_found_in_another_patient_and_not_in_a_polyp(shared, segmenter, tmp_path):

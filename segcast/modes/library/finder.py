@@ -5,11 +5,9 @@ roughly where each object is. SAM then outlines an area, with the references as 
 placed by a second head, on a crop.
 """
 
-import math
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import combinations
-from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -17,11 +15,11 @@ import numpy as np
 from segcast.configs import Settings
 from segcast.configs.settings import Backend, SceneSettings
 from segcast.engine.sam import Engines
-from segcast.modes.library import outlines
-from segcast.modes.library.outlines import Guess
+from segcast.modes.library import outlines, points
+from segcast.modes.library.outlines import Guess, Outline
 from segcast.modes.library.references import Reference, Scan, View
 from segcast.prompters import matching
-from segcast.prompters.geometry import dice, is_nested, resize
+from segcast.prompters.geometry import is_nested, resize
 from segcast.wire import Kind
 
 SIDE_PX, CHANNELS = 336, 384
@@ -40,26 +38,12 @@ OUTLINED = 3
 """Of several pictures, only this many of the most promising are outlined."""
 HEADS = 16
 """This many fitted heads are kept, since the frames of a clip mostly choose the same references."""
-BIAS, WEIGHTS = -7.7, {"consensus": 5.0, "sureness": 0.4, "overlap": 2.2, "peak": 1.9, "lead": 2.7}
-"""A logistic regression of a found mask's Dice, which `benchmarks.library` fits."""
 
 
 def settings_for(backend: Backend) -> Settings:
     """The finder's networks, which are the same whatever tracks."""
     scene = SceneSettings(width=SIDE_PX, height=SIDE_PX, points=1, negatives=False)
     return Settings("scene", backend, scene=scene)
-
-
-class Found(NamedTuple):
-    mask: np.ndarray
-    witnesses: dict[str, float]
-    """By the names of their `WEIGHTS`."""
-
-    @property
-    def score(self) -> float:
-        """Its likely Dice."""
-        logit = BIAS + sum(WEIGHTS[name] * said for name, said in self.witnesses.items())
-        return max(0.01, round(1 / (1 + math.exp(-logit)), 3))
 
 
 class Finder:
@@ -71,13 +55,13 @@ class Finder:
         self._views = [View(reference, self._features, self._sam) for reference in references]
         self._head = lru_cache(HEADS)(_head)
 
-    def find(self, pictures: Mapping[int, np.ndarray], labels: Collection[int]) -> dict[int, dict[int, Found]]:
+    def find(self, pictures: Mapping[int, np.ndarray], labels: Collection[int]) -> dict[int, dict[int, Outline]]:
         """By picture and then by id: each object that is found, once. Objects share a picture where they can."""
         guesses = {key: self._guesses(Scan.of(rgb, self._features), labels) for key, rgb in pictures.items()}
-        best: dict[int, dict[int, Found]] = {}
+        best: dict[int, dict[int, Outline]] = {}
         while guesses := {key: guessed for key, guessed in guesses.items() if guessed}:
             promising = sorted(guesses, key=lambda key: -sum(guess.peak for guess in guesses[key]))[:OUTLINED]
-            found = {key: self._outlined(pictures[key], guesses[key]) for key in promising}
+            found = {key: self._outlined(guesses[key]) for key in promising}
             key = max(found, key=lambda key: sum(one.score for one in found[key].values()))
             best |= {key: found[key]} if found[key] else {}
             guesses = {at: [g for g in guessed if g.label not in found[key]] for at, guessed in guesses.items()}
@@ -95,28 +79,24 @@ class Finder:
             chosen = sorted((view for view in self._views if label in view.masks), key=likeness)[-CHOSEN:]
             if likeness(chosen[-1]) >= LEAST_LIKENESS:
                 views = [both for view in self._views if view in chosen for both in view.both_ways]
-                clear = outlines.CLEAR_PEAK if self._kinds[label] == "landmark" else 1
+                clear = points.CLEAR_PEAK if self._kinds[label] == "landmark" else 1
                 if (heat := scan.spread(self._head(label, *views)(scan.features))).max() >= LEAST_PEAK * clear:
-                    guesses.append(_guess(label, sorted(views, key=likeness)[::-1], heat))
+                    guesses.append(_guess(label, scan, sorted(views, key=likeness)[::-1], heat))
         return guesses
 
-    def _outlined(self, rgb: np.ndarray, guesses: list[Guess]) -> dict[int, Found]:
-        found: dict[int, Found] = {}
+    def _outlined(self, guesses: list[Guess]) -> dict[int, Outline]:
+        found: dict[int, Outline] = {}
         for guess in sorted(guesses, key=lambda guess: self._kinds[guess.label]):  # Landmarks need the areas.
-            areas = {label: one.mask for label, one in found.items() if self._kinds[label] == "area"}
             match self._kinds[guess.label]:
                 case "area":
-                    outline = outlines.area(rgb, guess, self._sam)
-                    overlap = dice(outline.mask, guess.mask)
+                    outline = outlines.area(guess, self._sam)
                 case "curve":
-                    outline = outlines.curve(rgb, guess, self._features)
-                    overlap = guess.mask[outline.mask].mean()
+                    outline = points.curve(guess, self._features)
                 case "landmark":
-                    outline = outlines.landmark(rgb, guess, areas, self._features)
-                    overlap = guess.mask[outline.mask].mean()
+                    areas = {label: one for label, one in found.items() if self._kinds[label] == "area"}
+                    outline = points.landmark(guess, areas, self._features)
             if outline.mask.any():
-                said = {"consensus": outline.consensus, "sureness": outline.sureness, "overlap": float(overlap)}
-                found[guess.label] = Found(outline.mask, said | {"peak": min(1, guess.peak), "lead": guess.lead})
+                found[guess.label] = outline
         return _apart(
             found, [guess for guess in guesses if self._kinds[guess.label] == "area" and guess.label in found]
         )
@@ -126,16 +106,16 @@ def _head(label: int, *views: View) -> matching.KernelHead:
     return matching.KernelHead([view.scan.features for view in views], [view.heat[label] for view in views])
 
 
-def _guess(label: int, views: list[View], heat: np.ndarray) -> Guess:
+def _guess(label: int, scan: Scan, views: list[View], heat: np.ndarray) -> Guess:
     """The hottest part of a heat map."""
     peak = float(heat.max())
     _, parts = cv2.connectedComponents(np.uint8(heat >= CUT * peak))
     mask = parts == 1 + np.bincount(parts.ravel(), (heat**2).ravel())[1:].argmax()
     apart = cv2.distanceTransform(np.uint8(~mask), cv2.DIST_L1, 3) > APART * max(mask.shape)
-    return Guess(label, views, mask, peak, 1 - float(heat[apart].max(initial=0)) / peak)
+    return Guess(label, scan, views, mask, peak, 1 - float(heat[apart].max(initial=0)) / peak)
 
 
-def _apart(found: dict[int, Found], areas: list[Guess]) -> dict[int, Found]:
+def _apart(found: dict[int, Outline], areas: list[Guess]) -> dict[int, Outline]:
     """A pixel of two areas goes to the surer, unless one lies inside the other in the references too."""
     for surer, other in combinations(sorted(areas, key=lambda guess: -found[guess.label].score), 2):
         drawn = [view.masks for view in other.views if surer.label in view.masks]

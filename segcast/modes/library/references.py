@@ -10,7 +10,7 @@ import numpy as np
 
 from segcast.engine.sam import MemoryEntry, Query, Sam
 from segcast.prompters.geometry import Window, fitted, regridded_points, resize
-from segcast.prompters.matching import KernelHead
+from segcast.prompters.matching import KernelHead, heat_of
 from segcast.prompters.scan_area import lit_pixels, scan_area
 from segcast.prompters.self_prompts import NO_POINTS, crop_around
 from segcast.wire import Rle
@@ -58,14 +58,16 @@ class Scan:
             shares = cv2.GaussianBlur(shares, (0, 0), 1)
         return shares[..., None] / max(shares.max(), 1e-6)
 
+    def heat_at(self, points: np.ndarray) -> np.ndarray:
+        """(h, w, P): a peak at each of the points (P, 2) of the picture."""
+        cells = regridded_points(points - self.window[:2], self.window[:1:-1], self.features.shape)
+        return heat_of(cells, self.features.shape)
+
     def spread(self, heat: np.ndarray) -> np.ndarray:
         """A map (h, w, 1) on the picture's pixels."""
         pixels = np.zeros(self.rgb.shape[:2], np.float32)
         pixels[self.window.slices] = cv2.resize(heat, self.window[2:], interpolation=cv2.INTER_CUBIC)
         return pixels
-
-    def to_cells(self, points: np.ndarray) -> np.ndarray:
-        return regridded_points(points - self.window[:2], self.window[:1:-1], self.features.shape)
 
     def to_pixels(self, points: np.ndarray) -> np.ndarray:
         return regridded_points(points, self.features.shape, self.window[:1:-1]) + self.window[:2]
