@@ -5,7 +5,7 @@ roughly where each object is. SAM then outlines an area, with the references as 
 placed by a second head, on a crop.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import combinations
 
@@ -76,13 +76,23 @@ class Finder:
         likeness = cache(lambda view: matching.likeness(view.scan.features, scan.features))
         guesses = []
         for label in labels:
-            chosen = sorted((view for view in self._views if label in view.masks), key=likeness)[-CHOSEN:]
-            if likeness(chosen[-1]) >= LEAST_LIKENESS:
-                views = [both for view in self._views if view in chosen for both in view.both_ways]
-                clear = points.CLEAR_PEAK if self._kinds[label] == "landmark" else 1
+            kind, chosen = self._kinds[label], self._chosen(label, likeness)
+            if max(map(likeness, chosen)) >= LEAST_LIKENESS:
+                # A mirror image would teach a landmark on one side as its twin on the other, and so lead between them.
+                views = chosen if kind == "landmark" else [both for view in chosen for both in view.both_ways]
+                clear = points.CLEAR_PEAK if kind == "landmark" else 1
                 if (heat := scan.spread(self._head(label, *views)(scan.features))).max() >= LEAST_PEAK * clear:
                     guesses.append(_guess(label, scan, sorted(views, key=likeness)[::-1], heat))
         return guesses
+
+    def _chosen(self, label: int, likeness: Callable[[View], float]) -> list[View]:
+        """The most alike that have the object, in the library's order. A landmark prefers those with an area."""
+
+        def merit(view: View) -> tuple[bool, float]:
+            return self._kinds[label] == "landmark" and "area" in map(self._kinds.get, view.masks), likeness(view)
+
+        best = sorted((view for view in self._views if label in view.masks), key=merit)[-CHOSEN:]
+        return [view for view in self._views if view in best]
 
     def _outlined(self, guesses: list[Guess]) -> dict[int, Outline]:
         found: dict[int, Outline] = {}

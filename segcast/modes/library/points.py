@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from segcast.modes.library.outlines import Guess, Outline
-from segcast.modes.library.references import Backbone, Scan, View, zoom_on
+from segcast.modes.library.references import Backbone, Scan, zoom_on
 from segcast.prompters import lines, matching
 from segcast.prompters.centre_lines import centre_line
 from segcast.prompters.curves import Curve
@@ -24,7 +24,7 @@ ON_OUTLINE = 0.05
 """A landmark lies on an area's outline if it is within this share of the area's longer side of it."""
 PLACE_SIGMA = 0.2
 """A landmark's place on its area differs between patients by about this share of the area's longer side."""
-WEIGHTS = {"bias": -3.3, "height": 1.9, "cycle": 7.3}
+WEIGHTS = {"bias": -3.2, "height": 1.1, "cycle": 8.2}
 """A logistic regression of whether a point is within a twentieth of the picture's longer side of its true place, which
 `benchmarks.points` fits."""
 
@@ -52,22 +52,27 @@ def curve(guess: Guess, backbone: Backbone) -> Outline:
 
 
 def landmark(guess: Guess, areas: Mapping[int, Outline], backbone: Backbone) -> Outline:
-    """A head finds it on a crop. If one of the `areas` holds it in every reference, it is sought on that area, near its
-    place there, and is no surer than that area."""
-    drawn = [lines.place_of(view.masks[guess.label].decode())[None] for view in guess.views]
-    depths = {label: _depths(guess.views, label, drawn) for label in areas}
-    hosts = (label for label in areas if depths[label].min() >= -ON_OUTLINE)
-    host = min(hosts, key=lambda label: abs(depths[label]).max(), default=guess.label)
+    """A head finds it on a crop. If one of the `areas` holds it wherever both were drawn, it is sought on that area,
+    near its place there, and is no surer than that area."""
+    places = {view: lines.place_of(view.masks[guess.label].decode())[None] for view in guess.views}
+    depths = {
+        label: [_depth(view.masks[label].decode(), at[0]) for view, at in places.items() if label in view.masks]
+        for label in areas
+    }
+    hosts = (label for label in areas if min(depths[label], default=-1) >= -ON_OUTLINE)
+    host = min(hosts, key=lambda label: max(map(abs, depths[label])), default=guess.label)
+    views = [view for view in guess.views if host in view.masks]
+    drawn = [places[view] for view in views]
     scan = Scan.of(guess.scan.rgb, backbone, zoom_on(areas[host].mask if host in areas else guess.mask))
-    heat = _heat(scan, [view.zoomed(host) for view in guess.views], drawn)
+    heat = _heat(scan, [view.zoomed(host) for view in views], drawn)
     point, height, ceiling = scan.to_pixels(matching.peaks(heat))[0], float(heat.max()), 1.0
     if host in areas:
         mask, ceiling = areas[host].mask, areas[host].score
-        pixels = _rim(mask) if depths[host].max() <= ON_OUTLINE else np.argwhere(mask)[:, ::-1]
+        pixels = _rim(mask) if max(depths[host]) <= ON_OUTLINE else np.argwhere(mask)[:, ::-1]
         heights = scan.spread(heat)[pixels[:, 1], pixels[:, 0]].clip(1e-3)
-        best = (heights * _nearness(pixels, mask, [view.masks[host].decode() for view in guess.views], drawn)).argmax()
+        best = (heights * _nearness(pixels, mask, [view.masks[host].decode() for view in views], drawn)).argmax()
         point, height = pixels[best], float(heights[best])
-    witnesses = {"height": min(1, height / CLEAR_PEAK), "cycle": _cycle(guess, point[None], drawn)}
+    witnesses = {"height": min(1, height / CLEAR_PEAK), "cycle": _cycle(guess, point[None], [*places.values()])}
     return Outline.judged(lines.dot(point, scan.rgb.shape), witnesses, WEIGHTS, ceiling)
 
 
@@ -100,16 +105,10 @@ def _from_the_left(line: np.ndarray) -> np.ndarray:
     return line if way[abs(way).argmax()] > 0 else line[::-1]
 
 
-def _depths(views: list[View], label: int, drawn: list[np.ndarray]) -> np.ndarray:
-    """How far inside an area each view's point is, as a share of the area's longer side. Outside, it is negative."""
-    if any(label not in view.masks for view in views):
-        return np.array([-np.inf])
-    depths = []
-    for view, (point,) in zip(views, drawn, strict=True):
-        mask = view.masks[label].decode()
-        distance = np.linalg.norm(_rim(mask) - point, axis=1).min() / max(Window.around(mask)[2:])
-        depths.append(distance if mask[round(point[1]), round(point[0])] else -distance)
-    return np.array(depths)
+def _depth(mask: np.ndarray, point: np.ndarray) -> float:
+    """How far inside an area a point is, as a share of the area's longer side. Outside, it is negative."""
+    distance = np.linalg.norm(_rim(mask) - point, axis=1).min() / max(Window.around(mask)[2:])
+    return float(distance if mask[round(point[1]), round(point[0])] else -distance)
 
 
 def _rim(mask: np.ndarray) -> np.ndarray:
