@@ -131,6 +131,18 @@ def test_frames_that_were_decoded_late_are_not_dropped_for_it(phantom, monkeypat
     assert [captured.position for captured in taken] == list(range(20))
 
 
+def test_a_loop_that_is_too_short_for_the_work_on_its_first_frame_falls_no_farther_behind(phantom):
+    playing, late_s = feed.Feed(replace(scripted(phantom, range(3)), fps=100), loop=True), []
+    playing.start()
+    while len(late_s) < 20:
+        for captured in playing.take(0.1):
+            if captured.position == 0:
+                late_s.append(time.time() - captured.at)
+                time.sleep(0.15)
+    playing.close()
+    assert min(late_s[-5:]) < 1  # Added up, it would be 2 s.
+
+
 def test_a_file_lags_while_its_decoder_does_not_keep_ahead(phantom):
     source, released = scripted(phantom, range(20)), threading.Event()
 

@@ -276,6 +276,8 @@ class Feed:
                 clock_s += self._gap_s(last.frame, now.frame, jumped=seek is not None)
             if seek is not None or was_paused:
                 origin = time.monotonic() - clock_s
+            elif now.position == self.source.start:  # It is never dropped, so what one pass is behind would add up.
+                origin = max(origin, time.monotonic() - clock_s - GRACE_S)
             if not self.every_frame:
                 self._sleep(origin + clock_s - time.monotonic())
             self._note_damage(last := now)
