@@ -240,9 +240,29 @@ def test_a_landmark_in_an_area_keeps_its_place_there_and_one_in_plain_speckle_is
     for name in "ab":
         rgb, cyst = patient(name)
         found = finder.find({0: rgb}, [1, 2, 3])[0]
-        assert np.linalg.norm(lines.place_of(found[2].mask) - lines.place_of(cyst > 0)) < 8
+        assert np.linalg.norm(lines.place_of(found[2].mask) - lines.place_of(cyst > 0)) < points.NEAR * 320
         assert 0.5 < found[2].score <= found[1].score
         assert 3 not in found or found[3].score < LEAST_SCORE
+
+
+def test_a_landmark_keeps_its_side_and_its_area_among_pictures_that_have_only_the_landmark(segmenter):
+    def right_end(cyst):
+        rows, columns = np.nonzero(cyst)
+        return np.array([columns.max(), rows.mean()])
+
+    def reference(name, labels):
+        rgb, cyst = patient(name)
+        masks = {1: cyst > 0, 2: lines.dot(right_end(cyst), cyst.shape)}
+        return Reference(rgb, {label: Rle.of(masks[label]) for label in labels})
+
+    references = [reference("x", [1, 2]), *(reference(name, [2]) for name in "cdefg")]
+    engines = load_engines(settings_for(segmenter.models.settings.backend), 2)
+    finder = Finder(references, {1: "area", 2: "landmark"}, engines)
+    for name in "ab":
+        found = finder.find({0: patient(name)[0]}, [1, 2])[0]
+        x, y = place = lines.place_of(found[2].mask).round().astype(int)
+        assert found[1].mask[y, x] and not found[1].mask[y - 1 : y + 2, x - 1 : x + 2].all()
+        assert np.linalg.norm(place - right_end(patient(name)[1])) < 10
 
 
 def test_landmarks_are_sure_on_hearts_where_they_are_right_and_unsure_on_nerves_where_they_are_not(shared, segmenter):
@@ -326,6 +346,17 @@ def test_a_found_ventricle_gets_no_ejection_fraction(study):
     echo = fakes.fake("echo")
     results = played(open_source("clips/a.mp4"), echo, library=read_library([study / "library"]))
     assert "found from a library" in results[-1].objects[0].heart.reason
+
+
+def test_the_queue_goes_back_once_for_the_clips_that_were_jumped_over(study):
+    save(patient("a")[1], study / "clips/a.png")
+    batch()
+    queue, visited = Queue(study / "out"), []
+    queue.turn_to(1)
+    while queue.turned and len(visited) < 9:
+        visited.append(queue.at)
+        queue.turn_to(None)
+    assert visited == [1, 2, 0]
 
 
 def test_the_queue_removes_only_a_folder_that_it_made_and_nobody_used(study, segmenter, endpoint):

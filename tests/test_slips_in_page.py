@@ -72,6 +72,12 @@ def test_a_take_ends_once_under_the_name_that_was_just_typed(reviewed, page, tmp
     assert rows_of(tmp_path / "takes.csv")[0]["name"] == "gum"
 
 
+def test_a_name_that_another_object_has_is_pointed_out(reviewed, page):
+    page.locator("#objects input").first.fill("Object 2")
+    press(page, "Enter")
+    expect(page.locator("#hint")).to_contain_text("Two objects are now called Object 2")
+
+
 def test_a_reference_names_what_it_lacks(reviewed, page):
     reviewed.send(requests.Absent(reviewed.pin(), 2))
     expect(page.locator("#objects li").nth(1)).to_contain_text("not here")

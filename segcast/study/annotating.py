@@ -4,7 +4,7 @@ import logging
 import shutil
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -52,12 +52,15 @@ class Clips(ABC):
     def closed(self, at: int) -> str:
         """Tidies up after a clip, and says how it was left."""
 
+    def ahead(self) -> Iterable[int]:
+        """The user goes on with Next. These are the clips that it may lead to, in order."""
+        return range(self.at + 1, len(self.clips))
+
     def turn_to(self, clip: int | None) -> None:
         if clip is not None and clip >= len(self.clips):
             raise InputError(f"there are only {len(self.clips)} clips")
-        later = (at for at in range(self.at + 1, len(self.clips)) if not self.entries[at].problem)
-        following = (at for at in later if self.is_due(self.entries[at]))
-        chosen = next(following, None) if clip is None else clip
+        ahead = self.ahead() if clip is None else ()
+        chosen = next((at for at in ahead if not self.entries[at].problem and self.is_due(self.entries[at])), clip)
         self.at, self.turned = self.at if chosen is None else chosen, chosen is not None
         self._picked = clip is not None
 

@@ -1,6 +1,7 @@
 """`segcast annotate` on a batch: its clips with the least sure first, each opened with its masks in its own folder."""
 
 import shutil
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from segcast.wire.requests import Entry
 
 
 class Queue(Clips):
-    """Next goes to the next clip that is not approved."""
+    """Next goes to the next clip that is not approved, and after the last, back to any that the user jumped over."""
 
     def __init__(self, out: Path) -> None:
         self.out, self.listed = out, batch_folder.read_list(out)
@@ -30,6 +31,11 @@ class Queue(Clips):
         entries = {clip.name: self._entry(clip) for clip in self.listed.clips}
         clips = sorted(self.listed.clips, key=lambda clip: (entries[clip.name].approved, entries[clip.name].confidence))
         super().__init__(clips, [entries[clip.name] for clip in clips])
+        self._passed: set[int] = set()
+
+    def ahead(self) -> Iterable[int]:
+        self._passed.add(self.at)
+        return [at for at in (*super().ahead(), *range(self.at)) if at not in self._passed]
 
     def is_due(self, entry: Entry) -> bool:
         return not entry.approved

@@ -71,11 +71,17 @@ async function eraseDrawing(object, position) {
   showMessage(`Deleted ${what} ${object.name} on frame ${position}${removed}`);
 }
 
+async function rename(id, name) {
+  await sendEdit("rename", { id, name }).then(refreshFrozen);
+  if (ui.live.result?.objects.some((other) => other.id !== id && other.name.toLowerCase() === name.toLowerCase()))
+    showMessage(`Two objects are now called ${name}. If this one is to replace the other, remove that`, true);
+}
+
 const markAbsent = async ({ id }) => sendEdit("absent", { frame: (await freeze()).frame, id }).then(endInteraction);
 
 // A row's button calls the action named by its class, with the object and the frame that the row showed.
 export const objectActions = {
-  rename: userAction((id, name) => sendEdit("rename", { id, name: name.trim() }).then(refreshFrozen)),
+  rename: userAction((id, name) => rename(id, name.trim())),
   remove: userAction(({ id }) => deleteFrom(id, "remove")),
   absent: userAction(acceptMarkThen(markAbsent)),
   correct: userAction(acceptMarkThen(correct)),

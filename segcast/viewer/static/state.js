@@ -10,7 +10,7 @@ const HINTS = {
   box: "Drag a box around the structure. Enter accepts.",
   polygon: "Click the corners of the outline. Enter accepts.",
   curve: "Click along the line, from one end to the other. Enter accepts.",
-  landmark: "Click the point, such as the gum's margin. Another click moves it. Enter accepts.",
+  landmark: "Click the point. Another click moves it. Enter accepts.",
   brush: "Drag to paint. Shift-drag or right-drag erases. Enter accepts.",
   handle: "Drag a handle of the outline or curve. Choose Correct to adjust an object. Enter accepts.",
   scale: "Click two marks on the scale bar.",
