@@ -18,7 +18,9 @@ export const seek = acceptMarkThen(async (wanted) => {
   const position = clamp(wanted, state?.start ?? 0, (state?.count ?? Infinity) - 1);
   if (position === state?.position && position === currentPosition()) return;
   await send("seek", { position });
-  for (const deadline = Date.now() + SEEK_TIMEOUT_MS; currentPosition() !== position && Date.now() < deadline;) {
+  // A frame from before the pause can have that position too, with later ones still on their way.
+  const arrived = () => currentPosition() === position && displayed().result?.feed !== "live";
+  for (const deadline = Date.now() + SEEK_TIMEOUT_MS; !arrived() && Date.now() < deadline;) {
     await new Promise((resolve) => setTimeout(resolve, 10));
   }
 });
