@@ -69,6 +69,11 @@ def study(tmp_path, segmenter, monkeypatch):
     return tmp_path
 
 
+@pytest.fixture(scope="module")
+def engines():
+    return load_engines(settings_for("auto"), 2)
+
+
 def batch(*options, clips="clips"):
     app(["batch", clips, "--out", "out", *options], standalone_mode=False)
 
@@ -227,7 +232,7 @@ def test_a_curve_and_a_landmark_are_found_in_another_patient(study, segmenter):
     assert distances.min(0).mean() < 3 and np.linalg.norm(lines.place_of(found[3].mask.decode()) - end) < 10
 
 
-def test_a_landmark_in_an_area_keeps_its_place_there_and_one_in_plain_speckle_is_unsure(segmenter):
+def test_a_landmark_in_an_area_keeps_its_place_there_and_one_in_plain_speckle_is_unsure(engines):
     def reference(name, speckle):
         rgb, cyst = patient(name)
         dots = {2: lines.place_of(cyst > 0), 3: np.array(speckle)}
@@ -235,7 +240,6 @@ def test_a_landmark_in_an_area_keeps_its_place_there_and_one_in_plain_speckle_is
         return Reference(rgb, {label: Rle.of(mask) for label, mask in masks.items()})
 
     references = [reference("c", (90, 70)), reference("x", (230, 190))]
-    engines = load_engines(settings_for(segmenter.models.settings.backend), 2)
     finder = Finder(references, {1: "area", 2: "landmark", 3: "landmark"}, engines)
     for name in "ab":
         rgb, cyst = patient(name)
@@ -245,7 +249,7 @@ def test_a_landmark_in_an_area_keeps_its_place_there_and_one_in_plain_speckle_is
         assert 3 not in found or found[3].score < LEAST_SCORE
 
 
-def test_a_landmark_keeps_its_side_and_its_area_among_pictures_that_have_only_the_landmark(segmenter):
+def test_a_landmark_keeps_its_side_and_its_area_among_pictures_that_have_only_the_landmark(engines):
     def right_end(cyst):
         rows, columns = np.nonzero(cyst)
         return np.array([columns.max(), rows.mean()])
@@ -256,7 +260,6 @@ def test_a_landmark_keeps_its_side_and_its_area_among_pictures_that_have_only_th
         return Reference(rgb, {label: Rle.of(masks[label]) for label in labels})
 
     references = [reference("x", [1, 2]), *(reference(name, [2]) for name in "cdefg")]
-    engines = load_engines(settings_for(segmenter.models.settings.backend), 2)
     finder = Finder(references, {1: "area", 2: "landmark"}, engines)
     for name in "ab":
         found = finder.find({0: patient(name)[0]}, [1, 2])[0]
@@ -265,9 +268,7 @@ def test_a_landmark_keeps_its_side_and_its_area_among_pictures_that_have_only_th
         assert np.linalg.norm(place - right_end(patient(name)[1])) < 10
 
 
-def test_landmarks_are_sure_on_hearts_where_they_are_right_and_unsure_on_nerves_where_they_are_not(shared, segmenter):
-    engines = load_engines(settings_for(segmenter.models.settings.backend), 2)
-
+def test_landmarks_are_sure_on_hearts_where_they_are_right_and_unsure_on_nerves_where_they_are_not(shared, engines):
     def found(suite):
         trials = points.trials(shared / "data" / suite, Namespace(first=6, every=99, size=3), engines)
         hosted = islice((trial for name, trial in trials if name == "landmark with its area"), 15)

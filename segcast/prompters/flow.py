@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from segcast.prompters.geometry import Window, pixel_grid, resize, sample_at, warp_image
+from segcast.prompters.geometry import Window, pixel_grid, resize, rim, sample_at, warp_image
 from segcast.prompters.scale_change import missed_scale_change
 
 GRID_PX = 256
@@ -137,12 +137,9 @@ def estimate(
 
 def outline_points(labels: np.ndarray) -> tuple[dict[int, np.ndarray], int]:
     """Evenly spaced points (P, 2) on each object's outline, and their spacing."""
-    outlines = {
-        label: np.concatenate(cv2.findContours(np.uint8(labels == label), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0])
-        for label in (np.flatnonzero(np.bincount(labels.ravel())[1:]) + 1).tolist()
-    }
+    outlines = {label: rim(labels == label) for label in (np.flatnonzero(np.bincount(labels.ravel())[1:]) + 1).tolist()}
     spacing = max(2, -(-sum(map(len, outlines.values())) // MAX_POINTS))
-    return {label: line[::spacing, 0].astype(np.float32) for label, line in outlines.items()}, spacing
+    return {label: line[::spacing].astype(np.float32) for label, line in outlines.items()}, spacing
 
 
 def follow(before: np.ndarray, after: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

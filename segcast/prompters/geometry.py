@@ -226,6 +226,11 @@ def regridded_points(points: np.ndarray, source: tuple[int, ...], target: tuple[
     return (points + 0.5) * np.divide(target[1::-1], source[1::-1]) - 0.5
 
 
+def rim(mask: np.ndarray) -> np.ndarray:
+    """(P, 2): x and y of the pixels along all outlines of a mask that is not empty, in their order."""
+    return np.concatenate(cv2.findContours(np.uint8(mask), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0])[:, 0]
+
+
 def convex_hull(mask: np.ndarray) -> np.ndarray:
     """(H, W) bool: the filled hull of a bool or uint8 mask. That of an empty mask is empty."""
     hull = np.zeros(mask.shape, np.uint8)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-import cv2
 import numpy as np
 
 from segcast.modes.library.outlines import Guess, Outline
@@ -10,7 +9,7 @@ from segcast.modes.library.references import Backbone, Scan, zoom_on
 from segcast.prompters import lines, matching
 from segcast.prompters.centre_lines import centre_line
 from segcast.prompters.curves import Curve
-from segcast.prompters.geometry import Window, regridded_points
+from segcast.prompters.geometry import Window, regridded_points, rim
 from segcast.prompters.traces import smoother
 from segcast.tracking.picture import Picture
 
@@ -68,7 +67,7 @@ def landmark(guess: Guess, areas: Mapping[int, Outline], backbone: Backbone) -> 
     point, height, ceiling = scan.to_pixels(matching.peaks(heat))[0], float(heat.max()), 1.0
     if host in areas:
         mask, ceiling = areas[host].mask, areas[host].score
-        pixels = _rim(mask) if max(depths[host]) <= ON_OUTLINE else np.argwhere(mask)[:, ::-1]
+        pixels = rim(mask) if max(depths[host]) <= ON_OUTLINE else np.argwhere(mask)[:, ::-1]
         heights = scan.spread(heat)[pixels[:, 1], pixels[:, 0]].clip(1e-3)
         best = (heights * _nearness(pixels, mask, [view.masks[host].decode() for view in views], drawn)).argmax()
         point, height = pixels[best], float(heights[best])
@@ -107,9 +106,5 @@ def _from_the_left(line: np.ndarray) -> np.ndarray:
 
 def _depth(mask: np.ndarray, point: np.ndarray) -> float:
     """How far inside an area a point is, as a share of the area's longer side. Outside, it is negative."""
-    distance = np.linalg.norm(_rim(mask) - point, axis=1).min() / max(Window.around(mask)[2:])
+    distance = np.linalg.norm(rim(mask) - point, axis=1).min() / max(Window.around(mask)[2:])
     return float(distance if mask[round(point[1]), round(point[0])] else -distance)
-
-
-def _rim(mask: np.ndarray) -> np.ndarray:
-    return np.concatenate(cv2.findContours(np.uint8(mask), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0])[:, 0]
