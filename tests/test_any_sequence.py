@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 from PIL import Image
 
 from benchmarks.common import write_video
@@ -53,6 +53,8 @@ class Thing:
 
 
 class LoopingFeed(RuleBasedStateMachine):
+    """Its rules have no preconditions: whether a take succeeds depends on timing, and Hypothesis' choices must not."""
+
     def __init__(self, segmenter, video, folders):
         super().__init__()
         self.segmenter, self.video, self.folders, self.cells = segmenter, video, folders, itertools.count()
@@ -80,30 +82,33 @@ class LoopingFeed(RuleBasedStateMachine):
         thing.drawn[shown.position] = mask
         thing.fresh.add(shown.position)
 
-    @precondition(lambda self: len(self.present) < 3)
+    @initialize(side=SIDES)
+    def mark_first(self, side):
+        self.mark(side, lowest_id=True)
+
     @rule(side=SIDES, lowest_id=st.booleans())
     def mark(self, side, lowest_id):
-        free = min({1, 2, 3} - {thing.id for thing in self.present})
-        self.present.append(thing := Thing(f"thing {(cell := next(self.cells))}", cell))
-        self.draw(thing, side, free if lowest_id else None)
+        if len(self.present) < 3:
+            free = min({1, 2, 3} - {thing.id for thing in self.present})
+            self.present.append(thing := Thing(f"thing {(cell := next(self.cells))}", cell))
+            self.draw(thing, side, free if lowest_id else None)
 
-    @precondition(lambda self: self.present)
     @rule(side=SIDES | st.just(0), which=st.integers(0, 2))
     def correct(self, side, which):
-        thing = self.present[which % len(self.present)]
-        if side or any(mask.any() for at, mask in thing.drawn.items() if at != self.shown().position):
+        thing = self.present and self.present[which % len(self.present)]
+        if thing and (side or any(mask.any() for at, mask in thing.drawn.items() if at != self.shown().position)):
             self.draw(thing, side, thing.id)
 
-    @precondition(lambda self: self.present)
     @rule()
     def rename(self):
-        self.present[0].name += "'"
-        self.control.rename(self.present[0].id, self.present[0].name)
+        for thing in self.present[:1]:
+            thing.name += "'"
+            self.control.rename(thing.id, thing.name)
 
-    @precondition(lambda self: self.present)
     @rule()
     def remove(self):
-        self.control.remove(self.present.pop().id)
+        if self.present:
+            self.control.remove(self.present.pop().id)
 
     @rule(position=st.sampled_from([0, 1, 11, 12, LENGTH - 1]))
     def seek(self, position):
@@ -121,7 +126,6 @@ class LoopingFeed(RuleBasedStateMachine):
         self.loop.on_tick.append(lambda: held and time.sleep(held.pop()))
         self.control.status()
 
-    @precondition(lambda self: self.present)
     @rule()
     def take(self):
         shown, name = self.shown(), f"take {len(self.takes)}"

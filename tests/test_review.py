@@ -88,9 +88,9 @@ def test_calipers_and_played_masks_outlast_edits_that_rewrite_tracked_frames(qui
     before, after = (
         {(row["frame"], row["id"]): row for row in rows} for rows in (played, rows_of(tmp_path / "measurements.csv"))
     )
-    assert after.keys() >= before.keys() and sum(bool(row["caliper"]) for row in before.values()) > 3
-    for key, row in before.items():
-        assert float(after[key]["caliper"] or 0) == pytest.approx(float(row["caliper"] or 0) / 2, abs=0.3)
+    read = {key: float(row["caliper"]) for key, row in before.items() if row["caliper"]}  # Others may get one later.
+    assert after.keys() >= before.keys() and len(read) > 3
+    assert {key: 2 * float(after[key]["caliper"]) for key in read} == pytest.approx(read, abs=0.6)
 
 
 def test_tracking_gives_the_beats_and_a_later_scale_reaches_every_row(endpoint, tmp_path):
