@@ -46,13 +46,13 @@ class Trial(NamedTuple):
     """Of each of its pixels, from the truth."""
 
 
-def marked(clip: Path) -> Marked:
+def marked(clip: Path, position: int = 0) -> Marked:
     """An area gives its roof as a curve, and as landmarks its centre, top and right, and any mitral hinges."""
     if clip.parent.name == "tongue":
-        curve = np.array(json.loads((clip / "clip.json").read_text())["curves"]["0"])
-        rgb, masks, landmarks = open_source(str(clip / "video.mp4")).frame_at(0).rgb, {}, [*curve[::5]]
+        curve = np.array(json.loads((clip / "clip.json").read_text())["curves"][str(position)])
+        rgb, masks, landmarks = open_source(str(clip / "video.mp4")).frame_at(position).rgb, {}, [*curve[::5]]
     else:
-        rgb, truth = labelled_frame(clip, 0)
+        rgb, truth = labelled_frame(clip, position)
         masks = {AREA: truth[GALLBLADDER if clip.parent.name == "cholec" else 1]}
         rows, columns = np.nonzero(area := masks[AREA].decode())
         x, y = (np.quantile(values, 0.5, method="nearest") for values in (columns, rows))

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
-from benchmarks import common, layers, phantoms, twin
+from benchmarks import common, landmarks, layers, phantoms, twin
 from segcast import Control, InputError, Mark, Result, Rle, Segmenter, Spacing, shape_of
 from segcast.configs import values
 from segcast.formats.annotations import read_drawings
@@ -22,7 +22,7 @@ from segcast.study.measuring import measure_masks
 from segcast.wire import Object, requests
 from tests import fakes
 from tests.helpers import go_to, idle, on_screen, rows_of, segcast, viewing
-from tests.scans import sliding
+from tests.scans import sliding, tissue
 
 Y, X = np.mgrid[:300, :400]
 WEDGE = (abs(Y - 150) < 0.1 * (X - 50)) & (X < 350)
@@ -101,6 +101,43 @@ def test_a_landmark_is_followed_is_lost_and_is_found_again_elsewhere():
     assert [one.state for one in found] == ["tracked"] * 6 + ["lost"] * 3 + ["tracked"] * 3
     assert step[0] > 1 and found[11].points[0] == pytest.approx((130.3, 95) + 11 * step.round(), abs=1)
     assert (found[0].kind, found[0].measures.centroid_x) == ("landmark", pytest.approx(130.8, abs=0.3))
+
+
+def places(segmenter, frames, point):
+    """Of a landmark that is drawn on the first frame. They are NaN while it is lost."""
+    segmenter.reset()
+    found = [segmenter.step(rgb, None if at else Mark(point=point)).objects[0] for at, rgb in enumerate(frames)]
+    return np.array([one.points[0] if one.points else (np.nan, np.nan) for one in found])
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_landmark_is_not_found_in_other_tissue_and_is_back_with_its_own(segmenter, seed):
+    frames = sliding(12)[0]
+    frames[4:9] = [np.roll(tissue(seed=seed), at, 1) for at in range(5)]
+    found = places(segmenter, frames, (140, 100))
+    assert np.isnan(found[4:9]).all()
+    assert found[9:] == pytest.approx(np.array([(149, 100), (150, 100), (151, 100)]), abs=1.5)
+
+
+def test_a_landmark_that_has_left_the_picture_is_lost_until_it_comes_back(segmenter):
+    order = np.array([*common.there_and_back(30), 0])
+    frames, truth = sliding(30, step_px=4)[0], 260 + 4 * order
+    x = places(segmenter, [frames[at] for at in order], (260, 100))[:, 0]
+    assert np.isnan(x[truth > 330]).all() and x[truth < 290] == pytest.approx(truth[truth < 290], abs=2)
+
+
+def test_a_landmark_follows_a_jump(segmenter):
+    found = places(segmenter, sliding(4, step_px=45)[0], (140, 100))
+    assert found == pytest.approx(np.array([(140 + 45 * at, 100) for at in range(4)]), abs=1.5)
+
+
+@pytest.mark.parametrize("clip", ["echo/0012_4CH", "carotid/0026"])
+def test_real_landmarks_come_back_after_an_undo_or_an_interruption_and_nowhere_else(fake, shared, clip):
+    feed = landmarks.played(shared / "data" / clip)
+    plain, *runs = (np.array([*landmarks.errors(fake, feed, event, tissue())]) for event in landmarks.EVENTS[:4])
+    for errors in runs:
+        assert (errors > landmarks.FAR).mean() <= (plain > landmarks.FAR).mean()
+        assert (errors < landmarks.NEAR).mean() > 0.8 * (plain < landmarks.NEAR).mean() > 0.3
 
 
 @pytest.mark.parametrize("point", [(0, 0), (0, 7.4), (399, 298.6), (200.5, 100.5)])

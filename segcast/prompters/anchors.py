@@ -19,8 +19,6 @@ PULL_RAMP, SAME_RAMP = (0.3, 0.6), (0.85, 0.95)
 and for a point that lies on no feature of its own."""
 RENEWAL, DRAWN_SHARE = 0.1, 0.6
 """A followed patch is renewed by this share on each frame, and the drawn patch is this share of what comes in."""
-UNMISTAKABLE = 0.85
-"""With this correlation, a match anywhere in the picture is the point."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +51,6 @@ class Anchor:
         """A running mean, which evens out speckle and follows a slow change of look. The drawing keeps a share."""
         now = (1 - DRAWN_SHARE) * _around(grey, point, HALF_PX) + DRAWN_SHARE * drawn.patch
         return Anchor(self.patch + RENEWAL * (now - self.patch))
-
-    def anywhere(self, grey: np.ndarray) -> np.ndarray | None:
-        padded = np.pad(cv2.GaussianBlur(grey, (0, 0), BLUR_PX), HALF_PX, "edge").astype(np.float32)
-        _, best, _, place = cv2.minMaxLoc(cv2.matchTemplate(padded, self.patch, cv2.TM_CCOEFF_NORMED))
-        return np.array(place, float) if best > UNMISTAKABLE else None
 
 
 def peak_offset(before: np.ndarray, peak: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -102,5 +102,5 @@ def place_of(mask: np.ndarray) -> np.ndarray:
 def surroundings(point: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     """The SDF of a disc around a landmark, which flow cannot wipe out as it would the dot."""
     rows, columns = (np.arange(side, dtype=np.float32) for side in size[:2])
-    distances = np.hypot(rows[:, None] - np.float32(point[1]), columns - np.float32(point[0]))
+    distances = np.sqrt((rows[:, None] - np.float32(point[1])) ** 2 + (columns - np.float32(point[0])) ** 2)
     return np.maximum(SURROUNDINGS_PX - distances, -SDF_LIMIT_PX)

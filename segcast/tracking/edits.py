@@ -9,6 +9,7 @@ import numpy as np
 from segcast.pixels import whole
 from segcast.prompters import flow
 from segcast.prompters.geometry import is_nested, resize
+from segcast.tracking import landmarks
 from segcast.tracking.framing import Framing
 from segcast.tracking.keyframes import is_other_phase
 from segcast.tracking.motion import move
@@ -66,6 +67,8 @@ def apply(edit: Edit, track: Track | None, picture: Picture, student: Student, m
             return earlier
         case Restore(earlier, _) if track and track.rejected is None and earlier.rejected is not None:
             return _reject(track, picture, student)
+        case Restore(earlier, _) if earlier.kind == "landmark":
+            return relocate(earlier, picture)
         case Restore(earlier, _) if track and track.rejected is not earlier.rejected and track.distractor is not None:
             return _place(earlier, track.distractor)  # Flow has followed what Not here rejected.
         case Restore(earlier, _):
@@ -80,6 +83,8 @@ def relocate(track: Track, picture: Picture) -> Track:
     if (fitted := _resize(track.keyframe, picture)) is not track.keyframe:
         track = Track((fitted,), revision=track.revision)
     track, keyframe = replace(track, distractor=None, drawn_on=None), track.keyframe
+    if track.kind == "landmark":
+        return landmarks.snap(track.restarted(None), picture)
     motion = flow.estimate(keyframe.picture.grey, picture.grey, keyframe.mask.view(np.uint8))
     if (evidence := motion.evidence(1)).recognised and track.rejected is None:
         return _place(track, move(keyframe.sdf, motion.warp), evidence.error_px)

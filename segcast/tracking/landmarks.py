@@ -1,12 +1,19 @@
-"""Follows a landmark: flow carries the point, and the patch that it was drawn on holds it. No network takes part."""
+"""Follows a landmark: flow carries the point, and the patch that it was drawn on holds it. No network takes part.
+
+A patch only places a point among its neighbours. Whether that is the right part of the picture is the scene's to say.
+"""
 
 from dataclasses import replace
 from itertools import product
+from operator import itemgetter
 
 import numpy as np
 
 from segcast.prompters import lines
+from segcast.prompters.anchors import Anchor
+from segcast.prompters.geometry import regridded_points
 from segcast.prompters.layers import Layer
+from segcast.prompters.sightings import Sighting
 from segcast.tracking.picture import Picture
 from segcast.tracking.track import Keyframe, Seat, Track
 
@@ -17,17 +24,42 @@ AT_END_PX = 10.0
 
 
 def snap(track: Track, picture: Picture) -> Track:
-    """One that is lost is also looked for on the whole picture, unless the user has said Not here."""
+    """Moves a landmark to its patch's best match near any place where it may be. With no such place, it is lost."""
     drawn = track.keyframe.anchor
-    anchor, guess = track.anchor or drawn, None if track.sdf is None else track.points[0]
-    if track.rejected is None and (guess is None or track.lost):
-        guess = guess if (found := anchor.anywhere(picture.fine)) is None else found
-    if guess is None or not _is_on(guess, picture):
+    anchor = track.anchor or drawn
+    matches = [anchor.near(picture.fine, guess) for guess in _guesses(track, anchor, picture) if _is_on(guess, picture)]
+    if not matches:
         return track.restarted(None)
-    point, correlation = anchor.near(picture.fine, guess)
+    point, correlation = max(matches, key=itemgetter(1))
     placed = track.restarted(lines.surroundings(point, picture.sdf_size))
     anchor = anchor if track.lost else anchor.refreshed(picture.fine, point, drawn)
     return replace(placed, line=point[None], anchor=anchor, score=float(np.interp(correlation, SCORE_RAMP, (0, 1))))
+
+
+def sighted(track: Track, picture: Picture) -> Track:
+    """A landmark remembers the picture on which it last had a place."""
+    if track.kind != "landmark" or track.sdf is None:
+        return track
+    return replace(track, sighting=_sighting(picture, track.points[0]))
+
+
+def _guesses(track: Track, anchor: Anchor, picture: Picture) -> list[np.ndarray]:
+    """Flow's guess, if the scene or the patch has come along. When in doubt, also where the scene is recognised."""
+    if track.rejected is not None:
+        return []
+    drawn = _sighting(track.keyframe.picture, track.keyframe.line[0])
+    guesses, known = [], [drawn, track.sighting] if track.sighting else [drawn]
+    if track.sdf is not None:
+        here = _sighting(picture, guess := track.points[0])
+        if known[-1].resembles(here) or anchor.near(picture.fine, guess)[1] > SCORE_RAMP[1]:
+            strayed = not drawn.resembles(here) and drawn.resembles(Sighting(picture.grey, drawn.point))
+            guesses, known = [guess], [drawn] if track.lost or strayed else []
+    found = filter(None, (sighting.recognised(picture.grey) for sighting in known))
+    return guesses + [regridded_points(one.point, picture.grey.shape, picture.sdf_size) for one in found]
+
+
+def _sighting(picture: Picture, point: np.ndarray) -> Sighting:
+    return Sighting(picture.grey, regridded_points(point, picture.sdf_size, picture.grey.shape))
 
 
 def seated(tracks: dict[int, Track], picture: Picture) -> dict[int, Track]:

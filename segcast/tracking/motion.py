@@ -98,7 +98,8 @@ def jump(tracks: dict[int, Track], matrix: np.ndarray) -> dict[int, Track]:
         keyframes = tuple(map(carried, track.keyframes))
         learnt = track.appearance if np.linalg.det(matrix) > 0 else Appearance()  # No network is blind to a flip.
         track = replace(track, keyframes=keyframes, appearance=learnt, trail=None, anchor=None, seat=None)
-        return replace(track, sdf=sdf, distractor=distractor, line=line)
+        sighting = track.sighting and track.sighting.transformed(matrix)
+        return replace(track, sdf=sdf, distractor=distractor, line=line, sighting=sighting)
 
     return {label: jumped(track) for label, track in tracks.items()}
 

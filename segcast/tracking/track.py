@@ -18,6 +18,7 @@ from segcast.prompters.curves import Curve
 from segcast.prompters.edges import Edges
 from segcast.prompters.geometry import Window, regridded_points
 from segcast.prompters.layers import Layer
+from segcast.prompters.sightings import Sighting
 from segcast.tracking.memory import Memory
 from segcast.tracking.picture import Picture
 from segcast.tracking.student import FeaturePyramid, Head
@@ -147,6 +148,8 @@ class Track:
     taken from a new mask."""
     anchor: Anchor | None = None
     """What has lately been around a landmark."""
+    sighting: Sighting | None = None
+    """Where a landmark last had a place."""
     seat: Seat | None = None
     trail: np.ndarray | None = None
     """The student's distances to where the object was lately."""

@@ -139,7 +139,10 @@ class Tracker:
             for label, t in self._tracks.items()
         }
         if any(track is not before.get(label) for label, track in self._tracks.items()):
-            self._tracks = landmarks.seated(self._tracks, self._picture)
+            self._tracks = {
+                label: t if t is before.get(label) else landmarks.sighted(t, self._picture)
+                for label, t in landmarks.seated(self._tracks, self._picture).items()
+            }
         return self.present, self._ask(budget.model_every, budget.model_objects)
 
     @property
