@@ -84,7 +84,7 @@ def relocate(track: Track, picture: Picture) -> Track:
         track = Track((fitted,), revision=track.revision)
     track, keyframe = replace(track, distractor=None, drawn_on=None), track.keyframe
     if track.kind == "landmark":
-        return landmarks.snap(track.restarted(None), picture)
+        return landmarks.relocated(track, picture)
     motion = flow.estimate(keyframe.picture.grey, picture.grey, keyframe.mask.view(np.uint8))
     if (evidence := motion.evidence(1)).recognised and track.rejected is None:
         return _place(track, move(keyframe.sdf, motion.warp), evidence.error_px)

@@ -3,6 +3,7 @@
 A patch only places a point among its neighbours. Whether that is the right part of the picture is the scene's to say.
 """
 
+import math
 from dataclasses import replace
 from itertools import product
 from operator import itemgetter
@@ -18,44 +19,62 @@ from segcast.tracking.picture import Picture
 from segcast.tracking.track import Keyframe, Seat, Track
 
 SCORE_RAMP = (0.3, 0.9)
-"""Over these correlations with the drawn patch, the score rises from 0 to 1. Unrelated tissue reaches the first."""
+"""Over these correlations with its patch, the score rises from 0 to 1. Unrelated tissue reaches the first."""
+SEARCH_EVERY_S, JUST_SEEN_S = 0.095, 0.3
+"""A search takes a few runs of flow, so it is repeated only this often: on every third frame at 30 fps. But a landmark
+that was just seen is searched for on each frame, before its scene has changed."""
 AT_END_PX = 10.0
 """A landmark this near a layer's end, on the sdf's grid, marks that end."""
 
 
 def snap(track: Track, picture: Picture) -> Track:
     """Moves a landmark to its patch's best match near any place where it may be. With no such place, it is lost."""
-    drawn = track.keyframe.anchor
-    anchor = track.anchor or drawn
-    matches = [anchor.near(picture.fine, guess) for guess in _guesses(track, anchor, picture) if _is_on(guess, picture)]
-    if not matches:
+    if track.rejected is not None:
+        return track.restarted(None)
+    anchor = track.anchor or track.keyframe.anchor
+    guesses = [track.points[0]] if _has_come_along(track, anchor, picture) else []
+    if known := _to_search_from(track, picture, followed=bool(guesses)):
+        found = filter(None, (sighting.recognised(picture.grey) for sighting in known))
+        guesses += [regridded_points(one.point, picture.grey.shape, picture.sdf_size) for one in found]
+        track = replace(track, searched_s=picture.clock_s)
+    if not (matches := [anchor.near(picture.fine, guess) for guess in guesses if _is_on(guess, picture)]):
         return track.restarted(None)
     point, correlation = max(matches, key=itemgetter(1))
     placed = track.restarted(lines.surroundings(point, picture.sdf_size))
-    anchor = anchor if track.lost else anchor.refreshed(picture.fine, point, drawn)
+    anchor = anchor if track.lost else anchor.refreshed(picture.fine, point, track.keyframe.anchor)
     return replace(placed, line=point[None], anchor=anchor, score=float(np.interp(correlation, SCORE_RAMP, (0, 1))))
+
+
+def relocated(track: Track, picture: Picture) -> Track:
+    """After a cut or an undo, it is searched for at once."""
+    return snap(replace(track.restarted(None), searched_s=-math.inf), picture)
 
 
 def sighted(track: Track, picture: Picture) -> Track:
     """A landmark remembers the picture on which it last had a place."""
     if track.kind != "landmark" or track.sdf is None:
         return track
-    return replace(track, sighting=_sighting(picture, track.points[0]))
+    return replace(track, sighting=_sighting(picture, track.points[0]), seen_s=picture.clock_s)
 
 
-def _guesses(track: Track, anchor: Anchor, picture: Picture) -> list[np.ndarray]:
-    """Flow's guess, if the scene or the patch has come along. When in doubt, also where the scene is recognised."""
-    if track.rejected is not None:
-        return []
+def _has_come_along(track: Track, anchor: Anchor, picture: Picture) -> bool:
+    """Whether flow's guess has the scene that it had before, or else the very patch, as a tool's tip does."""
+    if track.sdf is None:
+        return False
+    same_scene = track.sighting is not None and track.sighting.resembles(_sighting(picture, track.points[0]))
+    return same_scene or anchor.near(picture.fine, track.points[0])[1] > SCORE_RAMP[1]
+
+
+def _to_search_from(track: Track, picture: Picture, followed: bool) -> list[Sighting]:
+    """One that is followed has strayed if its drawing's scene is back in the drawn place, and is not around it."""
     drawn = _sighting(track.keyframe.picture, track.keyframe.line[0])
-    guesses, known = [], [drawn, track.sighting] if track.sighting else [drawn]
-    if track.sdf is not None:
-        here = _sighting(picture, guess := track.points[0])
-        if known[-1].resembles(here) or anchor.near(picture.fine, guess)[1] > SCORE_RAMP[1]:
-            strayed = not drawn.resembles(here) and drawn.resembles(Sighting(picture.grey, drawn.point))
-            guesses, known = [guess], [drawn] if track.lost or strayed else []
-    found = filter(None, (sighting.recognised(picture.grey) for sighting in known))
-    return guesses + [regridded_points(one.point, picture.grey.shape, picture.sdf_size) for one in found]
+    just_gone = not followed and picture.clock_s - track.seen_s < JUST_SEEN_S
+    if not just_gone and 0 <= picture.clock_s - track.searched_s < SEARCH_EVERY_S:
+        return []
+    if not followed:
+        return [drawn, track.sighting] if track.sighting else [drawn]
+    is_back = drawn.resembles(Sighting(picture.grey, drawn.point))
+    return [drawn] if track.lost or (is_back and not drawn.resembles(_sighting(picture, track.points[0]))) else []
 
 
 def _sighting(picture: Picture, point: np.ndarray) -> Sighting:

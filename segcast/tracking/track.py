@@ -3,6 +3,7 @@
 A mask is kept as a signed distance field, `sdf`. Errors are an outline's, in pixels of the flow grid.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -149,7 +150,9 @@ class Track:
     anchor: Anchor | None = None
     """What has lately been around a landmark."""
     sighting: Sighting | None = None
-    """Where a landmark last had a place."""
+    seen_s: float = -math.inf
+    searched_s: float = -math.inf
+    """Where and when a landmark last had a place, and when it was last searched for."""
     seat: Seat | None = None
     trail: np.ndarray | None = None
     """The student's distances to where the object was lately."""
