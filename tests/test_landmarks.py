@@ -19,6 +19,10 @@ from segcast.prompters.centre_lines import centre_line
 from segcast.prompters.geometry import sdf_of
 from segcast.study.exchange import export_clip
 from segcast.study.measuring import measure_masks
+from segcast.tracking.edits import Resume
+from segcast.tracking.picture import Picture
+from segcast.tracking.track import Keyframe
+from segcast.tracking.tracker import NewFrame, Tracker
 from segcast.wire import Object, requests
 from tests import fakes
 from tests.helpers import go_to, idle, on_screen, rows_of, segcast, viewing
@@ -129,6 +133,22 @@ def test_a_landmark_that_has_left_the_picture_is_lost_until_it_comes_back(segmen
 def test_a_landmark_follows_a_jump(segmenter):
     found = places(segmenter, sliding(4, step_px=45)[0], (140, 100))
     assert found == pytest.approx(np.array([(140 + 45 * at, 100) for at in range(4)]), abs=1.5)
+
+
+def test_a_landmark_that_was_hidden_through_a_flip_is_found_on_the_other_side(segmenter):
+    frames = sliding(16)[0]
+    for rgb in frames[4:10]:
+        rgb[60:140, 105:185] = 0
+    found = places(segmenter, [*frames[:7], *map(np.fliplr, frames[7:])], (140, 100))
+    assert np.isnan(found[5:10]).all() and found[15] == pytest.approx((319 - 155, 100), abs=1.5)
+
+
+def test_a_landmark_that_has_strayed_is_put_back_when_its_scene_returns(fake):
+    tracker, pictures = Tracker(fake.models.student, fake.settings), map(Picture, sliding(2)[0], (0, 0.1))
+    drawn, strayed = (lines.dot(np.array(point), (240, 320)) for point in ((140, 100), (230, 170)))
+    tracker.step(NewFrame(first := next(pictures), 0), [(1, Keyframe(first, drawn, "landmark")), (1, Resume(strayed))])
+    tracker.step(NewFrame(next(pictures), 1))
+    assert tracker.present.tracks[1].points[0] == pytest.approx((141, 100), abs=1.5)
 
 
 @pytest.mark.parametrize("clip", ["echo/0012_4CH", "carotid/0026"])
