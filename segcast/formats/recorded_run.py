@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from segcast import labels, limits
 from segcast.errors import InputError
 from segcast.formats import first_release, journal
+from segcast.formats.images import open_image
 from segcast.formats.journal import Journal, Record
 from segcast.formats.label_images import read_labels
 from segcast.project.results import remeasured
@@ -74,6 +75,8 @@ class RecordedRun:
 
     def _edited(self, result: Result, file: Path) -> Result:
         """An image editor may have saved it in colour, which keeps its meaning, or in grey, which does not."""
+        if np.array_equal(np.asarray(open_image(file, str(file))), result.labels):
+            return self._named(result)
         image = read_labels(file, {tuple(labels.PALETTE[label].tolist()): label for label in self._ids})
         if unknown := set(labels.ids(image)) - self._ids.keys():
             raise InputError(
@@ -94,12 +97,11 @@ class RecordedRun:
                 *(found for found in objects if found.id != label),
                 remeasured(edited, image == label, result.spacing),
             ]
-        names = self._names if self.journal else {}
-        named = (
-            replace(found, name=names.get(found.serial, found.name))
-            for found in sorted(objects, key=lambda o: o.serial)
-        )
-        return replace(result, size=image.shape, objects=tuple(named))
+        return self._named(replace(result, size=image.shape, objects=tuple(objects)))
+
+    def _named(self, result: Result) -> Result:
+        names, objects = self._names if self.journal else {}, sorted(result.objects, key=lambda found: found.serial)
+        return replace(result, objects=tuple(replace(o, name=names.get(o.serial, o.name)) for o in objects))
 
 
 def filmed_by_run(masks: Path, video: Path) -> dict[int, list[int]] | None:
