@@ -17,7 +17,7 @@ from segcast import Control, InputError, Mark, Rle, Segmenter
 from segcast.formats.annotations import read_drawings
 from segcast.formats.coco import write_drawings
 from segcast.phantom import Phantom
-from segcast.project.drawings import Drawings
+from segcast.project.drawings import Drawing, Drawings
 from segcast.prompters.geometry import dice
 from segcast.stream.sources import Frame, Source, open_source
 from segcast.study.training import export_set
@@ -67,6 +67,35 @@ def test_played_masks_stay_after_a_correction_until_it_is_followed_to_them(quick
         go_to(control, 5)
         assert dice(control.send(requests.Pin(go_to(control, 6))).result.labels == 1, corner) > 0.7
     assert np.array_equal(masks_in(tmp_path)[19], played[19])
+
+
+def test_correcting_a_librarys_mask_keeps_what_was_played_from_it(fake, phantom, endpoint, tmp_path):
+    control, mask = Control(endpoint), Rle.of(phantom.frame(0)[1] == 1)
+    found = Drawings().with_found(0, {1: Drawing(mask, 0.9)}, Drawings().registry.including({1: None}))
+    plan = {"address": Address(endpoint), "attended": True, "out": tmp_path, "drawings": found}
+    with running(scripted(phantom, range(12)), fake, **plan):
+        until(lambda: control.status().paused and (tmp_path / "masks/000011.png").exists())
+        played = masks_in(tmp_path)
+        control.correct(go_to(control, 11), Mark(1, mask=mask))
+    kept = masks_in(tmp_path)
+    assert len(between := played.keys() - {0, 11}) > 3 and all(kept[at].any() for at in between)
+
+
+def test_an_undone_slip_leaves_the_folder_though_the_loop_comes_round_first(
+    fake, phantom, endpoint, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("segcast.stream.review.WRITING_S", -1)
+    control, slip = Control(endpoint), np.zeros_like(truth := phantom.frame(0)[1], bool)
+    slip[5:25, 5:25] = True
+    plan = {"address": Address(endpoint), "attended": True, "loop": True, "out": tmp_path, "drawings": drawn(truth)}
+    with running(scripted(phantom, range(30)), fake, **plan) as loop:
+        control.correct(go_to(control, 10), Mark(1, mask=Rle.of(slip)))
+        assert [on_screen(control, at).labels[slip].any() for at in (11, 12, 13)] == [True] * 3
+        control.undo()
+        number = loop.sink.current.captured.number
+        control.send(requests.Pause(False))
+        until(lambda: loop.sink.current.captured.number > number + 35)
+    assert not any(image[slip].any() for image in masks_in(tmp_path).values())
 
 
 def test_calipers_and_played_masks_outlast_edits_that_rewrite_tracked_frames(quick, endpoint, tmp_path):

@@ -42,7 +42,8 @@ class Stretch:
     forward: Seed | None
     backward: Seed | None
     source: int
-    """Names the drawing that a played mask here was followed from, or is 0."""
+    """Names the drawing that a played mask here was followed from, or is 0. A library's mask has no name, since
+    any correction replaces it, and what was played before that must stay."""
 
     @cached_property
     def basis(self) -> int:
@@ -80,7 +81,8 @@ def stretches_of(
             forward = forward or (Seed(start, 1, references=True) if label in referenced else None)
             backward = _seed(drawings, label, after, -1, keyframes) if after in own else None
             nearest = before if before in own else after
-            source = fingerprint(nearest, own[nearest].mask) if nearest in own else 0
+            named = nearest in own and not (drawings.found and own[nearest].score is not None)
+            source = fingerprint(nearest, own[nearest].mask) if named else 0
             stretches.append(Stretch(range(before + 1, after), forward, backward, source))
     return stretches
 

@@ -163,6 +163,8 @@ class Review:
         """Stores the loop's own masks where no others stand, and returns the frame as the store has it."""
         store, position = self.store, captured.position
         unwritten, self._farthest = position in store.changed, max(self._farthest, position)
+        if unwritten and (earlier := store.frames.get(position)) and earlier.blank.frame != captured.number:
+            self._sink.rewrite(store.result(position), earlier.name)  # The store is about to forget that loop's frame.
         blank = replace(result, frame=captured.number, objects=())
         store.frames[position] = FrameInfo(blank, captured.frame.name, captured.frame.spacing)
         for found in (found for found in result.objects if found.serial not in self._recalled):
