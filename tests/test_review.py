@@ -98,6 +98,18 @@ def test_an_undone_slip_leaves_the_folder_though_the_loop_comes_round_first(
     assert not any(image[slip].any() for image in masks_in(tmp_path).values())
 
 
+def test_an_undone_not_here_leaves_no_hole_in_the_loop_before(fake, phantom, endpoint, tmp_path):
+    control, plan = Control(endpoint), {"address": Address(endpoint), "attended": True, "loop": True, "out": tmp_path}
+    with running(scripted(phantom, range(30)), fake, drawings=drawn(phantom.frame(0)[1]), **plan) as loop:
+        until(lambda: loop.sink.current and loop.sink.current.captured.number > 32)
+        control.absent(go_to(control, 10), 1)
+        idle(control)
+        assert not any(on_screen(control, at).labels.any() for at in range(11, 20))
+        control.undo()
+    first = [row["state"] for row in rows_of(tmp_path / "measurements.csv") if 10 < int(row["frame"]) < 30]
+    assert len(first) > 5 and set(first) == {"tracked"}
+
+
 def test_calipers_and_played_masks_outlast_edits_that_rewrite_tracked_frames(quick, endpoint, tmp_path):
     two, control = Phantom((240, 320), 2), Control(endpoint)
     with running(scripted(two, range(12)), quick, address=Address(endpoint), attended=True, out=tmp_path):

@@ -76,6 +76,11 @@ class Review:
         return range(self._source.start, min(count, self._source.stop or count))
 
     @property
+    def _looped(self) -> int:
+        """The number of frames in the loops that have been finished."""
+        return self._present.number - self._present.position if self._present else self._feed.looped
+
+    @property
     def progress(self) -> tuple[int, int] | None:
         """The frames that are done, and all that there are to do. None while nothing is being tracked or written."""
         jobs, last = self.propagation.jobs, self.frames.stop - 1
@@ -110,7 +115,13 @@ class Review:
         return timeline.most_doubtful(self.store, self.frames, besides)
 
     def edit(self, drawings: Drawings) -> None:
-        self._recalled -= self.store.edit(drawings)
+        """A Not here does not blank an earlier loop's frames, which its undo may come too late to reach."""
+        store, unwritten = self.store, set(self.store.changed)
+        self._recalled -= (edited := store.edit(drawings))
+        for at in store.changed - unwritten:
+            is_earlier = at in store.frames and (store.frames[at].blank.frame or 0) - at < self._looped
+            if is_earlier and any((s := store.stretch_at(serial, at)) and s.follows_not_here for serial in edited):
+                store.changed.discard(at)
         self.plan()
 
     def plan(self) -> None:
@@ -242,10 +253,9 @@ class Review:
             self.answers += 1
             if self._present and position == self._present.position:
                 self._model_position = position
-        looped = self._present.number - self._present.position if self._present else self._feed.looped
         blank = Result(
             run=self._sink.last.run,
-            frame=looped + position,
+            frame=self._looped + position,
             position=position,
             size=frame.size,
             source_time=frame.time,
