@@ -110,6 +110,16 @@ def test_an_undone_not_here_leaves_no_hole_in_the_loop_before(fake, phantom, end
     assert len(first) > 5 and set(first) == {"tracked"}
 
 
+def test_a_new_name_outlasts_its_take_when_older_frames_are_played_again(fake, phantom, endpoint, tmp_path):
+    control, plan = Control(endpoint), {"address": Address(endpoint), "attended": True, "out": tmp_path}
+    with running(scripted(phantom, range(12)), fake, drawings=drawn(phantom.frame(0)[1]), **plan):
+        until(lambda: control.status().paused and (tmp_path / "masks/000011.png").exists())
+        control.rename(1, "artery")
+        control.send(requests.Take("first", go_to(control, 11)))
+        go_to(control, 0)
+    assert {row["name"] for row in rows_of(tmp_path / "measurements.csv")} == {"artery"}
+
+
 def test_calipers_and_played_masks_outlast_edits_that_rewrite_tracked_frames(quick, endpoint, tmp_path):
     two, control = Phantom((240, 320), 2), Control(endpoint)
     with running(scripted(two, range(12)), quick, address=Address(endpoint), attended=True, out=tmp_path):

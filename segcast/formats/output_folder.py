@@ -88,7 +88,8 @@ class OutputFolder:
                 self.path / "masks" / f"{record.mask}.png", png_of(record.result.labels if labels is None else labels)
             )
         self._journal.note(record.number, start)
-        self._names |= {found.serial: found.name for found in record.result.objects}
+        latest = self._drawings.registry.names  # A take's masks may be from before it was renamed.
+        self._names |= {found.serial: latest.get(found.serial) or found.name for found in record.result.objects}
 
     def take(self, name: str, record: Record, serials: Collection[int]) -> None:
         self.add(record)
